@@ -1,0 +1,29 @@
+foreach(part base transport memory match transfer rma trace settings report core)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+        add_subdirectory(${part})
+    endif()
+endforeach()
+target_compile_definitions(weir_sources INTERFACE WEIR_VERSION="${PROJECT_VERSION}")
+
+# What programs link: only weir_* is visible.
+add_library(weir SHARED)
+target_link_libraries(weir PRIVATE weir_sources Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(weir PRIVATE -fno-semantic-interposition -fno-plt)
+target_link_options(weir PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weir.map)
+set_target_properties(weir PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION 0
+    INTERPROCEDURAL_OPTIMIZATION ${WEIR_LTO}
+    EXPORT_COMPILE_COMMANDS OFF)
+
+# The same code with its internals in reach, for Weir's own programs and tests.
+add_library(weir_internal STATIC)
+target_link_libraries(weir_internal PRIVATE weir_sources PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+install(TARGETS weir)
+install(FILES include/weir.h TYPE INCLUDE)
+
+foreach(part ofi mpi cli)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+        add_subdirectory(${part})
+    endif()
+endforeach()

@@ -1,0 +1,151 @@
+/*
+ * Weir: tagged messages, matched in MPI's order. docs/api.md is the manual.
+ *
+ * A call that returns int gives zero or a count on success and a negative WEIR_E* code on failure;
+ * weir_last_error() then names the cause and the remedy. No call waits for a peer's application.
+ * Every structure starts with its own size, which the caller sets, so that it can grow.
+ */
+#ifndef WEIR_H
+#define WEIR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEIR_API __attribute__((visibility("default")))
+
+enum weir_status {
+    WEIR_OK = 0,
+    WEIR_EINVAL = -1,       /* a bad argument or setting */
+    WEIR_ENOMEM = -2,       /* out of memory */
+    WEIR_EAGAIN = -3,       /* nothing was done: call weir_poll(), then try again */
+    WEIR_ETRUNCATED = -4,   /* the message was longer than the buffer */
+    WEIR_ECANCELLED = -5,   /* the receive was cancelled, and its buffer is untouched */
+    WEIR_ENOTFOUND = -6,    /* no such receive, counter or device */
+    WEIR_EPEER = -7,        /* the peer died, or its connection broke */
+    WEIR_ECLOSED = -8,      /* the peer closed its endpoint */
+    WEIR_EUNREACHABLE = -9, /* no transport leads to the peer */
+    WEIR_EVERSION = -10,    /* the peer speaks another wire version */
+    WEIR_EACCESS = -11,     /* unmapped memory, a wrong key, or an access out of bounds */
+    WEIR_ELIMIT = -12,      /* a limit of Weir or of the system is reached */
+    WEIR_ESYSTEM = -13,     /* a system call or a device failed */
+    WEIR_EENGINE = -14,     /* the endpoint has lost its engine, and can only be closed */
+    WEIR_EFORKED = -15,     /* the endpoint belongs to the parent process */
+};
+
+/* Flags of operations. Each call says which it takes. */
+#define WEIR_SYNCHRONOUS 0x01u /* the send completes only once a receive has matched it */
+#define WEIR_INJECT 0x02u      /* the buffer is free when the call returns; no completion */
+#define WEIR_QUIET 0x04u       /* report a completion only on failure */
+#define WEIR_UNTAGGED 0x08u    /* a second stream, matched on the host and apart from the first */
+#define WEIR_CLAIM 0x10u       /* the probe takes the message out of matching */
+#define WEIR_NO_PROGRESS 0x20u /* the probe looks only at what has already arrived */
+#define WEIR_USER_FLAGS 0xffff0000u /* the caller's own; they come back in the completion */
+
+/* Flags of weir_open(). */
+#define WEIR_THREAD_SAFE 0x01u
+
+#define WEIR_ADDRESS_SIZE 64
+#define WEIR_INJECT_SIZE 4096
+#define WEIR_ANY_PEER UINT32_MAX
+
+typedef struct weir_endpoint weir_endpoint;
+typedef uint32_t weir_peer;    /* small numbers from zero up, valid until the endpoint closes */
+typedef uint64_t weir_message; /* a claimed message; never zero */
+
+enum weir_operation { WEIR_SEND = 1, WEIR_RECEIVE = 2, WEIR_PROBE = 3 };
+
+struct weir_options {
+    size_t size;
+    uint64_t flags;
+    const char *settings; /* such as "posted=64,unexpected=0"; outranks the environment */
+};
+
+struct weir_completion {
+    uint32_t size;
+    int32_t status;
+    uint32_t operation; /* an enum weir_operation */
+    uint32_t flags;     /* those of the call */
+    void *context;
+    void *buffer;
+    size_t length;         /* the bytes that were moved */
+    size_t message_length; /* the bytes that were sent */
+    uint64_t tag;
+    uint64_t data;
+    weir_message message; /* set by a probe that claims */
+    const char *reason;   /* on failure: the cause, valid until the endpoint closes */
+    weir_peer peer;
+    uint32_t reserved;
+};
+
+/* `options` may be NULL. */
+WEIR_API int weir_open(const struct weir_options *options, weir_endpoint **endpoint);
+
+/*
+ * Hands over the messages whose sends have completed, drops all other operations, and frees the
+ * endpoint, even when it returns an error. No buffer is touched afterwards.
+ */
+WEIR_API int weir_close(weir_endpoint *endpoint);
+
+/* Writes the WEIR_ADDRESS_SIZE bytes by which peers reach this endpoint. */
+WEIR_API int weir_address(weir_endpoint *endpoint, void *address);
+
+/* Makes no connection. The same address always gives the same peer; one's own is allowed. */
+WEIR_API int weir_peer_add(weir_endpoint *endpoint, const void *address, weir_peer *peer);
+
+/*
+ * `data` travels with the message and is not matched. Flags: WEIR_SYNCHRONOUS, WEIR_QUIET,
+ * WEIR_UNTAGGED, and WEIR_INJECT (at most WEIR_INJECT_SIZE bytes; the one cause of WEIR_EAGAIN).
+ */
+WEIR_API int weir_send(weir_endpoint *endpoint, weir_peer peer, const void *buffer, size_t length,
+                       uint64_t tag, uint64_t data, uint32_t flags, void *context);
+
+/* Accepts a message whose tag equals `tag` outside `ignore`. Flags: WEIR_QUIET, WEIR_UNTAGGED. */
+WEIR_API int weir_receive(weir_endpoint *endpoint, weir_peer peer, void *buffer, size_t length,
+                          uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
+
+/*
+ * Returns 1 and describes the message that such a receive would get now, or returns 0.
+ * Flags: WEIR_CLAIM, WEIR_UNTAGGED, WEIR_NO_PROGRESS.
+ */
+WEIR_API int weir_probe(weir_endpoint *endpoint, weir_peer peer, uint64_t tag, uint64_t ignore,
+                        uint32_t flags, struct weir_completion *found);
+
+/* Receives a claimed message. A length of zero discards it, as truncated. Flags: WEIR_QUIET. */
+WEIR_API int weir_receive_claimed(weir_endpoint *endpoint, weir_message message, void *buffer,
+                                  size_t length, uint32_t flags, void *context);
+
+/*
+ * Asks to cancel a receive that was posted with `context`. It completes once either way: as
+ * cancelled, or with its message. Returns WEIR_ENOTFOUND if none is waiting for a match.
+ */
+WEIR_API int weir_cancel(weir_endpoint *endpoint, void *context);
+
+/*
+ * Makes progress and returns up to `count` completions, which may be zero. Set the size of the
+ * first element; it is the stride of the array.
+ */
+WEIR_API int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions, int count);
+
+/* Reads a counter by its name in the statistics, such as "matched_engine". */
+WEIR_API int weir_counter(weir_endpoint *endpoint, const char *name, uint64_t *value);
+
+WEIR_API const char *weir_version(void);
+WEIR_API const char *weir_strerror(int status);
+
+/* The cause of this thread's last failed call. */
+WEIR_API const char *weir_last_error(void);
+
+enum weir_log_level { WEIR_LOG_ERROR = 1, WEIR_LOG_WARNING = 2, WEIR_LOG_INFO = 3 };
+
+/* The library prints nothing itself. The hook may run on any thread, and must not call Weir. */
+WEIR_API void weir_set_log(void (*hook)(void *context, int level, const char *text), void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

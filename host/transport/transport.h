@@ -1,0 +1,190 @@
+/*
+ * The one transport interface, shaped like RDMA. tests/transport is its executable definition.
+ *
+ * A transport joins one endpoint to its peers. One thread at a time calls it, except where a
+ * function says otherwise. Handlers run only inside poll(); they may call anything but poll(),
+ * disconnect() and close().
+ *
+ * Order holds only within a connection:
+ *  - messages arrive in the order of sending;
+ *  - operations complete, and their immediates arrive, in the order of submission;
+ *  - an immediate arrives after the data of its own and all earlier operations has moved, and after
+ *    every message that was sent before its operation was submitted;
+ *  - the data of two operations may move at the same time, unless the later has TRANSPORT_FENCE;
+ *  - a message may overtake an operation.
+ *
+ * Progress: an operation completes while its target makes no call, and the target gets its
+ * immediate while the initiator makes none. Where that takes the other side's processor (a
+ * connection request, a full queue, a copy, an urgent message), the side that waits makes the
+ * other's wake_fd readable after about TRANSPORT_PATIENCE_NS, and its owner then polls.
+ */
+#ifndef WEIR_TRANSPORT_H
+#define WEIR_TRANSPORT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TRANSPORT_PATIENCE_NS UINT64_C(1000000)
+
+enum {
+    TRANSPORT_ROUTE_SIZE = 20,
+    TRANSPORT_MAX_PAYLOAD = 8192, /* of one message, on every transport */
+    TRANSPORT_MAX_INLINE = 64,    /* a write this small is read from memory that has no region */
+};
+
+/* How to reach a transport. Its bytes mean the same on every architecture. */
+struct transport_contact {
+    uint64_t identity; /* random and never zero; names the endpoint on all its transports */
+    uint8_t route[TRANSPORT_ROUTE_SIZE];
+};
+
+/* The fixed part of every message. Only the caller gives it a meaning. */
+struct transport_header {
+    uint64_t word[3];
+};
+
+/* There is at most one for each peer, whichever side began it. Valid until disconnect(). */
+struct connection {
+    struct transport *transport;
+    uint64_t identity; /* the peer's */
+    void *owner;       /* the caller's own; NULL at first */
+};
+
+/* Local reads are always allowed. A region without a write bit may lie in read-only memory. */
+enum transport_access {
+    TRANSPORT_LOCAL_WRITE = 1,
+    TRANSPORT_REMOTE_READ = 2,
+    TRANSPORT_REMOTE_WRITE = 4,
+    TRANSPORT_REMOTE_ATOMIC = 8,
+};
+
+struct transport_region {
+    void *address;
+    size_t length;
+    uint32_t key; /* for peers; never zero */
+    uint32_t local_key;
+};
+
+enum transport_kind {
+    TRANSPORT_WRITE,
+    TRANSPORT_READ,
+    TRANSPORT_FETCH_ADD,    /* on 8 aligned bytes; atomic only against other atomic operations */
+    TRANSPORT_COMPARE_SWAP, /* likewise */
+    TRANSPORT_FILL,         /* delivers `header` and the local bytes to a peer's slot */
+};
+
+enum transport_flags {
+    TRANSPORT_URGENT = 1,    /* message, immediate: wake the peer if it leaves this waiting */
+    TRANSPORT_IMMEDIATE = 2, /* write, read: tell the target once the data has moved */
+    TRANSPORT_FENCE = 4,     /* operation: start only when all earlier ones have completed */
+};
+
+/* Of any length; with length zero it needs no region, address or key. */
+struct transport_operation {
+    /* Runs once, inside poll() or disconnect(), when the data is in place or cannot be moved. */
+    void (*done)(struct transport_operation *operation, int status);
+    uint8_t kind;  /* an enum transport_kind */
+    uint8_t flags; /* enum transport_flags */
+    uint32_t immediate;
+    void *local;
+    const struct transport_region *region; /* covers `local`; NULL if the transport pins nothing */
+    size_t length;
+    uint64_t remote;
+    uint32_t key;
+    uint32_t slot; /* fill: the slot's name, beside its `remote` and `key` */
+    union {
+        struct transport_header header; /* fill */
+        struct {
+            uint64_t operand, compare, result; /* atomics, which use no local memory */
+        };
+    };
+
+    /* The transport's own, from submit() until done(). */
+    struct transport_operation *next;
+    uint64_t scratch[2];
+};
+
+/* A receive buffer that one peer may fill once, with no call on this side. */
+struct transport_slot {
+    uint32_t name;
+    void *owner;
+};
+
+struct transport_handlers {
+    /* A connection that the peer began, before anything arrives on it. */
+    void (*accepted)(void *context, struct connection *connection);
+    /* `header` and `payload` are valid until the handler returns. */
+    void (*message)(void *context, struct connection *connection,
+                    const struct transport_header *header, const void *payload, size_t length);
+    void (*immediate)(void *context, struct connection *connection, uint32_t value);
+    /* The slot's buffer holds `length` bytes. It may overtake messages. */
+    void (*filled)(void *context, struct transport_slot *slot,
+                   const struct transport_header *header, size_t length);
+    /*
+     * The last word on a connection: what had arrived is delivered, every operation is done, and
+     * the peer touches no more memory. WEIR_ECLOSED if the peer left in good order. A dead peer is
+     * reported within seconds, even on an idle connection. A failed operation ends its connection
+     * at both ends, as it does on a card.
+     */
+    void (*ended)(void *context, struct connection *connection, int status, const char *reason);
+};
+
+struct transport_ops {
+    /* Starts a connection, or finds the one that exists. Never waits for the peer. */
+    int (*connect)(struct transport *transport, const struct transport_contact *contact,
+                   struct connection **connection);
+    /* Fails the operations that are under way, tells the peer, and frees the connection. */
+    void (*disconnect)(struct connection *connection);
+
+    /*
+     * Copies a message out. WEIR_EAGAIN if there is no room or no connection yet; any other error
+     * means that ended() is coming or has come. Sets no error text. Flags: TRANSPORT_URGENT.
+     */
+    int (*send)(struct connection *connection, const struct transport_header *header,
+                const void *payload, size_t length, unsigned flags);
+    /* Takes any number of operations, and copies no bulk data. Errors come through done(). */
+    void (*submit)(struct connection *connection, struct transport_operation *operation);
+
+    /*
+     * WEIR_ELIMIT if no more can be registered now. On a transport that pins, any thread may call
+     * these two at any time; callers go through host/memory.
+     */
+    int (*register_memory)(struct transport *transport, void *address, size_t length,
+                           unsigned access, struct transport_region **region);
+    /* On return the key is dead, and no peer is using it. */
+    void (*deregister_memory)(struct transport *transport, struct transport_region *region);
+
+    /* Slots; NULL on a transport that has none. WEIR_ELIMIT if all are in use. */
+    int (*open_slot)(struct connection *connection, const struct transport_region *region,
+                     void *buffer, size_t length, struct transport_slot **slot);
+    /* For a slot that was filled, or that the caller knows will never be. */
+    void (*close_slot)(struct transport *transport, struct transport_slot *slot);
+
+    /* Does a bounded amount of work; returns zero if there was none. Idle, it costs O(1). */
+    int (*poll)(struct transport *transport);
+    /* Timers: wakes peers, and looks for dead ones. Call it now and then while polling. */
+    void (*tick)(struct transport *transport, uint64_t now);
+    /* Empties wake_fd and arms it again. The caller polls afterwards, and only then sleeps. */
+    void (*rearm)(struct transport *transport);
+
+    /* Hands over the messages already sent, waiting a bounded time, and disconnects everything. */
+    void (*close)(struct transport *transport);
+};
+
+struct transport {
+    const struct transport_ops *ops;
+    const char *name;
+    struct transport_contact contact;
+    int wake_fd; /* any thread may wait for it to become readable */
+    bool pins;   /* registration is dear and pins pages, and local memory needs it too */
+};
+
+/* What every transport is opened with, beside its own settings. */
+struct transport_config {
+    uint64_t identity;
+    const struct transport_handlers *handlers;
+    void *context;
+};
+
+#endif

@@ -1,0 +1,1 @@
+add_library(weir_test_support STATIC seed.c)
