@@ -1,0 +1,36 @@
+/* The RDMA entry points of a build without rdma-core. */
+#include "host/base/error.h"
+#include "host/transport/rdma/rdma.h"
+#include "host/transport/rdma/selftest.h"
+
+static const char reason[] =
+    "this build of Weir has no RDMA support: install libibverbs-dev and build it again";
+
+int rdma_transport_open(const struct transport_config *config, const struct rdma_config *rdma,
+                        struct transport **transport)
+{
+    (void)config;
+    (void)rdma;
+    (void)transport;
+    return FAIL(WEIR_ENOTFOUND, "%s", reason);
+}
+
+int rdma_describe_devices(void (*line)(void *context, const char *text), void *context)
+{
+    line(context, reason);
+    return 0;
+}
+
+size_t rdma_pinned_bytes(void)
+{
+    return 0;
+}
+
+int rdma_self_test(const struct rdma_config *only, void (*line)(void *context, const char *text),
+                   void *context)
+{
+    (void)only;
+    (void)line;
+    (void)context;
+    return FAIL(WEIR_ENOTFOUND, "%s", reason);
+}
