@@ -3,6 +3,7 @@
 #define WEIR_SETTINGS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "host/settings/table.h"
@@ -25,10 +26,49 @@ struct settings {
     } given;
 };
 
+enum setting_kind { SETTING_NUMBER, SETTING_SIZE, SETTING_CHOICE, SETTING_SWITCH, SETTING_TEXT };
+
+/* A row of the table. */
+struct setting {
+    const char *name;        /* eager_limit */
+    const char *fallback;    /* the default, as a user would type it */
+    const char *placeholder; /* N, SIZE, FILE, or the choices as a|b|c */
+    const char *help;
+    enum setting_kind kind;
+    uint64_t least, most;
+    size_t offset, given_offset; /* in struct settings */
+};
+
+extern const struct setting settings_rows[];
+extern const size_t settings_row_count;
+
 /*
  * From weakest to strongest: the defaults, /etc/weir.conf, FI_WEIR_*, WEIR_*, and `overrides`
  * ("name=value,name=value", or NULL).
  */
 int settings_load(struct settings *settings, const char *overrides);
+
+/* /etc/weir.conf, or the file that WEIR_CONF names. */
+const char *settings_file(void);
+
+/* Names compare without regard to case, and - equals _. NULL if there is no such row. */
+const struct setting *setting_find(const char *name, size_t length);
+const struct setting *setting_nearest(const char *name, size_t length);
+
+/* Parses and stores a value. `source` is what an error calls the option, variable or line. */
+int setting_assign(struct settings *settings, const struct setting *row, const char *value,
+                   const char *source);
+
+bool setting_given(const struct settings *settings, const struct setting *row);
+
+/* A value, a name or a phrase, returned by value. */
+struct setting_text {
+    char text[SETTING_TEXT_SIZE];
+};
+
+struct setting_text setting_value(const struct settings *settings, const struct setting *row);
+struct setting_text setting_allowed(const struct setting *row);  /* a size from 0 to 32KiB */
+struct setting_text setting_option(const struct setting *row);   /* --eager-limit */
+struct setting_text setting_variable(const struct setting *row); /* WEIR_EAGER_LIMIT */
 
 #endif
