@@ -26,4 +26,10 @@ struct counters {
     COUNTERS_TABLE(COUNTER_FIELD, COUNTER_FIELD)
 };
 
+static inline void counter_raise(uint64_t *peak, uint64_t value)
+{
+    if (value > *peak)
+        *peak = value;
+}
+
 #endif

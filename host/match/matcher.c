@@ -1,0 +1,126 @@
+#include "host/match/matcher.h"
+
+#include "host/base/error.h"
+
+/* matcher_keep() has reserved room for every header, wherever it is. */
+static void forward(void *context, const struct match_entry *header)
+{
+    struct matcher *matcher = context;
+    hashed_insert_header(matcher->forwarded, header);
+    matcher->counters->spilled_unexpected++;
+}
+
+int matcher_init(struct matcher *matcher, struct match_list posted, struct match_list unexpected,
+                 struct counters *counters)
+{
+    engine_init(&matcher->engine, posted, unexpected, forward, matcher);
+    matcher->counters = counters;
+    matcher->held = table_create(HASHED_POSTED, 0);
+    matcher->forwarded = table_create(HASHED_UNEXPECTED, 0);
+    if (matcher->held && matcher->forwarded)
+        return WEIR_OK;
+    matcher_destroy(matcher);
+    return FAIL(WEIR_ENOMEM, "out of memory for the host's match lists");
+}
+
+void matcher_destroy(struct matcher *matcher)
+{
+    table_destroy(matcher->held);
+    table_destroy(matcher->forwarded);
+    matcher->held = matcher->forwarded = NULL;
+}
+
+int matcher_receive(struct matcher *matcher, const struct match_entry *key,
+                    struct match_entry *header, uint32_t *hint)
+{
+    struct counters *counters = matcher->counters;
+    if (overflow_search(matcher->forwarded, key, true, header)) {
+        counters->matched_host++;
+        return 1;
+    }
+    if (LIKELY(!engine_is_full(&matcher->engine))) {
+        if (engine_post(&matcher->engine, key, header)) {
+            counters->matched_engine++;
+            return 1;
+        }
+        *hint = HASHED_NONE;
+    } else {
+        const int status = overflow_reserve(&matcher->held, (size_t)matcher->held->count + 1);
+        if (status)
+            return status;
+        *hint = hashed_insert_key(matcher->held, key);
+        counters->spilled_posted++;
+    }
+    counter_raise(&counters->peak_posted, matcher->engine.posted_count + matcher->held->count);
+    return 0;
+}
+
+/* One place has just come free. The engine was full, so it has no header that could match. */
+static void refill(struct matcher *matcher)
+{
+    const uint32_t slot = hashed_oldest(matcher->held);
+    if (slot == HASHED_NONE)
+        return;
+    struct match_entry none;
+    engine_post(&matcher->engine, &matcher->held->nodes[slot].entry, &none);
+    hashed_remove_key(matcher->held, slot);
+}
+
+bool matcher_arrive(struct matcher *matcher, const struct match_entry *header,
+                    struct match_entry *receive)
+{
+    if (engine_match(&matcher->engine, header, receive)) {
+        matcher->counters->matched_engine++;
+        refill(matcher);
+        return true;
+    }
+    if (!matcher->held->count || !hashed_take_key(matcher->held, header, receive))
+        return false;
+    matcher->counters->matched_host++;
+    return true;
+}
+
+int matcher_keep(struct matcher *matcher, const struct match_entry *header)
+{
+    const size_t depth = (size_t)matcher->forwarded->count + matcher->engine.unexpected_count + 1;
+    const int status = overflow_reserve(&matcher->forwarded, depth);
+    if (status)
+        return status;
+    engine_keep(&matcher->engine, header);
+    counter_raise(&matcher->counters->peak_unexpected, depth);
+    return WEIR_OK;
+}
+
+void matcher_retire(struct matcher *matcher)
+{
+    engine_retire(&matcher->engine);
+    matcher->counters->matched_engine++;
+    refill(matcher);
+}
+
+bool matcher_probe(struct matcher *matcher, const struct match_entry *key, bool claim,
+                   struct match_entry *header)
+{
+    if (overflow_search(matcher->forwarded, key, claim, header)) {
+        matcher->counters->matched_host += claim;
+        return true;
+    }
+    if (!(claim ? engine_claim : engine_probe)(&matcher->engine, key, header))
+        return false;
+    matcher->counters->matched_engine += claim;
+    return true;
+}
+
+bool matcher_cancel(struct matcher *matcher, const struct match_entry *key, uint32_t hint)
+{
+    /* The receive may have moved to the engine since, and its slot to another receive. */
+    const struct hashed_node *node = &matcher->held->nodes[hint];
+    if (node->age && node->entry.cookie == key->cookie) {
+        hashed_remove_key(matcher->held, hint);
+        return true;
+    }
+    if (!engine_cancel(&matcher->engine, key))
+        return false;
+    refill(matcher);
+    return true;
+}

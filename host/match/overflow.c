@@ -1,0 +1,49 @@
+#include "host/match/overflow.h"
+
+#include <sys/mman.h>
+
+#include "host/base/error.h"
+
+enum { FIRST_CAPACITY = 64 };
+
+struct hashed *table_create(enum hashed_kind kind, uint32_t capacity)
+{
+    void *memory = mmap(NULL, hashed_size(kind, capacity), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : hashed_init(memory, kind, capacity);
+}
+
+void table_destroy(struct hashed *table)
+{
+    if (table)
+        munmap(table, hashed_size(table->kind, table->capacity));
+}
+
+int overflow_grow(struct hashed **table, size_t entries)
+{
+    if (entries > HASHED_MAX_CAPACITY)
+        return FAIL(WEIR_ELIMIT, "a match list holds at most %u entries; receive some messages",
+                    HASHED_MAX_CAPACITY);
+    uint32_t capacity = FIRST_CAPACITY;
+    while (capacity < entries)
+        capacity *= 2;
+    struct hashed *grown = table_create((*table)->kind, capacity);
+    if (!grown)
+        return FAIL(WEIR_ENOMEM, "out of memory for a match list of %zu entries", entries);
+    hashed_move(grown, *table);
+    table_destroy(*table);
+    *table = grown;
+    return WEIR_OK;
+}
+
+bool overflow_search(struct hashed *unexpected, const struct match_entry *key, bool take,
+                     struct match_entry *header)
+{
+    const uint32_t slot = unexpected->count ? hashed_find_header(unexpected, key) : HASHED_NONE;
+    if (slot == HASHED_NONE)
+        return false;
+    *header = unexpected->nodes[slot].entry;
+    if (take)
+        hashed_remove_header(unexpected, slot);
+    return true;
+}

@@ -1,0 +1,52 @@
+/* The host's half of the spill protocol, for an engine at the far end of a link with delay. */
+#ifndef WEIR_MATCH_SPILL_H
+#define WEIR_MATCH_SPILL_H
+
+#include "engine/protocol.h"
+#include "host/match/overflow.h"
+#include "host/report/counters.h"
+
+/* Receives are named by the cookies of their keys. None of these may call the spill code. */
+struct spill_handlers {
+    void (*command)(void *context, const struct command *command, uint64_t receive);
+    void (*matched)(void *context, uint64_t receive, const struct match_entry *header,
+                    bool in_engine);
+    void (*cancelled)(void *context, uint64_t receive);
+};
+
+struct spill {
+    struct hashed *pending;   /* every receive, sent or held; a node's age is its id */
+    struct hashed *sent;      /* finds a sent receive's slot in `pending` from its id */
+    struct hashed *forwarded; /* the oldest headers */
+    uint32_t first_held;      /* this slot and all newer ones are held */
+    uint32_t epoch;
+    uint64_t stamp;
+    uint64_t syncs_sent, syncs_done;
+    const struct spill_handlers *handlers;
+    void *context;
+    struct counters *counters;
+};
+
+/* `capacity` is that of the engine's posted list. */
+int spill_init(struct spill *spill, uint32_t capacity, const struct spill_handlers *handlers,
+               void *context, struct counters *counters);
+void spill_destroy(struct spill *spill);
+
+/* As matcher_receive(). A receive that is left pending ends through a handler. */
+int spill_receive(struct spill *spill, const struct match_entry *key, struct match_entry *header,
+                  uint32_t *hint);
+
+/* For a pending receive. It ends as cancelled or as matched, now or later. */
+void spill_cancel(struct spill *spill, uint32_t hint);
+
+/* Searches the host's list alone. After a miss: spill_sync(), wait, and search again. */
+bool spill_probe(struct spill *spill, const struct match_entry *key, bool claim,
+                 struct match_entry *header);
+
+/* Asks for every header that the engine has. They are here once `syncs_done` is the result. */
+uint64_t spill_sync(struct spill *spill);
+
+/* After an error, the endpoint has lost a message and cannot go on. */
+int spill_event(struct spill *spill, const struct event *event);
+
+#endif
