@@ -1,0 +1,1 @@
+target_sources(weir_sources INTERFACE courier.c job.c message.c report.c stats_file.c tally.c)

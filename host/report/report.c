@@ -1,0 +1,79 @@
+#include "host/report/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/base/error.h"
+#include "host/report/courier.h"
+#include "host/report/stats_file.h"
+
+/* One for each `weir run` that surrounds the process. */
+enum { MOST_COLLECTORS = 4 };
+
+struct report {
+    struct job job;
+    struct event event;
+    unsigned log;
+    char *path; /* of the statistics, where the ranks write them themselves */
+    struct courier couriers[MOST_COLLECTORS];
+    size_t courier_count;
+};
+
+static void start_couriers(struct report *report, const char *contacts)
+{
+    while (*contacts && report->courier_count < MOST_COLLECTORS) {
+        size_t length = strcspn(contacts, "+");
+        if (courier_start(&report->couriers[report->courier_count], contacts, length))
+            report->courier_count++;
+        contacts += length + (contacts[length] == '+');
+    }
+}
+
+static void publish(struct report *report)
+{
+    for (size_t i = 0; i < report->courier_count; i++)
+        if (!courier_deliver(&report->couriers[i], &report->event) && report->log >= WEIR_LOG_INFO)
+            log_line(WEIR_LOG_INFO, "weir run cannot be reached, and will lack these counters");
+    if (report->path && stats_file_update(report->path, &report->job, &report->event) < 0) {
+        if (report->log >= WEIR_LOG_WARNING)
+            log_line(WEIR_LOG_WARNING, "%s", weir_last_error());
+        free(report->path);
+        report->path = NULL;
+    }
+}
+
+struct report *report_open(const struct settings *settings, uint64_t identity)
+{
+    const char *contacts = secure_getenv(COLLECTOR_VARIABLE);
+    if (!contacts && !*settings->stats)
+        return NULL;
+    struct report *report = calloc(1, sizeof *report);
+    if (!report)
+        return NULL;
+    job_identify(&report->job);
+    report->event =
+        (struct event){.identity = identity, .origin = report->job.self, .size = report->job.size};
+    report->log = settings->log;
+    /* The application may change its directory before it closes the endpoint. */
+    report->path = *settings->stats ? absolute_path(settings->stats) : NULL;
+    start_couriers(report, contacts ? contacts : "");
+    publish(report);
+    return report;
+}
+
+void report_close(struct report *report, const struct counters *counters)
+{
+    if (!report)
+        return;
+    /* A forked child holds a copy of its parent's counters. */
+    if (getpid() == report->job.self.pid) {
+        report->event.closed = true;
+        report->event.counters = *counters;
+        publish(report);
+    }
+    for (size_t i = 0; i < report->courier_count; i++)
+        courier_stop(&report->couriers[i]);
+    free(report->path);
+    free(report);
+}

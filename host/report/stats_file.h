@@ -1,0 +1,22 @@
+/* The statistics file. It holds a whole tally, so ranks with no collector can build it in turn. */
+#ifndef WEIR_REPORT_STATS_FILE_H
+#define WEIR_REPORT_STATS_FILE_H
+
+#include <stdio.h>
+
+#include "host/report/tally.h"
+
+void stats_print(FILE *stream, const struct tally *tally);
+
+/*
+ * Under the file's lock: adds an event, which may be NULL, to the tally of this job. Another job's
+ * tally is replaced, except by a closing event, which then comes from the older job and is dropped.
+ * A process without a launcher joins the tally of others that are still running, and takes over
+ * its name in `job`.
+ */
+int stats_file_update(const char *path, struct job *job, const struct event *event);
+
+/* `path` as seen from the working directory. The caller frees it. NULL on failure. */
+char *absolute_path(const char *path);
+
+#endif
