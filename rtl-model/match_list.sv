@@ -85,8 +85,7 @@ module match_list #(
   always_ff @(posedge clock) begin
     if (advance) begin
       choosing <= search;
-      removing <= request_operation == match_pkg::TAKE || request_operation == match_pkg::CANCEL ||
-          request_operation == match_pkg::EVICT;
+      removing <= request_operation != match_pkg::PEEK;
       response_valid <= choosing;
       response_found <= found;
       if (found) response_entry <= oldest_entry;

@@ -9,11 +9,11 @@ package match_pkg;
     logic [63:0] tag;
   } entry_t;
 
-  typedef logic [2:0] operation_t;
+  typedef logic [2:0] operation_t;  // a code that is not listed finds nothing
 
   localparam operation_t INSERT = 0;  // append the entry; the only request with no response
   localparam operation_t TAKE = 1;  // remove the oldest match
-  localparam operation_t PEEK = 2;  // report the oldest match; so does every undefined code
+  localparam operation_t PEEK = 2;  // report the oldest match
   localparam operation_t CANCEL = 3;  // remove the entry that is equal in every field
   localparam operation_t EVICT = 4;  // remove the oldest entry
 

@@ -40,9 +40,10 @@ module match_store #(
       match_pkg::CANCEL:
       answers = cookie == entry.cookie && tag == entry.tag && source == entry.source &&
           ignore == entry.ignore;
-      default:
+      match_pkg::TAKE, match_pkg::PEEK:
       answers = ((tag ^ entry.tag) & ~(HOLDS_KEYS ? ignore : entry.ignore)) == '0 &&
           (source == entry.source || (HOLDS_KEYS ? source : entry.source) == '0);
+      default: answers = 1'b0;
     endcase
   endfunction
 
