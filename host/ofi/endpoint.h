@@ -1,0 +1,94 @@
+/* Endpoints. The calls that move data are in send.c and receive.c. */
+#ifndef WEIR_OFI_ENDPOINT_H
+#define WEIR_OFI_ENDPOINT_H
+
+#include "address_vector.h"
+#include "errors.h"
+
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_tagged.h>
+
+/* The operation flags that are served. */
+#define SEND_FLAGS                                                                                 \
+    (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE |                       \
+     FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_REMOTE_CQ_DATA | FI_MORE)
+#define RECEIVE_FLAGS (FI_COMPLETION | FI_MULTI_RECV | FI_MORE)
+
+/*
+ * All that the provider remembers of an operation rides in Weir's user flags, so it allocates
+ * nothing. They hold the low flags of the completion entry (FI_SEND, FI_TAGGED and the like), and
+ * marks of the provider's own in bits that libfabric leaves free there.
+ */
+enum { STATE_SHIFT = 16 };
+#define STATE(entry_flags) ((uint32_t)(entry_flags) << STATE_SHIFT)
+#define STATE_SILENT STATE(1u << 7)   /* on success, count it but write no entry */
+#define STATE_DISCARD STATE(1u << 14) /* a discarded message: its truncation is success */
+#define STATE_MULTI STATE(1u << 15)   /* the context is a struct multi_buffer */
+#define STATE_MARKS (STATE_SILENT | STATE_DISCARD | STATE_MULTI)
+
+#define TAGGED STATE(FI_TAGGED)
+#define UNTAGGED (STATE(FI_MSG) | WEIR_UNTAGGED)
+
+/*
+ * What a message without remote data carries in its place. A sender whose data is this very value
+ * still has it delivered; only FI_REMOTE_CQ_DATA is missing from the entry.
+ */
+#define NO_DATA UINT64_C(0x9e3779b97f4a7c15)
+
+/* Where the completions of one kind of operation go. */
+struct side {
+    uint32_t usual_flags; /* Weir's flags for a call that takes none */
+    uint32_t direction;   /* STATE(FI_SEND) or STATE(FI_RECV) */
+    struct completion_queue *queue;
+    struct counter *counter;
+    uint64_t operation_flags;
+    bool selective;
+};
+
+struct endpoint {
+    struct fid_ep handle;
+    weir_endpoint *weir;
+    struct domain *domain;
+    struct peer_map map;
+    bool enabled;
+    bool directed; /* receives heed their source address */
+    struct side send, receive;
+    struct multi_buffer *multi_buffers; /* in the order of posting */
+    size_t least_multi_room;
+    struct parked *parked;
+    struct fid *vector;
+    struct endpoint *next; /* in the domain */
+};
+
+static inline struct endpoint *endpoint_of(struct fid_ep *handle)
+{
+    return CONTAINER_OF(handle, struct endpoint, handle);
+}
+
+/* Weir's flags for an operation with these libfabric flags. */
+static inline uint32_t side_flags(const struct side *side, uint64_t flags)
+{
+    uint32_t result = side->direction;
+    if (flags & FI_INJECT)
+        result |= WEIR_INJECT;
+    if (flags & FI_MATCH_COMPLETE)
+        result |= WEIR_SYNCHRONOUS;
+    if (!side->queue || (side->selective && !(flags & FI_COMPLETION)))
+        result |= STATE_SILENT | (side->counter ? 0 : WEIR_QUIET);
+    return result;
+}
+
+/* The one buffer of a vector, which may be empty. Returns false if it has more. */
+static inline bool only_piece(const struct iovec *pieces, size_t count, struct iovec *piece)
+{
+    *piece = count == 1 ? pieces[0] : (struct iovec){NULL, 0};
+    return count <= 1;
+}
+
+int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
+                  void *context);
+
+/* `object` is a vector, a completion queue or a counter. */
+bool endpoint_is_bound(const struct endpoint *endpoint, const struct fid *object);
+
+#endif
