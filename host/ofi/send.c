@@ -12,6 +12,8 @@ static __attribute__((noinline)) ssize_t finish(struct endpoint *endpoint, int s
 {
     if (status < 0 && !send_may_be_dropped(status, length, flags))
         return errors_of_call(status);
+    if (!(flags & STATE_SILENT) && !completion_has_room(&endpoint->send, 1))
+        return -FI_ENOMEM;
     completion_deliver(endpoint, &(struct weir_completion){.flags = flags, .context = context});
     return 0;
 }
@@ -27,11 +29,11 @@ post_locked(struct endpoint *endpoint, const void *buffer, size_t length, fi_add
         return -FI_EINVAL;
     if (UNLIKELY((flags & WEIR_INJECT) && length > WEIR_INJECT_SIZE))
         return -FI_EMSGSIZE;
-    if (UNLIKELY(!(flags & STATE_SILENT) && !completion_has_room(&endpoint->send, 1)))
+    bool owes_entry = (flags & (WEIR_INJECT | STATE_SILENT)) == WEIR_INJECT;
+    if (UNLIKELY(owes_entry && !completion_has_room(&endpoint->send, 1)))
         return -FI_ENOMEM;
     int status = weir_send(endpoint->weir, peer, buffer, length, tag, data, flags, context);
-    bool unreported = (flags & WEIR_INJECT) && (endpoint->send.counter || !(flags & STATE_SILENT));
-    if (UNLIKELY(status < 0 || unreported))
+    if (UNLIKELY(status < 0 || owes_entry || ((flags & WEIR_INJECT) && endpoint->send.counter)))
         return finish(endpoint, status, length, flags, context);
     return 0;
 }
