@@ -1,1 +1,1 @@
-target_sources(weir_sources INTERFACE error.c)
+target_sources(weir_sources INTERFACE error.c random.c)

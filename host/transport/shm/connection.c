@@ -1,0 +1,305 @@
+/* A connection's life: our channel in the peer's segment, and the peer's channel in ours. */
+#include <endian.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/shm.h>
+
+#include "host/transport/shm/internal.h"
+
+static struct shm_connection *find(const struct shm_transport *transport, uint64_t identity)
+{
+    struct shm_connection *connection = transport->connections;
+    while (connection && connection->base.identity != identity)
+        connection = connection->next;
+    return connection;
+}
+
+static int claim_channel(struct shm_transport *transport, struct shm_connection *connection)
+{
+    struct shm_segment *peer = connection->peer;
+    for (uint32_t index = 0; index < SHM_CHANNELS; index++) {
+        uint64_t nobody = 0;
+        if (!atomic_compare_exchange_strong(&peer->claims[index], &nobody,
+                                            transport->base.contact.identity))
+            continue;
+        uint32_t used = atomic_load(&peer->channels_used);
+        while (used <= index &&
+               !atomic_compare_exchange_weak(&peer->channels_used, &used, index + 1)) {
+        }
+        struct shm_channel *channel = connection->out = segment_channel(peer, index);
+        connection->out_index = index;
+        channel->segment = transport->segment_id;
+        channel->pulse = transport->segment->pulse;
+        const bool single_copy = transport->segment->single_copy && peer->single_copy;
+        atomic_store(&channel->refused, single_copy ? 0 : 1 << SENDER | 1 << RECEIVER);
+        atomic_store(&channel->cold, 1);
+        atomic_store_explicit(&channel->open, 1, memory_order_release);
+        ring_bell(connection);
+        return WEIR_OK;
+    }
+    return FAIL(WEIR_ELIMIT, "an endpoint has at most %d peers on its own node; run fewer there",
+                SHM_CHANNELS);
+}
+
+static void detach(struct shm_transport *transport, struct shm_connection *connection)
+{
+    if (connection->peer && connection->peer != transport->segment)
+        shmdt(connection->peer);
+    connection->peer = NULL;
+}
+
+static int reach(struct shm_transport *transport, struct shm_connection *connection, int id)
+{
+    int status = WEIR_OK;
+    if (connection->base.identity == transport->base.contact.identity)
+        connection->peer = transport->segment;
+    else
+        status = segment_attach(id, connection->base.identity, &connection->peer);
+    if (!status)
+        status = claim_channel(transport, connection);
+    if (status) {
+        detach(transport, connection);
+        return status;
+    }
+    connection->pulse = connection->peer->pulse;
+    connection->pid = pulse_owner(connection->pulse);
+    return WEIR_OK;
+}
+
+static struct shm_connection *create(struct shm_transport *transport, uint64_t identity)
+{
+    struct shm_connection *connection = calloc(1, sizeof *connection);
+    if (connection)
+        connection->base = (struct connection){&transport->base, identity, NULL};
+    return connection;
+}
+
+static void enlist(struct shm_transport *transport, struct shm_connection *connection)
+{
+    connection->next = transport->connections;
+    transport->connections = connection;
+}
+
+/* The index of a channel from this sender that has not been accepted, or SHM_CHANNELS. */
+static uint32_t waiting_channel(struct shm_transport *transport, uint64_t identity)
+{
+    struct shm_segment *segment = transport->segment;
+    const uint32_t used = (uint32_t)smaller(atomic_load(&segment->channels_used), SHM_CHANNELS);
+    for (uint32_t index = 0; index < used; index++) {
+        struct shm_channel *channel = segment_channel(segment, index);
+        if (atomic_load(&segment->claims[index]) == identity && !transport->inbound[index] &&
+            atomic_load(&channel->open) && !atomic_load(&channel->left[RECEIVER]))
+            return index;
+    }
+    return SHM_CHANNELS;
+}
+
+static void adopt(struct shm_transport *transport, struct shm_connection *connection,
+                  uint32_t index)
+{
+    connection->in = segment_channel(transport->segment, index);
+    connection->in_index = index;
+    connection->pulse = connection->in->pulse;
+    transport->inbound[index] = connection;
+}
+
+/* The peer cannot be answered, but what it has sent still counts. */
+static void end_unanswered(struct shm_connection *connection, int status)
+{
+    if (status != WEIR_EPEER)
+        log_line(WEIR_LOG_ERROR, "%s", weir_last_error());
+    connection_check_left(connection);
+    connection_fail(connection, status, status == WEIR_EPEER ? "has died" : "cannot be answered");
+}
+
+int connection_open(struct transport *base, const struct transport_contact *contact,
+                    struct connection **result)
+{
+    struct shm_transport *transport = (struct shm_transport *)base;
+    struct shm_connection *connection = find(transport, contact->identity);
+    if (!connection) {
+        uint32_t id;
+        memcpy(&id, contact->route, sizeof id);
+        if (!(connection = create(transport, contact->identity)))
+            return FAIL(WEIR_ENOMEM, "out of memory for a connection");
+        const int status = reach(transport, connection, (int)le32toh(id));
+        if (status) {
+            const uint32_t index = waiting_channel(transport, contact->identity);
+            if (index == SHM_CHANNELS) {
+                free(connection);
+                return status;
+            }
+            adopt(transport, connection, index);
+            end_unanswered(connection, status);
+        }
+        enlist(transport, connection);
+    }
+    *result = &connection->base;
+    return WEIR_OK;
+}
+
+struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t index)
+{
+    struct shm_channel *channel = segment_channel(transport->segment, index);
+    const uint64_t identity = atomic_load(&transport->segment->claims[index]);
+    if (!identity || !atomic_load_explicit(&channel->open, memory_order_acquire) ||
+        atomic_load(&channel->left[RECEIVER]))
+        return NULL;
+    struct shm_connection *connection = find(transport, identity);
+    if (connection) {
+        if (connection->in || connection->ended)
+            return NULL; /* a second connection waits until the first is gone */
+        adopt(transport, connection, index);
+        return connection;
+    }
+    if (!(connection = create(transport, identity)))
+        return NULL; /* the sweep comes by again */
+    const int status = reach(transport, connection, channel->segment);
+    adopt(transport, connection, index);
+    enlist(transport, connection);
+    if (status)
+        end_unanswered(connection, status);
+    transport->handlers->accepted(transport->context, &connection->base);
+    return connection;
+}
+
+/* Makes a channel that both sides have left ready for another sender. */
+void reclaim_channel(struct shm_transport *transport, uint32_t index)
+{
+    struct shm_channel *channel = segment_channel(transport->segment, index);
+    if (transport->inbound[index] || !atomic_load(&transport->segment->claims[index]) ||
+        !atomic_load(&channel->left[RECEIVER]) ||
+        (!atomic_load(&channel->done) && shm_pulse_beats((uint32_t)channel->pulse)))
+        return;
+    memset(channel, 0, offsetof(struct shm_channel, data));
+    atomic_store_explicit(&transport->segment->claims[index], 0, memory_order_release);
+}
+
+void await_copy(struct shm_channel *channel, enum side side, int pulse)
+{
+    while (atomic_load(&channel->copying[side].now) && shm_pulse_beats((uint32_t)pulse))
+        sched_yield();
+}
+
+void connection_fail(struct shm_connection *connection, int status, const char *cause)
+{
+    if (connection->status)
+        return;
+    connection->status = status;
+    connection->cause = cause;
+    connection_work(connection);
+}
+
+void connection_check_left(struct shm_connection *connection)
+{
+    int status = connection->in ? atomic_load(&connection->in->left[SENDER]) : 0;
+    if (!status && connection->out)
+        status = atomic_load(&connection->out->left[RECEIVER]);
+    if (!status && connection->peer && atomic_load(&connection->peer->closed))
+        status = WEIR_ECLOSED;
+    if (status == WEIR_ECLOSED)
+        connection_fail(connection, status, "has closed its endpoint");
+    else if (status == WEIR_EACCESS)
+        connection_fail(connection, status,
+                        "met unmapped memory, a wrong key or an address out of bounds in a "
+                        "transfer; check the buffers and their lengths");
+    else if (status)
+        connection_fail(connection, WEIR_EPEER, "has dropped the connection; see its log");
+}
+
+/* Tells the peer, and waits until it is out of our memory. */
+static void leave(struct shm_connection *connection, int status)
+{
+    if (connection->in) {
+        atomic_store(&connection->in->left[RECEIVER], status);
+        await_copy(connection->in, SENDER, connection->pulse);
+    }
+    if (connection->out) {
+        atomic_store(&connection->out->left[SENDER], status);
+        await_copy(connection->out, RECEIVER, connection->pulse);
+        ring_bell(connection);
+    }
+}
+
+static void stop_polling(struct shm_transport *transport, struct shm_connection *connection)
+{
+    for (uint32_t i = 0; connection->hot && i < transport->hot_count; i++)
+        if (transport->hot[i] == connection)
+            transport->hot[i] = transport->hot[--transport->hot_count];
+    connection->hot = false;
+    connection->ended = true;
+}
+
+static void adopt_if_waiting(struct shm_transport *transport, struct shm_connection *connection)
+{
+    const uint32_t index =
+        connection->in ? SHM_CHANNELS : waiting_channel(transport, connection->base.identity);
+    if (index != SHM_CHANNELS)
+        adopt(transport, connection, index);
+}
+
+void connection_finish(struct shm_connection *connection)
+{
+    struct shm_transport *transport = transport_of(connection);
+    if (connection->ended) {
+        operations_abandon(connection, connection->status);
+        return;
+    }
+    adopt_if_waiting(transport, connection);
+    leave(connection, connection->status);
+    while (connection->in && ring_drain(connection)) {
+    }
+    while (operations_settle(connection)) {
+    }
+    stop_polling(transport, connection);
+
+    char reason[ERROR_TEXT_SIZE], process[32] = "";
+    if (connection->pid)
+        snprintf(process, sizeof process, " (process %d)", (int)connection->pid);
+    snprintf(reason, sizeof reason, "a peer on this node%s %s", process, connection->cause);
+    error_describe("%s", reason);
+    operations_abandon(connection, connection->status);
+    transport->handlers->ended(transport->context, &connection->base, connection->status, reason);
+}
+
+#define UNLINK(head, field, item)                                                                  \
+    for (struct shm_connection **link = &(head); *link; link = &(*link)->field)                    \
+        if (*link == (item)) {                                                                     \
+            *link = (item)->field;                                                                 \
+            break;                                                                                 \
+        }
+
+void connection_close(struct connection *base)
+{
+    struct shm_connection *connection = (struct shm_connection *)base;
+    struct shm_transport *transport = transport_of(connection);
+    if (!connection->ended) {
+        if (!connection->status)
+            connection->status = WEIR_ECLOSED;
+        adopt_if_waiting(transport, connection);
+        leave(connection, connection->status);
+        stop_polling(transport, connection);
+    }
+    operations_abandon(connection, connection->status);
+    UNLINK(transport->connections, next, connection)
+    UNLINK(transport->working, next_working, connection)
+    UNLINK(transport->watched, next_watched, connection)
+    if (connection->out) {
+        /* Our last touch of the channel: the peer may now give it to another sender. */
+        atomic_store(&connection->out->done, 1);
+    }
+    if (connection->in)
+        transport->inbound[connection->in_index] = NULL;
+    detach(transport, connection);
+    free(connection);
+}
+
+void *shm_peer_annex(struct connection *base)
+{
+    const struct shm_connection *connection = (struct shm_connection *)base;
+    if (connection->status || !connection->peer->annex_bytes)
+        return NULL;
+    return (char *)connection->peer + SHM_ANNEX_OFFSET;
+}

@@ -1,0 +1,233 @@
+/* The shm transport's private state, and what its files ask of each other. */
+#ifndef WEIR_SHM_INTERNAL_H
+#define WEIR_SHM_INTERNAL_H
+
+#include <sys/types.h>
+
+#include "host/base/error.h"
+#include "host/transport/shm/layout.h"
+#include "host/transport/shm/shm.h"
+
+enum { SHM_HOT = 16 }; /* channels that every poll looks at */
+
+/* How far this side has got with sending one staged operation. */
+struct pump {
+    uint64_t number, offset;
+    bool sent;
+};
+
+struct shm_connection {
+    struct connection base;
+    struct shm_channel *out; /* in the peer's segment; NULL if it was gone on first contact */
+    struct shm_channel *in;  /* in ours; NULL until the peer has answered */
+    int status;              /* not zero once the connection is ending */
+
+    uint32_t cells_sent, cells_freed;
+    uint32_t data_sent, data_freed; /* bytes, counting those skipped at the ring's end */
+    uint32_t data_offset;
+    bool blocked;
+
+    uint32_t cells_read, unreturned;
+    uint64_t served; /* the peer's operations that need nothing more from us */
+    uint64_t last_heard;
+
+    uint64_t published, completed, retired; /* our operations */
+    struct transport_operation *first, *unpublished, *last;
+    uint32_t polls_waited;
+    struct pump write_pump, read_pump;
+
+    struct shm_segment *peer;
+    pid_t pid; /* zero if the peer is in a PID namespace that we cannot see */
+    int pulse;
+    uint32_t in_index, out_index;
+    uint64_t seen_alive;
+
+    /* For watch.c: what the peer should have read, and how long nothing has moved. */
+    bool urgent;
+    uint32_t urgent_cells;
+    uint64_t urgent_operation;
+    uint64_t mark, wake_at, patience;
+
+    bool hot, working, watched, ended;
+    struct shm_connection *next, *next_working, *next_watched;
+    const char *cause;
+
+    uint32_t data_end[SHM_CELLS]; /* `data_sent` after each cell */
+};
+
+struct shm_region {
+    struct transport_region base;
+    struct shm_region *next_free;
+};
+
+struct shm_transport {
+    struct transport base;
+    const struct transport_handlers *handlers;
+    void *context;
+    struct shm_segment *segment;
+
+    uint32_t hot_count;
+    struct shm_connection *hot[SHM_HOT];
+    struct shm_connection *working; /* with operations under way, or ending */
+    uint64_t polls;
+    uint32_t sweep;
+
+    struct shm_connection *connections;
+    struct shm_connection *watched; /* that may be waiting for their peer */
+    uint64_t next_roll_call;
+    struct shm_connection *inbound[SHM_CHANNELS];
+
+    struct shm_region *regions, *free_regions;
+    uint32_t regions_used;
+
+    int segment_id;
+    void *pulse;
+};
+
+static inline struct shm_transport *transport_of(const struct shm_connection *connection)
+{
+    return (struct shm_transport *)connection->base.transport;
+}
+
+/* segment.c */
+int segment_create(size_t bytes, int *id, void **memory);
+int segment_attach(int id, uint64_t identity, struct shm_segment **segment);
+pid_t pulse_owner(int pulse);
+
+/* connection.c */
+int connection_open(struct transport *transport, const struct transport_contact *contact,
+                    struct connection **connection);
+void connection_close(struct connection *base);
+struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t index);
+void reclaim_channel(struct shm_transport *transport, uint32_t index);
+void await_copy(struct shm_channel *channel, enum side side, int pulse);
+/* Begins the end; poll() finishes it. `cause` is a static text. */
+void connection_fail(struct shm_connection *connection, int status, const char *cause);
+void connection_check_left(struct shm_connection *connection);
+void connection_finish(struct shm_connection *connection);
+
+static inline void connection_work(struct shm_connection *connection)
+{
+    if (connection->working)
+        return;
+    connection->working = true;
+    connection->next_working = transport_of(connection)->working;
+    transport_of(connection)->working = connection;
+}
+
+static inline void connection_watch(struct shm_connection *connection)
+{
+    if (connection->watched)
+        return;
+    connection->watched = true;
+    connection->next_watched = transport_of(connection)->watched;
+    transport_of(connection)->watched = connection;
+}
+
+/* The release pairs with the exchange in answer_bell(). */
+static inline void ring_bell(struct shm_connection *connection)
+{
+    atomic_fetch_or_explicit(&connection->peer->bell, UINT64_C(1) << connection->out_index % 64,
+                             memory_order_release);
+}
+
+/* With no fence, this can miss a channel that is just going cold. The receiver's sweep finds it. */
+static inline void ring_bell_if_cold(struct shm_connection *connection)
+{
+    if (UNLIKELY(atomic_load_explicit(&connection->out->cold, memory_order_relaxed)))
+        ring_bell(connection);
+}
+
+/* ring.c */
+int ring_send(struct connection *base, const struct transport_header *header, const void *payload,
+              size_t length, unsigned flags);
+int ring_send_staged(struct shm_connection *connection, enum cell_kind kind,
+                     const struct transport_header *header, const void *payload, size_t length);
+int ring_drain(struct shm_connection *connection);
+void ring_set_blocked(struct shm_connection *connection);
+
+static inline const struct shm_cell *ring_next(const struct shm_connection *connection)
+{
+    const struct shm_cell *cell = &connection->in->cells[connection->cells_read % SHM_CELLS];
+    const uint32_t sequence = atomic_load_explicit(&cell->sequence, memory_order_acquire);
+    return sequence == connection->cells_read + 1 ? cell : NULL;
+}
+
+/* operations.c */
+void operations_submit(struct connection *base, struct transport_operation *operation);
+int operations_progress(struct shm_connection *connection);
+/* Reports what has finished, and moves no data. */
+int operations_settle(struct shm_connection *connection);
+void operations_abandon(struct shm_connection *connection, int status);
+
+static inline struct shm_descriptor *descriptor_of(struct shm_channel *channel, uint64_t number)
+{
+    return &channel->descriptors[number % SHM_DESCRIPTORS];
+}
+
+static inline uint64_t descriptor_state(struct shm_descriptor *descriptor)
+{
+    return atomic_load_explicit(&descriptor->state, memory_order_acquire);
+}
+
+static inline bool descriptor_is(struct shm_descriptor *descriptor, uint64_t number,
+                                 enum operation_phase phase)
+{
+    return (descriptor_state(descriptor) & ~(uint64_t)STATE_IMMEDIATE) ==
+           (number << STATE_NUMBER_SHIFT | phase);
+}
+
+/* Only the side that holds the operation's last piece of work calls this. */
+static inline void descriptor_enter(struct shm_descriptor *descriptor, enum operation_phase phase)
+{
+    const uint64_t state = atomic_load_explicit(&descriptor->state, memory_order_relaxed);
+    atomic_store_explicit(&descriptor->state, (state & ~(uint64_t)PHASE_MASK) | phase,
+                          memory_order_release);
+}
+
+static inline bool operations_incoming(const struct shm_connection *connection)
+{
+    return descriptor_state(descriptor_of(connection->in, connection->served + 1)) >>
+           STATE_NUMBER_SHIFT > connection->served;
+}
+
+static inline bool is_inline_write(uint32_t kind, uint64_t length)
+{
+    return kind == TRANSPORT_WRITE && length <= TRANSPORT_MAX_INLINE;
+}
+
+/* attach.c */
+uint32_t chunk_count(uint64_t length);
+/* Claims and copies one chunk. `operation` is NULL on the target. False if there is none. */
+bool attach_step(struct shm_connection *connection, uint64_t number,
+                 const struct transport_operation *operation);
+void attach_allow_siblings(void);
+
+/* staged.c */
+bool staged_send_write(struct shm_connection *connection, uint64_t number,
+                       const struct transport_operation *operation);
+bool staged_send_read(struct shm_connection *connection, uint64_t number);
+void staged_receive(struct shm_connection *connection, enum cell_kind kind,
+                    const struct transport_header *header, const void *payload, size_t length);
+
+/* keys.c */
+int keys_register(struct transport *base, void *address, size_t length, unsigned access,
+                  struct transport_region **region);
+void keys_deregister(struct transport *base, struct transport_region *region);
+bool key_allows(struct shm_segment *segment, uint32_t key, uint32_t kind, uint64_t address,
+                uint64_t length);
+
+/* An address that came from a peer, and that a key has vouched for. */
+static inline void *pointer_to(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
+
+/* watch.c */
+int doorbell_open(uint64_t *number, int *fd);
+void doorbell_ring(struct shm_connection *connection);
+void watch_tick(struct transport *base, uint64_t now);
+/* False, and the connection ends, if the peer is gone. */
+bool watch_confirm_alive(struct shm_connection *connection, uint64_t now);
+
+#endif

@@ -1,0 +1,149 @@
+/*
+ * What processes share. Each endpoint has one System V segment: a head, its keys, a channel for
+ * each peer that sends to it, and the annex. Pages are resident only once they are used.
+ * The layout is the same on x86-64 and arm64, and fields are grouped by who writes them.
+ */
+#ifndef WEIR_SHM_LAYOUT_H
+#define WEIR_SHM_LAYOUT_H
+
+#include <stdatomic.h>
+
+#include "host/base/base.h"
+#include "host/transport/transport.h"
+
+enum {
+    SHM_MAGIC = 0x52494557,
+    SHM_VERSION = 1,
+    SHM_CHANNELS = 1024,
+    SHM_KEY_BITS = 14,
+    SHM_KEYS = 1 << SHM_KEY_BITS,
+    SHM_CELLS = 128,
+    SHM_CELL_INLINE = 32,
+    SHM_DATA_BYTES = 40 * 1024 - 512,
+    SHM_DESCRIPTORS = 32,
+    /* The kernel maps up to this much around a fault; peers should not map each other's rings. */
+    SHM_STRIDE = 64 * 1024,
+};
+
+enum cell_kind { CELL_MESSAGE, CELL_STAGED_WRITE, CELL_STAGED_READ };
+enum { CELL_KIND_SHIFT = 14 };
+
+struct shm_cell {
+    /* The cell's number, from one. Its release pairs with the acquire in ring_next(). */
+    _Atomic uint32_t sequence;
+    uint16_t length;
+    uint16_t place; /* the kind, above the payload's offset in the data ring, in cache lines */
+    struct transport_header header;
+    uint8_t payload[SHM_CELL_INLINE];
+};
+
+enum operation_phase {
+    PHASE_DIRECT = 1, /* either side claims chunks and copies them */
+    PHASE_STAGED,     /* the side that has the data sends it through its ring */
+    PHASE_ATOMIC,     /* the target executes it */
+    PHASE_DONE,
+    PHASE_FAILED,
+    PHASE_MASK = 7,
+    STATE_IMMEDIATE = 8,
+    STATE_NUMBER_SHIFT = 4,
+};
+
+/* Above the count in `unfinished`: why some chunk was not copied. */
+#define CHUNK_REFUSED (UINT32_C(1) << 30)
+#define CHUNK_FAILED (UINT32_C(1) << 31)
+
+struct shm_descriptor {
+    /* The operation's number, from one, above its phase. Every store releases, every load acquires.
+     */
+    _Atomic uint64_t state;
+    /* number:32, first:16, end:16 of the unclaimed chunks. A claim keeps the descriptor alive. */
+    _Atomic uint64_t claim;
+    _Atomic uint32_t unfinished;
+    uint32_t kind;
+    uint32_t immediate;
+    uint32_t cells_before;
+    uint32_t key;
+    uint64_t local, remote, length;
+    union {
+        uint8_t bytes[TRANSPORT_MAX_INLINE];
+        struct {
+            uint64_t operand, compare, result;
+        };
+    };
+};
+
+enum side { SENDER, RECEIVER };
+
+struct shm_channel {
+    /* Written rarely. */
+    _Atomic uint32_t open;    /* releases `segment` and `pulse` to accept_channel() */
+    int32_t segment, pulse;   /* the sender's */
+    _Atomic int32_t left[2];  /* by side: the status that the other should report */
+    _Atomic uint32_t done;    /* the sender will not touch the channel again */
+    _Atomic uint32_t cold;    /* the receiver is not polling it: ring the bell */
+    _Atomic uint32_t blocked; /* the sender has more than fits: wake it when there is room */
+    _Atomic uint32_t refused; /* a bit for each side whose cross-memory attach fails */
+
+    /* By the receiver. Both release to the sender, which then reuses what they have passed. */
+    _Alignas(CACHE_LINE) _Atomic uint32_t credit; /* `cells_read`, a while ago */
+    _Atomic uint64_t delivered;                   /* no immediate up to this number is owed */
+    /* By the receiver for each message, so the sender reads it seldom. */
+    _Alignas(CACHE_LINE) _Atomic uint32_t cells_read;
+
+    /* By side. Set before reading `left` or a key, which are set before reading this: seq_cst. */
+    struct {
+        _Alignas(CACHE_LINE) _Atomic uint32_t now;
+    } copying[2];
+
+    _Alignas(512) struct shm_cell cells[SHM_CELLS];
+    struct shm_descriptor descriptors[SHM_DESCRIPTORS];
+    uint8_t data[SHM_DATA_BYTES];
+};
+
+struct shm_key {
+    _Atomic uint32_t key;   /* releases the fields below; zero while retired */
+    _Atomic uint32_t users; /* raised before reading `key`, which is cleared before reading this */
+    uint64_t access, address, length;
+};
+
+struct shm_segment {
+    uint32_t magic, version; /* these two never move */
+    uint64_t identity;
+    uint64_t doorbell;
+    uint64_t annex_bytes;
+    int32_t pulse;
+    uint32_t single_copy;
+    _Atomic uint32_t closed;
+    _Atomic uint32_t channels_used; /* none at or above this has been claimed */
+
+    /* Bit n asks for a look at the channels n, n + 64, and so on. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t bell;
+    /* The identity of each channel's sender. The receiver releases it when the channel is clean. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t claims[SHM_CHANNELS];
+};
+
+enum {
+    SHM_KEYS_OFFSET = SHM_STRIDE,
+    SHM_CHANNELS_OFFSET = SHM_KEYS_OFFSET + SHM_KEYS * sizeof(struct shm_key),
+    SHM_ANNEX_OFFSET = SHM_CHANNELS_OFFSET + SHM_CHANNELS * SHM_STRIDE,
+};
+
+_Static_assert(sizeof(struct shm_cell) == CACHE_LINE, "a small message is one cache line");
+_Static_assert(sizeof(struct shm_descriptor) == 2 * CACHE_LINE, "descriptor layout");
+_Static_assert(offsetof(struct shm_descriptor, bytes) == CACHE_LINE, "descriptor layout");
+_Static_assert(sizeof(struct shm_channel) == 52 * 1024, "two channels fit a peer's 128 KiB");
+_Static_assert(sizeof(struct shm_key) == 32, "key layout");
+_Static_assert(sizeof(struct shm_segment) <= SHM_KEYS_OFFSET, "segment layout");
+
+static inline struct shm_key *segment_key(struct shm_segment *segment, uint32_t key)
+{
+    return (struct shm_key *)((char *)segment + SHM_KEYS_OFFSET) + key % SHM_KEYS;
+}
+
+static inline struct shm_channel *segment_channel(struct shm_segment *segment, uint32_t index)
+{
+    return (struct shm_channel *)((char *)segment + SHM_CHANNELS_OFFSET +
+                                  (size_t)index * SHM_STRIDE);
+}
+
+#endif

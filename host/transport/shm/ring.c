@@ -1,0 +1,168 @@
+/* Messages: a ring of cells for each pair, and a ring of bytes for payloads that a cell cannot
+ * hold. */
+#include <string.h>
+
+#include "host/base/copy.h"
+#include "host/transport/shm/internal.h"
+
+/* The receiver returns credit after this many bytes, or a quarter of the cells. */
+enum { CREDIT_BYTES = 4096, CELL_WEIGHT = CREDIT_BYTES / (SHM_CELLS / 4), DRAIN_LIMIT = 64 };
+
+static inline bool has_room(const struct shm_connection *connection, uint32_t bytes)
+{
+    return connection->cells_sent - connection->cells_freed < SHM_CELLS &&
+           connection->data_sent - connection->data_freed + bytes <= SHM_DATA_BYTES;
+}
+
+void ring_set_blocked(struct shm_connection *connection)
+{
+    connection->blocked = true;
+    if (!atomic_load_explicit(&connection->out->blocked, memory_order_relaxed))
+        atomic_store_explicit(&connection->out->blocked, 1, memory_order_relaxed);
+    connection_watch(connection);
+}
+
+__attribute__((noinline)) static int make_room(struct shm_connection *connection, uint32_t bytes)
+{
+    if (connection->status)
+        return connection->status;
+    const uint32_t freed = atomic_load_explicit(&connection->out->credit, memory_order_acquire);
+    if (freed != connection->cells_freed) {
+        connection->cells_freed = freed;
+        connection->data_freed = connection->data_end[(freed - 1) % SHM_CELLS];
+    }
+    if (!has_room(connection, bytes)) {
+        ring_set_blocked(connection);
+        return WEIR_EAGAIN;
+    }
+    if (connection->blocked && !connection->unpublished) {
+        connection->blocked = false;
+        atomic_store_explicit(&connection->out->blocked, 0, memory_order_relaxed);
+    }
+    return WEIR_OK;
+}
+
+static inline __attribute__((always_inline)) int put(struct shm_connection *connection,
+                                                     enum cell_kind kind,
+                                                     const struct transport_header *header,
+                                                     const void *payload, size_t length)
+{
+    uint32_t offset = connection->data_offset, bytes = 0, skipped = 0;
+    if (length > SHM_CELL_INLINE) {
+        bytes = (uint32_t)round_up(length, CACHE_LINE);
+        if (offset + bytes > SHM_DATA_BYTES) {
+            skipped = SHM_DATA_BYTES - offset;
+            offset = 0;
+        }
+    }
+    if (UNLIKELY(connection->status || !has_room(connection, skipped + bytes))) {
+        const int status = make_room(connection, skipped + bytes);
+        if (status)
+            return status;
+    }
+    const uint32_t number = connection->cells_sent++;
+    struct shm_cell *cell = &connection->out->cells[number % SHM_CELLS];
+    connection->data_sent += skipped + bytes;
+    connection->data_end[number % SHM_CELLS] = connection->data_sent;
+    if (bytes) {
+        connection->data_offset = offset + bytes;
+        memcpy(connection->out->data + offset, payload, length);
+    } else {
+        copy_small(cell->payload, payload, length);
+    }
+    for (size_t i = 0; i < COUNT_OF(header->word); i++)
+        cell->header.word[i] = header->word[i];
+    cell->length = (uint16_t)length;
+    cell->place = (uint16_t)(kind << CELL_KIND_SHIFT | offset / CACHE_LINE);
+    atomic_store_explicit(&cell->sequence, number + 1, memory_order_release);
+    ring_bell_if_cold(connection);
+    return WEIR_OK;
+}
+
+int ring_send(struct connection *base, const struct transport_header *header, const void *payload,
+              size_t length, unsigned flags)
+{
+    struct shm_connection *connection = (struct shm_connection *)base;
+    if (UNLIKELY(length > TRANSPORT_MAX_PAYLOAD))
+        return WEIR_EINVAL;
+    const int status = put(connection, CELL_MESSAGE, header, payload, length);
+    if (UNLIKELY(flags & TRANSPORT_URGENT) && !status) {
+        connection->urgent = true;
+        connection->urgent_cells = connection->cells_sent;
+        connection_watch(connection);
+    }
+    return status;
+}
+
+int ring_send_staged(struct shm_connection *connection, enum cell_kind kind,
+                     const struct transport_header *header, const void *payload, size_t length)
+{
+    return put(connection, kind, header, payload, length);
+}
+
+/* NULL if the cell points outside its channel. */
+static inline const void *payload_of(const struct shm_channel *channel, const struct shm_cell *cell,
+                                     size_t length, unsigned place)
+{
+    if (length <= SHM_CELL_INLINE)
+        return cell->payload;
+    const size_t offset = (size_t)(place % (1 << CELL_KIND_SHIFT)) * CACHE_LINE;
+    if (length > TRANSPORT_MAX_PAYLOAD || offset + length > SHM_DATA_BYTES)
+        return NULL;
+    return channel->data + offset;
+}
+
+int ring_drain(struct shm_connection *connection)
+{
+    struct shm_transport *transport = transport_of(connection);
+    struct shm_channel *channel = connection->in;
+    int count = 0;
+    for (const struct shm_cell *cell; count < DRAIN_LIMIT && (cell = ring_next(connection));) {
+        const size_t length = cell->length;
+        const unsigned place = cell->place;
+        const void *payload = payload_of(channel, cell, length, place);
+        if (UNLIKELY(!payload)) {
+            connection_fail(connection, WEIR_EPEER, "wrote a malformed message");
+            break;
+        }
+        if (LIKELY(place >> CELL_KIND_SHIFT == CELL_MESSAGE))
+            transport->handlers->message(transport->context, &connection->base, &cell->header,
+                                         payload, length);
+        else
+            staged_receive(connection, place >> CELL_KIND_SHIFT, &cell->header, payload, length);
+        count++;
+        atomic_store_explicit(&channel->cells_read, ++connection->cells_read, memory_order_release);
+        connection->unreturned += CELL_WEIGHT + (length > SHM_CELL_INLINE ? (uint32_t)length : 0);
+        if (connection->unreturned >= CREDIT_BYTES) {
+            connection->unreturned = 0;
+            atomic_store_explicit(&channel->credit, connection->cells_read, memory_order_release);
+        }
+    }
+    return count;
+}
+
+bool shm_all_read(struct connection *base)
+{
+    const struct shm_connection *connection = (struct shm_connection *)base;
+    return connection->status ||
+           atomic_load_explicit(&connection->out->cells_read, memory_order_acquire) ==
+               connection->cells_sent;
+}
+
+void shm_revisit(struct connection *base,
+                 bool (*visit)(void *context, struct transport_header *header, const void *payload),
+                 void *context)
+{
+    const struct shm_connection *connection = (struct shm_connection *)base;
+    if (connection->status)
+        return;
+    struct shm_channel *channel = connection->out;
+    const uint32_t end = connection->cells_sent;
+    uint32_t number = atomic_load_explicit(&channel->cells_read, memory_order_acquire);
+    for (; number != end && end - number <= SHM_CELLS; number++) {
+        struct shm_cell *cell = &channel->cells[number % SHM_CELLS];
+        if (cell->place >> CELL_KIND_SHIFT == CELL_MESSAGE &&
+            !visit(context, &cell->header, payload_of(channel, cell, cell->length, cell->place)))
+            return;
+    }
+}

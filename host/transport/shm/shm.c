@@ -1,0 +1,216 @@
+/*
+ * Opening, closing and polling. A poll looks at the few channels that were busy last. The others
+ * are cold, and their senders ring a bell, so an idle poll costs the same with any number of peers.
+ */
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "host/transport/shm/internal.h"
+
+enum { POLLS_PER_SWEEP = 32 };
+
+static inline int read_channel(struct shm_transport *transport, struct shm_connection *connection)
+{
+    int count = 0;
+    if (ring_next(connection)) {
+        count = ring_drain(connection);
+        connection->last_heard = transport->polls;
+    }
+    if (UNLIKELY(operations_incoming(connection))) {
+        connection_work(connection);
+        connection->last_heard = transport->polls;
+    }
+    return count;
+}
+
+static void make_hot(struct shm_transport *transport, struct shm_connection *connection)
+{
+    uint32_t place = transport->hot_count;
+    if (place < SHM_HOT) {
+        transport->hot_count++;
+    } else {
+        place = 0;
+        for (uint32_t i = 1; i < SHM_HOT; i++)
+            if (transport->hot[i]->last_heard < transport->hot[place]->last_heard)
+                place = i;
+        struct shm_connection *quietest = transport->hot[place];
+        quietest->hot = false;
+        atomic_store(&quietest->in->cold, 1);
+        /* Look at it once more, for what was sent while it was hot. */
+        atomic_fetch_or(&transport->segment->bell, UINT64_C(1) << quietest->in_index % 64);
+        connection_watch(quietest);
+    }
+    transport->hot[place] = connection;
+    connection->hot = true;
+    connection->last_heard = transport->polls;
+    atomic_store_explicit(&connection->in->cold, 0, memory_order_relaxed);
+}
+
+static int visit_channel(struct shm_transport *transport, uint32_t index)
+{
+    struct shm_connection *connection = transport->inbound[index];
+    const bool is_new = !connection;
+    if (is_new && !(connection = accept_channel(transport, index)))
+        return 0;
+    if (connection->ended)
+        return 0;
+    connection_check_left(connection);
+    if (connection->hot || !(ring_next(connection) || operations_incoming(connection)))
+        return is_new;
+    make_hot(transport, connection);
+    return 1 + read_channel(transport, connection);
+}
+
+static uint32_t channels_used(const struct shm_transport *transport)
+{
+    return (uint32_t)smaller(atomic_load(&transport->segment->channels_used), SHM_CHANNELS);
+}
+
+__attribute__((noinline)) static int answer_bell(struct shm_transport *transport)
+{
+    int count = 0;
+    uint64_t bits = atomic_exchange_explicit(&transport->segment->bell, 0, memory_order_acquire);
+    for (const uint32_t used = channels_used(transport); bits; bits &= bits - 1)
+        for (uint32_t index = (uint32_t)__builtin_ctzll(bits); index < used; index += 64)
+            count += visit_channel(transport, index);
+    return count;
+}
+
+__attribute__((noinline)) static int sweep(struct shm_transport *transport)
+{
+    const uint32_t used = channels_used(transport);
+    if (++transport->sweep >= used)
+        transport->sweep = 0;
+    return used ? visit_channel(transport, transport->sweep) : 0;
+}
+
+__attribute__((noinline)) static int work(struct shm_transport *transport)
+{
+    int count = 0;
+    struct shm_connection *next = transport->working;
+    transport->working = NULL;
+    for (struct shm_connection *connection; (connection = next);) {
+        next = connection->next_working;
+        if (!connection->status)
+            count += operations_progress(connection);
+        if (connection->status) {
+            connection_finish(connection);
+            count++;
+        }
+        connection->working = false;
+        if (connection->first ||
+            (!connection->ended && connection->in && operations_incoming(connection)))
+            connection_work(connection);
+    }
+    return count;
+}
+
+static int shm_poll(struct transport *base)
+{
+    struct shm_transport *transport = (struct shm_transport *)base;
+    int count = 0;
+    for (uint32_t i = 0; i < transport->hot_count; i++)
+        count += read_channel(transport, transport->hot[i]);
+    if (UNLIKELY(atomic_load_explicit(&transport->segment->bell, memory_order_relaxed)))
+        count += answer_bell(transport);
+    if (UNLIKELY(++transport->polls % POLLS_PER_SWEEP == 0))
+        count += sweep(transport);
+    if (transport->working)
+        count += work(transport);
+    return count;
+}
+
+static void shm_rearm(struct transport *base)
+{
+    char byte;
+    for (int i = 0; i < SHM_CHANNELS && recv(base->wake_fd, &byte, 1, MSG_DONTWAIT) >= 0; i++) {
+    }
+    /* The owner is about to sleep, so the sweep will not come round. */
+    atomic_store(&((struct shm_transport *)base)->segment->bell, UINT64_MAX);
+}
+
+/* Messages that were sent lie in their receivers' segments already. */
+static void shm_close(struct transport *base)
+{
+    struct shm_transport *transport = (struct shm_transport *)base;
+    struct shm_segment *segment = transport->segment;
+    if (segment) {
+        atomic_store(&segment->closed, 1);
+        while (transport->connections)
+            connection_close(&transport->connections->base);
+        for (uint32_t index = channels_used(transport); index-- > 0;) {
+            struct shm_channel *channel = segment_channel(segment, index);
+            await_copy(channel, SENDER, channel->pulse);
+        }
+        shmdt(segment);
+    }
+    if (transport->pulse)
+        shmdt(transport->pulse);
+    if (base->wake_fd >= 0)
+        close(base->wake_fd);
+    free(transport->regions);
+    free(transport);
+}
+
+static const struct transport_ops shm_ops = {
+    .connect = connection_open,
+    .disconnect = connection_close,
+    .send = ring_send,
+    .submit = operations_submit,
+    .register_memory = keys_register,
+    .deregister_memory = keys_deregister,
+    .poll = shm_poll,
+    .tick = watch_tick,
+    .rearm = shm_rearm,
+    .close = shm_close,
+};
+
+static int set_up(struct shm_transport *transport, const struct shm_config *shm)
+{
+    void *memory;
+    if (!(transport->regions = malloc(SHM_KEYS * sizeof *transport->regions)))
+        return FAIL(WEIR_ENOMEM, "out of memory for the shm transport");
+    int status =
+        segment_create(SHM_ANNEX_OFFSET + shm->annex_bytes, &transport->segment_id, &memory);
+    if (status)
+        return status;
+    struct shm_segment *segment = transport->segment = memory;
+    segment->magic = SHM_MAGIC;
+    segment->version = SHM_VERSION;
+    segment->identity = transport->base.contact.identity;
+    segment->annex_bytes = shm->annex_bytes;
+    segment->single_copy = shm->single_copy;
+    if ((status = segment_create(1, &segment->pulse, &transport->pulse)))
+        return status;
+    const uint32_t id = htole32((uint32_t)transport->segment_id);
+    memcpy(transport->base.contact.route, &id, sizeof id);
+    if (shm->single_copy)
+        attach_allow_siblings();
+    return doorbell_open(&segment->doorbell, &transport->base.wake_fd);
+}
+
+int shm_transport_open(const struct transport_config *config, const struct shm_config *shm,
+                       struct transport **result)
+{
+    struct shm_transport *transport = calloc(1, sizeof *transport);
+    if (!transport)
+        return FAIL(WEIR_ENOMEM, "out of memory for the shm transport");
+    transport->base = (struct transport){&shm_ops, "shm", {config->identity, {0}}, -1, false};
+    transport->handlers = config->handlers;
+    transport->context = config->context;
+    const int status = set_up(transport, shm);
+    if (status)
+        shm_close(&transport->base);
+    else
+        *result = &transport->base;
+    return status;
+}
+
+void *shm_annex(struct transport *transport)
+{
+    return (char *)((struct shm_transport *)transport)->segment + SHM_ANNEX_OFFSET;
+}

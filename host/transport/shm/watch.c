@@ -1,0 +1,135 @@
+/* Timers: wakes a peer that something is waiting for, and notices peers that are gone. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "host/base/random.h"
+#include "host/transport/shm/internal.h"
+
+#define ROLL_CALL_NS (100 * MILLISECOND)
+#define LONGEST_PATIENCE_NS (64 * MILLISECOND)
+
+/* An abstract socket leaves nothing behind. It carries no data: anyone may ring, to no effect. */
+static socklen_t doorbell_name(uint64_t number, struct sockaddr_un *name)
+{
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    const int length =
+        snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "weir-%016" PRIx64, number);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+int doorbell_open(uint64_t *number, int *fd)
+{
+    /* Not the identity, which is also a key: anyone can list the names of sockets. */
+    *number = random_word();
+    struct sockaddr_un name;
+    const socklen_t length = doorbell_name(*number, &name);
+    *fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (*fd < 0 || bind(*fd, (struct sockaddr *)&name, length) != 0)
+        return FAIL(WEIR_ESYSTEM, "cannot open the socket that wakes this endpoint: %s%s",
+                    strerror(errno), errno == EMFILE ? "; raise `ulimit -n`" : "");
+    return WEIR_OK;
+}
+
+/* If it fails, as across network namespaces, the peer's own timer is the fallback. */
+void doorbell_ring(struct shm_connection *connection)
+{
+    struct sockaddr_un name;
+    const socklen_t length = doorbell_name(connection->peer->doorbell, &name);
+    ring_bell(connection);
+    sendto(transport_of(connection)->base.wake_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL,
+           (struct sockaddr *)&name, length);
+}
+
+bool watch_confirm_alive(struct shm_connection *connection, uint64_t now)
+{
+    if (now - connection->seen_alive < ROLL_CALL_NS / 2)
+        return true;
+    /* In this order, a peer that closes and exits is never taken for dead. */
+    const bool alive = shm_pulse_beats((uint32_t)connection->pulse);
+    connection_check_left(connection);
+    if (!alive)
+        connection_fail(connection, WEIR_EPEER, "has died; its own output may say why");
+    if (!connection->status)
+        connection->seen_alive = now;
+    return !connection->status;
+}
+
+static bool is_waiting(struct shm_connection *connection, uint32_t peer_read)
+{
+    if (connection->urgent && (int32_t)(peer_read - connection->urgent_cells) >= 0)
+        connection->urgent = false;
+    if (connection->urgent_operation &&
+        atomic_load(&connection->out->delivered) >= connection->urgent_operation)
+        connection->urgent_operation = 0;
+    if (connection->blocked && peer_read == connection->cells_sent && !connection->unpublished)
+        connection->blocked = false;
+    return connection->urgent || connection->urgent_operation || connection->blocked ||
+           connection->first ||
+           (connection->in &&
+            (atomic_load(&connection->in->blocked) || operations_incoming(connection)));
+}
+
+/* Returns whether the connection is still waiting for its peer. */
+static bool inspect(struct shm_connection *connection, uint64_t now)
+{
+    if (connection->status)
+        return false;
+    const uint32_t peer_read = atomic_load(&connection->out->cells_read);
+    if (!is_waiting(connection, peer_read)) {
+        connection->patience = 0;
+        return false;
+    }
+    const uint64_t mark =
+        (uint64_t)peer_read + connection->cells_read + connection->completed + connection->served;
+    if (!connection->patience || mark != connection->mark) {
+        connection->mark = mark;
+        connection->patience = TRANSPORT_PATIENCE_NS;
+    } else if (now >= connection->wake_at) {
+        if (connection->in)
+            atomic_store(&connection->in->blocked, 0);
+        doorbell_ring(connection);
+        connection->patience = smaller(2 * connection->patience, LONGEST_PATIENCE_NS);
+    } else {
+        return true;
+    }
+    connection->wake_at = now + connection->patience;
+    return true;
+}
+
+static void roll_call(struct shm_transport *transport, uint64_t now)
+{
+    for (struct shm_connection *each = transport->connections; each; each = each->next)
+        if (!each->status && watch_confirm_alive(each, now) && each->in &&
+            atomic_load(&each->in->blocked))
+            connection_watch(each);
+    const uint32_t used = atomic_load(&transport->segment->channels_used);
+    for (uint32_t index = 0; index < used && index < SHM_CHANNELS; index++)
+        reclaim_channel(transport, index);
+}
+
+void watch_tick(struct transport *base, uint64_t now)
+{
+    struct shm_transport *transport = (struct shm_transport *)base;
+    if (now >= transport->next_roll_call) {
+        transport->next_roll_call = now + ROLL_CALL_NS;
+        roll_call(transport, now);
+    }
+    for (uint32_t i = 0; i < transport->hot_count; i++)
+        if (atomic_load_explicit(&transport->hot[i]->in->blocked, memory_order_relaxed) ||
+            transport->hot[i]->working)
+            connection_watch(transport->hot[i]);
+    for (struct shm_connection **link = &transport->watched; *link;) {
+        struct shm_connection *connection = *link;
+        if (inspect(connection, now)) {
+            link = &connection->next_watched;
+        } else {
+            *link = connection->next_watched;
+            connection->watched = false;
+        }
+    }
+}
