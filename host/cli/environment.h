@@ -1,0 +1,18 @@
+/* The variables that a job runs with: set in this process, and remembered for `weir env`. */
+#ifndef WEIR_CLI_ENVIRONMENT_H
+#define WEIR_CLI_ENVIRONMENT_H
+
+#include "host/cli/command.h"
+
+/* Exports the settings on the command line, and selects Weir in every MPI library. */
+void environment_prepare(const struct invocation *invocation);
+
+void environment_set(const char *name, const char *value);
+
+/* Puts `item` at the front of a list, unless the list has it already. */
+void environment_prepend(const char *name, const char *item, char separator);
+
+/* The variables set so far, in order. NULL past the last. */
+const char *environment_name(size_t position);
+
+#endif

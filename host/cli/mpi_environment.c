@@ -1,0 +1,61 @@
+#include "host/cli/mpi_environment.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/base/base.h"
+#include "host/cli/environment.h"
+
+static const struct {
+    const char *name, *value;
+} SELECTION[] = {
+    {"OMPI_MCA_pml", "cm"},
+    {"OMPI_MCA_mtl", "ofi"},
+    {"OMPI_MCA_mtl_ofi_provider_include", "weir"},
+    /* Open MPI 4 and 5 name their other components differently, and a list that names a missing
+     * one is an error. So these say only what to leave out. */
+    {"OMPI_MCA_btl", "^ofi,openib,uct,usnic"},
+    {"OMPI_MCA_osc", "^ucx"},
+    {"MPIR_CVAR_CH4_NETMOD", "ofi"},
+    {"MPIR_CVAR_NOLOCAL", "1"},
+    {"FI_PROVIDER", "weir"},
+};
+
+void mpi_environment_select(const struct settings *settings, const char *plugins)
+{
+    (void)settings;
+    environment_prepend("FI_PROVIDER_PATH", plugins, ':');
+    for (size_t i = 0; i < COUNT_OF(SELECTION); i++)
+        environment_set(SELECTION[i].name, SELECTION[i].value);
+}
+
+/*
+ * Open MPI 4 forwards only OMPI_*. This list is the one behind the -x lines of a tuning file.
+ * Unlike mca_base_env_list it is allowed beside the user's own -x, which outranks it, and unlike a
+ * fork agent it carries values with spaces. Every name on it must be set.
+ */
+static void forward_in_open_mpi_4(void)
+{
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **names = allocated(calloc(count + 1, sizeof *names));
+    for (size_t i = 0, found = 0; i < count; i++)
+        if (strncmp(environ[i], "WEIR_", 5) == 0 || strncmp(environ[i], "FI_", 3) == 0)
+            names[found++] = text_printf("%.*s", (int)strcspn(environ[i], "="), environ[i]);
+    for (char **name = names; *name; name++) {
+        environment_prepend("OMPI_MCA_mca_base_env_list_internal", *name, ';');
+        free(*name);
+    }
+    free(names);
+}
+
+/* MPICH's launcher and srun forward everything. */
+void mpi_environment_forward(void)
+{
+    forward_in_open_mpi_4();
+    static const char *const patterns[] = {"FI_*", "WEIR_*", "OMPI_*"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        environment_prepend("PMIX_MCA_pmdl_ompi_include_envars", patterns[i], ',');
+}

@@ -1,0 +1,13 @@
+/* The variables that make Open MPI and MPICH use Weir, on this host and on the others. */
+#ifndef WEIR_CLI_MPI_ENVIRONMENT_H
+#define WEIR_CLI_MPI_ENVIRONMENT_H
+
+#include "host/settings/settings.h"
+
+/* `plugins` is the folder that holds the provider. */
+void mpi_environment_select(const struct settings *settings, const char *plugins);
+
+/* Has the launchers carry Weir's variables to other hosts. Call it once all of them are set. */
+void mpi_environment_forward(void);
+
+#endif

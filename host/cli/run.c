@@ -1,0 +1,226 @@
+/* weir run: in front of a launcher, or as the command of each rank. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <weir.h>
+
+#include "host/base/base.h"
+#include "host/cli/child.h"
+#include "host/cli/collector.h"
+#include "host/cli/environment.h"
+#include "host/cli/mpi_environment.h"
+#include "host/cli/reach.h"
+#include "host/report/courier.h"
+#include "host/report/stats_file.h"
+#include "host/settings/parse.h"
+
+#define COLLECT_CHOICES "auto|local|network"
+
+enum { OPTION_COLLECT };
+enum collect { COLLECT_AUTO, COLLECT_LOCAL, COLLECT_NETWORK };
+enum { RANKS_SHOWN = 16, WATCH_MILLISECONDS = 20 };
+
+static const char UNUSED_REMEDY[] =
+    "The program must run on Open MPI 4 or 5, or on an MPICH built for libfabric, with no option "
+    "such as --mca pml that selects another path; `weir info` shows which are here";
+
+static bool has_endpoints(const struct tally *tally)
+{
+    return tally->endpoints > 0 || tally->open_count > 0;
+}
+
+/* Ends at the rank's first endpoint, or else says that there was none. */
+static _Noreturn void watch_rank(pid_t rank, int contact_pipe)
+{
+    close_all_but(STDERR_FILENO, contact_pipe);
+    setsid();
+    struct collector *collector = collector_open(false);
+    if (!collector)
+        _exit(EXIT_FAILURE);
+    dprintf(contact_pipe, "%s", collector_contact(collector));
+    close(contact_pipe);
+    const struct tally *tally = collector_tally(collector);
+    for (bool busy = true; busy && !has_endpoints(tally);) {
+        bool lives = process_lives(rank);
+        busy = collector_serve(collector, -1, lives ? WATCH_MILLISECONDS : 0) || lives;
+    }
+    if (!has_endpoints(tally))
+        complain("warning: no rank used Weir, to judge by rank 0. %s", UNUSED_REMEDY);
+    collector_close(collector);
+    _exit(EXIT_SUCCESS);
+}
+
+/* The watcher is a grandchild, so that the application finds no child that it did not start. */
+static void start_watcher(void)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return;
+    pid_t rank = getpid();
+    pid_t between = fork();
+    if (between == 0) {
+        if (fork() == 0)
+            watch_rank(rank, ends[1]);
+        _exit(EXIT_SUCCESS);
+    }
+    close(ends[1]);
+    char contact[128] = "";
+    if (read(ends[0], contact, sizeof contact - 1) > 0)
+        environment_set(COLLECTOR_VARIABLE, contact);
+    close(ends[0]);
+    if (between > 0)
+        waitpid(between, NULL, 0);
+}
+
+/* The launcher keeps its direct hold on the rank, and the ranks write the statistics in turn. */
+static int run_as_rank(const struct invocation *invocation, struct job *job)
+{
+    const struct settings *settings = &invocation->settings;
+    if (*settings->stats && stats_file_update(settings->stats, job, NULL) < 0)
+        complain("warning: %s", weir_last_error());
+    if (job->self.rank == 0 && settings->log >= WEIR_LOG_WARNING && !getenv(COLLECTOR_VARIABLE))
+        start_watcher();
+    become(invocation->operands);
+}
+
+static void warn_of_missing(const struct tally *tally)
+{
+    char list[RANKS_SHOWN * 12] = "";
+    int count = 0;
+    for (int32_t rank = 0; rank < tally->ranks; rank++)
+        if (tally->missing[rank] && count++ < RANKS_SHOWN)
+            snprintf(list + strlen(list), sizeof list - strlen(list), "%s%d", *list ? ", " : "",
+                     rank);
+    if (count > 0)
+        complain("warning: the statistics lack rank%s %s%s: killed, not using Weir, or on a host "
+                 "that could not reach this one (see --collect)",
+                 count > 1 ? "s" : "", list, count > RANKS_SHOWN ? " and more" : "");
+    else if (tally->open_count > 0)
+        complain("warning: the statistics lack %zu endpoint%s that never closed", tally->open_count,
+                 tally->open_count > 1 ? "s" : "");
+}
+
+/* Runs the command to its end. False if it could not be started. */
+static bool supervise(struct child *child, struct collector *collector, char *const *words)
+{
+    environment_prepend(COLLECTOR_VARIABLE, collector_contact(collector), '+');
+    mpi_environment_forward();
+    if (!child_start(child, words))
+        return false;
+    while (child_attend(child))
+        collector_serve(collector, child->signals, -1);
+    /* What the ranks sent before they ended is already queued. */
+    uint64_t deadline = now_ns() + 2 * SECOND;
+    while (collector_serve(collector, -1, 0) && now_ns() < deadline)
+        continue;
+    return true;
+}
+
+static bool listens_on_network(enum collect collect, enum reach reach, bool wants_stats)
+{
+    if (collect != COLLECT_AUTO)
+        return collect == COLLECT_NETWORK;
+    return reach == REACH_OTHER_HOSTS || (reach == REACH_UNKNOWN && wants_stats);
+}
+
+static bool write_stats(FILE *stats, const char *path, const struct tally *tally)
+{
+    signal(SIGPIPE, SIG_IGN);
+    stats_print(stats, tally);
+    if (fflush(stats) == 0 && !ferror(stats))
+        return true;
+    complain("cannot write the statistics to %s: %m", path);
+    return false;
+}
+
+static int run_and_collect(const struct invocation *invocation, enum collect collect, FILE *stats)
+{
+    const struct settings *settings = &invocation->settings;
+    enum reach reach = command_reach(invocation->operands);
+    bool on_network = listens_on_network(collect, reach, stats != NULL);
+    struct collector *collector = collector_open(on_network);
+    if (!collector)
+        return EXIT_FAILURE;
+    struct child child;
+    if (!supervise(&child, collector, invocation->operands)) {
+        collector_close(collector);
+        return EXIT_FAILURE;
+    }
+    const struct tally *tally = collector_tally(collector);
+    bool written = !stats || write_stats(stats, settings->stats, tally);
+    bool warns = settings->log >= WEIR_LOG_WARNING && !child_never_ran(&child);
+    if (warns && !has_endpoints(tally))
+        complain("warning: no rank used Weir%s. %s",
+                 on_network || reach == REACH_THIS_HOST ? "" : " on this host", UNUSED_REMEDY);
+    else if (warns && stats)
+        warn_of_missing(tally);
+    collector_close(collector);
+    int status = child_pass_on_status(&child);
+    return status == EXIT_SUCCESS && !written ? EXIT_FAILURE : status;
+}
+
+/* Opened anew, a redirected standard stream would be truncated and have an offset of its own. */
+static FILE *open_stats(const char *path)
+{
+    int standard = parse_choice(path, "/dev/stdout|/dev/stderr");
+    if (standard < 0)
+        return fopen(path, "we");
+    int copy = fcntl(STDOUT_FILENO + standard, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 ? NULL : fdopen(copy, "w");
+}
+
+static int run_as_launcher(const struct invocation *invocation, enum collect collect)
+{
+    const char *path = invocation->settings.stats;
+    if (!*path)
+        return run_and_collect(invocation, collect, NULL);
+    /* Opened now: a bad path must not cost a whole run, nor an older job's figures stay there. */
+    FILE *stats = open_stats(path);
+    if (!stats) {
+        complain("--stats: cannot write %s: %m", path);
+        return EXIT_USAGE;
+    }
+    environment_set("WEIR_STATS", "");
+    int status = run_and_collect(invocation, collect, stats);
+    fclose(stats);
+    return status;
+}
+
+static int run(struct invocation *invocation)
+{
+    const char *choice = invocation->values[OPTION_COLLECT];
+    int collect = choice ? parse_choice(choice, COLLECT_CHOICES) : COLLECT_AUTO;
+    if (collect < 0) {
+        complain("--collect: \"%s\" is not allowed; expected " COLLECT_CHOICES, choice);
+        return EXIT_USAGE;
+    }
+    if (!invocation->operands[0]) {
+        complain("run needs a command, as in `weir run -- mpirun -n 2 ./app`");
+        return EXIT_USAGE;
+    }
+    environment_prepare(invocation);
+    struct job job;
+    job_identify(&job);
+    if (job.self.rank != NO_RANK && !command_is_launcher(invocation->operands))
+        return run_as_rank(invocation, &job);
+    return run_as_launcher(invocation, collect);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "-- COMMAND...",
+    .summary = "run an mpirun line, or any command, with Weir selected",
+    .description = "Runs COMMAND with Weir selected in Open MPI 4, Open MPI 5 and MPICH, passes on "
+                   "signals and the exit status, and says so if no rank used Weir. It goes in "
+                   "front of the launcher (weir run -- mpirun -n 2 ./app) or behind it (srun weir "
+                   "run -- ./app).",
+    .options = {[OPTION_COLLECT] = {"collect", COLLECT_CHOICES,
+                                    "whether to listen on the network for the ranks' counters; "
+                                    "auto does if the command may reach other hosts"}},
+    .takes_settings = true,
+    .wraps = true,
+    .run = run,
+};
