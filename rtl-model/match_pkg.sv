@@ -1,12 +1,19 @@
 // What crosses the ports of a match list. ports.h repeats the operations for the driver.
 package match_pkg;
 
+  // Only the proof narrows the fields.
+`ifdef MATCH_WORD_BITS
+  typedef logic [`MATCH_WORD_BITS-1:0] word_t;
+`else
+  typedef logic [63:0] word_t;
+`endif
+
   // Bit for bit, struct match_entry of engine/table.h on a little-endian host.
   typedef struct packed {
-    logic [63:0] cookie;
-    logic [63:0] source;  // in a key, 0 accepts any source
-    logic [63:0] ignore;
-    logic [63:0] tag;
+    word_t cookie;
+    word_t source;  // in a key, 0 accepts any source
+    word_t ignore;
+    word_t tag;
   } entry_t;
 
   typedef logic [2:0] operation_t;  // a code that is not listed finds nothing

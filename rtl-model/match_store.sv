@@ -23,18 +23,18 @@ module match_store #(
   // A bank with no live slot is not clocked, which also spares the simulator its comparisons.
   localparam int BANK = DEPTH % 8 == 0 ? 8 : 1;
 
-  (* mem2reg *) logic [63:0] tags[DEPTH];
-  (* mem2reg *) logic [63:0] ignores[DEPTH];
-  (* mem2reg *) logic [63:0] sources[DEPTH];
-  (* mem2reg *) logic [63:0] cookies[DEPTH];
+  (* mem2reg *) match_pkg::word_t tags[DEPTH];
+  (* mem2reg *) match_pkg::word_t ignores[DEPTH];
+  (* mem2reg *) match_pkg::word_t sources[DEPTH];
+  (* mem2reg *) match_pkg::word_t cookies[DEPTH];
 
   // Headers ignore no bit, so synthesis drops `ignores` from a list of headers.
-  function automatic logic [63:0] held(input logic [63:0] ignore);
+  function automatic match_pkg::word_t held(input match_pkg::word_t ignore);
     held = HOLDS_KEYS ? ignore : '0;
   endfunction
 
-  function automatic logic answers(input logic [63:0] tag, input logic [63:0] ignore,
-                                   input logic [63:0] source, input logic [63:0] cookie);
+  function automatic logic answers(input match_pkg::word_t tag, input match_pkg::word_t ignore,
+                                   input match_pkg::word_t source, input match_pkg::word_t cookie);
     case (operation)
       match_pkg::EVICT: answers = 1'b1;
       match_pkg::CANCEL:

@@ -90,7 +90,9 @@ static struct step draw(struct traffic *traffic)
                                               STEP_PEEK, STEP_CANCEL, STEP_EVICT};
     const bool full = traffic->count == traffic->table.capacity;
     traffic->was_full |= full;
-    if ((full || traffic->count == 0) && one_in(traffic, 8))
+    /* Only an empty list makes an eviction miss, and a deep one is seldom empty again. */
+    const bool emptied = traffic->count == 0 && traffic->seen[STEP_EVICT][false];
+    if ((full || emptied) && one_in(traffic, 8))
         traffic->filling = !full;
     if (!full && random_below(&traffic->random, 10) < (traffic->filling ? 6 : 2))
         return (struct step){.kind = STEP_INSERT, .request = fresh(traffic, traffic->posted)};
