@@ -167,6 +167,12 @@ void step_asleep(void)
     doze(20, false);
 }
 
+void note_wait(const char *file, int line)
+{
+    MINE->file = file;
+    MINE->line = line;
+}
+
 bool all_have_met(void)
 {
     for (int i = 0; i < self.count; i++)

@@ -85,8 +85,9 @@ void step_absent(void);  /* makes no call */
 void step_serving(void); /* as a service thread: polls when woken, and four times a second */
 void step_asleep(void);  /* polls only when woken */
 
+void note_wait(const char *file, int line);
 #define WAIT_BY(step, condition)                                                                   \
-    for (MINE->file = __FILE__, MINE->line = __LINE__; !(condition);)                              \
+    for (note_wait(__FILE__, __LINE__); !(condition);)                                             \
     step()
 #define WAIT(condition) WAIT_BY(step_polling, condition)
 
