@@ -1,7 +1,3 @@
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/host/transport/shm/CMakeLists.txt)
-    return()
-endif()
-
 # The processes and their checks, which the tests of host/memory use too.
 add_library(weir_test_sides STATIC runner.c sides.c)
 target_link_libraries(weir_test_sides PUBLIC weir_test_support weir_internal PkgConfig::CMOCKA)

@@ -1,0 +1,43 @@
+/*
+ * Learns when buffers are used, and writes the times for the helper into their entries.
+ *
+ * Uses of a buffer that are too close together to be worth unpinning between form a burst. The
+ * history lists the beginnings of bursts. Only a domain's owner calls these, and they take no lock.
+ */
+#ifndef WEIR_MEMORY_HABITS_H
+#define WEIR_MEMORY_HABITS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { HISTORY_SIZE = 1024 };
+
+struct entry;
+
+struct habit {
+    uint64_t burst_began;
+    uint64_t patience;         /* a longer wait before unpinning, earned by surprises */
+    uint32_t uses, usual_uses; /* in this burst, and in the one before */
+    uint32_t bursts;
+    bool irregular; /* the last two bursts differed in their number of uses */
+};
+
+struct history {
+    uint64_t length; /* ever; the arrays are rings */
+    uint64_t slack;  /* added to the lead of each pin, because the helper has been late */
+    struct entry *entries[HISTORY_SIZE];
+    uint64_t times[HISTORY_SIZE];
+};
+
+/* A loan has begun; `missed` if the entry was not pinned in time. */
+void habits_acquired(struct history *history, struct entry *entry, bool missed, uint64_t now);
+/* The last loan is about to end. Returns the time to unpin. */
+uint64_t habits_unpin_time(const struct entry *entry, uint64_t now);
+/* Has the helper pin the entry in time for a use `delay` from now. */
+void habits_expect(const struct history *history, struct entry *entry, uint64_t delay,
+                   uint64_t now);
+/* `heir` takes the place of an entry that is going away. It may be NULL. */
+void habits_bequeath(struct history *history, const struct entry *entry, struct entry *heir);
+
+#endif

@@ -1,0 +1,167 @@
+#include "host/memory/helper.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "host/base/error.h"
+#include "host/memory/pool.h"
+#include "host/memory/thread.h"
+
+/*
+ * All atomics are sequentially consistent. An owner writes an entry's times and then reads `alarm`;
+ * the helper sets `alarm` to NEVER and then reads the entries. So either the helper sees the times,
+ * or the owner rings the bell.
+ */
+static struct {
+    pthread_t thread;
+    unsigned holds;
+    _Atomic bool stopping;
+    _Atomic uint64_t alarm; /* when the helper will look next */
+    _Atomic uint32_t bell;  /* a futex */
+} helper;
+
+void helper_wake(void)
+{
+    helper.bell++;
+    syscall(SYS_futex, &helper.bell, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+void helper_remind(uint64_t deadline)
+{
+    if (deadline >= helper.alarm)
+        return;
+    helper.alarm = deadline;
+    helper_wake();
+}
+
+static void sleep_until(uint64_t deadline, uint32_t bell)
+{
+    struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
+    helper.alarm = deadline;
+    syscall(SYS_futex, &helper.bell, FUTEX_WAIT_BITSET_PRIVATE, bell,
+            deadline == NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
+/* When the entry should next be pinned, if it is not, or unpinned, if it is. */
+static uint64_t due_at(const struct entry *entry, uint64_t now)
+{
+    uint64_t state = entry->state, from = entry->wanted_from, until = entry->wanted_until;
+    bool expected = until > now;
+    if (state == (ENTRY_PINNED | ENTRY_STALE))
+        return 0;
+    if (state == 0)
+        return expected && entry->tried_for != from ? from : NEVER;
+    if (state != ENTRY_PINNED)
+        return NEVER;
+    uint64_t unpin_at = entry->unpin_at;
+    if (expected && unpin_at != NEVER && from <= larger(now, unpin_at) + pool_cost(entry))
+        return larger(unpin_at, until);
+    return unpin_at;
+}
+
+/* Does the most pressing job, if one is due. Returns the time for the next look. */
+static uint64_t work(void)
+{
+    uint64_t now = now_ns(), earliest = NEVER;
+    struct entry *chosen = NULL;
+    pool_catch_up();
+    for (struct memory_domain *domain = pool_domains(); domain; domain = domain->next) {
+        for (size_t i = 0; i < domain->count; i++) {
+            uint64_t due = due_at(domain->index[i], now);
+            if (due < earliest) {
+                earliest = due;
+                chosen = domain->index[i];
+            }
+        }
+    }
+    if (!chosen || earliest > now)
+        return earliest;
+    if (chosen->state & ENTRY_PINNED) {
+        pool_unpin(chosen);
+    } else {
+        /* If it fails, the owner tries for itself and gets the error. */
+        chosen->tried_for = chosen->wanted_from;
+        (void)pool_pin(chosen, 0);
+    }
+    return 0;
+}
+
+/* Since Linux 6.12, a thread that asks for short time slices preempts a busy one when it wakes. */
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = 500 * MICROSECOND;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void *run_helper(void *unused)
+{
+    ask_for_short_slices();
+    for (;;) {
+        uint32_t bell = helper.bell;
+        if (helper.stopping)
+            return unused;
+        helper.alarm = NEVER;
+        pool_lock();
+        uint64_t next = work();
+        pool_unlock();
+        if (next)
+            sleep_until(next, bell);
+    }
+}
+
+static int bind_to(int64_t core)
+{
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    if (core < CPU_SETSIZE)
+        CPU_SET((size_t)core, &cores);
+    if (pthread_setaffinity_np(helper.thread, sizeof cores, &cores) == 0)
+        return WEIR_OK;
+    return FAIL(WEIR_EINVAL,
+                "cannot bind the registration helper to core %lld: this process may not use it; "
+                "choose another --helper-core, or none",
+                (long long)core);
+}
+
+int helper_hold(int64_t core)
+{
+    if (helper.holds == 0) {
+        helper.stopping = false;
+        int error = thread_start(&helper.thread, "weir-helper", run_helper);
+        if (error)
+            return FAIL(WEIR_ESYSTEM, "cannot start the registration helper: %s; see `ulimit -u`",
+                        strerror(error));
+    }
+    helper.holds++;
+    int status = core < 0 ? WEIR_OK : bind_to(core);
+    if (status != WEIR_OK)
+        helper_drop();
+    return status;
+}
+
+void helper_drop(void)
+{
+    if (--helper.holds > 0)
+        return;
+    helper.stopping = true;
+    helper_wake();
+    pthread_join(helper.thread, NULL);
+}
+
+void helper_reset(void)
+{
+    helper.holds = 0;
+}
