@@ -1,11 +1,19 @@
-add_executable(weir-command main.c
-    env.c run.c
-    child.c collector.c command.c environment.c help.c mpi_environment.c options.c places.c reach.c)
-target_link_libraries(weir-command PRIVATE weir_internal)
-set_target_properties(weir-command PROPERTIES OUTPUT_NAME weir)
+add_library(weir_commands STATIC
+    env.c info.c perf.c run.c
+    child.c collector.c command.c environment.c help.c info_machine.c info_mpi.c library.c
+    mpi_environment.c options.c perf_pair.c perf_patterns.c places.c reach.c)
+target_link_libraries(weir_commands PUBLIC weir_internal)
 
 cmake_path(ABSOLUTE_PATH WEIR_PLUGIN_DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE plugins)
 file(RELATIVE_PATH plugins ${CMAKE_INSTALL_FULL_BINDIR} ${plugins})
 set_source_files_properties(places.c PROPERTIES COMPILE_DEFINITIONS PLUGINS_FROM_PROGRAM="${plugins}")
+set_source_files_properties(library.c PROPERTIES
+    COMPILE_DEFINITIONS LIBRARY_FILE="$<TARGET_SONAME_FILE_NAME:weir>")
 
+add_executable(weir-command main.c)
+target_link_libraries(weir-command PRIVATE weir_commands)
+set_target_properties(weir-command PROPERTIES OUTPUT_NAME weir)
+add_dependencies(weir-command weir)
 install(TARGETS weir-command)
+
+add_subdirectory(manual)

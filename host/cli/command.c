@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <weir.h>
 
 void complain(const char *format, ...)
 {
@@ -13,6 +14,12 @@ void complain(const char *format, ...)
     va_end(arguments);
     fflush(stdout);
     fprintf(stderr, "weir: %s\n", text);
+}
+
+void complain_of_log(void *context, int level, const char *text)
+{
+    (void)context;
+    complain("%s%s", level == WEIR_LOG_WARNING ? "warning: " : "", text);
 }
 
 void *allocated(void *memory)

@@ -38,6 +38,9 @@ extern const struct command run_command, env_command, info_command, perf_command
 /* Prints "weir: TEXT" on standard error. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 
+/* The same as a hook for weir_set_log(). */
+void complain_of_log(void *context, int level, const char *text);
+
 /* Returns its argument, or ends the program if an allocation gave NULL. */
 __attribute__((returns_nonnull)) void *allocated(void *memory);
 

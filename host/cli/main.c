@@ -7,12 +7,6 @@
 #include "host/cli/options.h"
 #include "host/settings/parse.h"
 
-static void print_log(void *context, int level, const char *text)
-{
-    (void)context;
-    complain("%s%s", level == WEIR_LOG_WARNING ? "warning: " : "", text);
-}
-
 static const struct command *find_command(const char *name)
 {
     const struct command *nearest = commands[0];
@@ -62,7 +56,7 @@ int main(int count, char **words)
         help_overview();
         return EXIT_USAGE;
     }
-    weir_set_log(print_log, NULL);
+    weir_set_log(complain_of_log, NULL);
     int status = dispatch(words + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         complain("cannot write to standard output: %m");

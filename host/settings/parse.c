@@ -106,6 +106,13 @@ int parse_choice(const char *text, const char *choices)
     }
 }
 
+const char *choice_at(const char *choices, unsigned position)
+{
+    for (; position > 0; position--)
+        choices += strcspn(choices, "|") + 1;
+    return choices;
+}
+
 void format_size(char *text, size_t capacity, uint64_t size)
 {
     static const char *const names[] = {"", "KiB", "MiB", "GiB", "TiB"};

@@ -18,6 +18,9 @@ bool parse_switch(const char *text, bool *on);
 /* The position of `text` among "a|b|c", or -1. */
 int parse_choice(const char *text, const char *choices);
 
+/* The rest of "a|b|c" from the word at `position`. */
+const char *choice_at(const char *choices, unsigned position);
+
 /* Writes a size with the largest unit that keeps it whole: 100, 32KiB. */
 void format_size(char *text, size_t capacity, uint64_t size);
 

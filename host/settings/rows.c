@@ -100,15 +100,14 @@ struct setting_text setting_value(const struct settings *settings, const struct 
 {
     struct setting_text value = {""};
     const void *field = (const char *)settings + row->offset;
-    const char *choice = row->placeholder;
+    const char *choice = NULL;
     switch (row->kind) {
     case SETTING_NUMBER:
     case SETTING_SIZE:
         format_number(value.text, sizeof value.text, row, *(const uint64_t *)field);
         break;
     case SETTING_CHOICE:
-        for (unsigned i = 0; i < *(const unsigned *)field; i++)
-            choice += strcspn(choice, "|") + 1;
+        choice = choice_at(row->placeholder, *(const unsigned *)field);
         snprintf(value.text, sizeof value.text, "%.*s", (int)strcspn(choice, "|"), choice);
         break;
     case SETTING_SWITCH:

@@ -59,6 +59,9 @@ const struct setting *setting_nearest(const char *name, size_t length);
 int setting_assign(struct settings *settings, const struct setting *row, const char *value,
                    const char *source);
 
+/* What a variable says of a row, or NULL. An empty one says nothing, but does clear a text. */
+const char *setting_from_variable(const struct setting *row, const char *name);
+
 bool setting_given(const struct settings *settings, const struct setting *row);
 
 /* A value, a name or a phrase, returned by value. */

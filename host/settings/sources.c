@@ -125,15 +125,20 @@ static int load_file(const struct loading *loading)
     return status;
 }
 
+const char *setting_from_variable(const struct setting *row, const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && (*value || row->kind == SETTING_TEXT) ? value : NULL;
+}
+
 static int load_variables(struct settings *settings, const char *prefix)
 {
     for (size_t i = 0; i < settings_row_count; i++) {
         const struct setting *row = &settings_rows[i];
         char name[SOURCE_SIZE];
         snprintf(name, sizeof name, "%s%.200s", prefix, setting_variable(row).text);
-        const char *value = secure_getenv(name);
-        /* An empty variable counts as unset, except that it clears a text. */
-        if (!value || (!*value && row->kind != SETTING_TEXT))
+        const char *value = setting_from_variable(row, name);
+        if (!value)
             continue;
         int status = setting_assign(settings, row, value, name);
         if (status < 0)

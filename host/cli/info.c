@@ -1,0 +1,116 @@
+/* weir info */
+#include "host/cli/info.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "host/cli/command.h"
+#include "host/cli/library.h"
+#include "host/cli/places.h"
+#include "host/report/courier.h"
+#include "host/transport/rdma/rdma.h"
+
+void info_line(const char *subject, const char *format, ...)
+{
+    printf("  %-22s ", subject);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+}
+
+static void show_endpoint(void)
+{
+    struct library library;
+    if (!library_load(&library)) {
+        info_line("endpoint", "unavailable: %s", weir_last_error());
+        return;
+    }
+    /* This endpoint is part of no job. */
+    unsetenv(COLLECTOR_VARIABLE);
+    struct weir_options options = {.size = sizeof options, .settings = "stats="};
+    weir_endpoint *endpoint = NULL;
+    if (library.open(&options, &endpoint) < 0 || library.close(endpoint) < 0)
+        info_line("endpoint", "unavailable: %s", library.last_error());
+    else
+        info_line("endpoint", "available: one was opened with the settings below");
+}
+
+static void show_provider(void)
+{
+    char *plugins = place_of_plugins();
+    char *path = text_printf("%s/%s", plugins, PROVIDER_FILE);
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (access(path, F_OK) != 0)
+        info_line("libfabric provider",
+                  "unavailable: there is no %s; build Weir with libfabric-dev", path);
+    else if (!handle || !dlsym(handle, "fi_prov_ini"))
+        info_line("libfabric provider", "unavailable: %s", dlerror());
+    else
+        info_line("libfabric provider", "available: %s", path);
+    free(path);
+    free(plugins);
+}
+
+static void print_device(void *context, const char *text)
+{
+    (void)context;
+    printf("  %s\n", text);
+}
+
+static char *source_of(const struct invocation *invocation, const struct setting *row)
+{
+    if (setting_given(&invocation->typed, row))
+        return text_printf("%s", setting_option(row).text);
+    if (!setting_given(&invocation->settings, row))
+        return text_printf("default");
+    static const char *const prefixes[] = {"", "FI_"};
+    for (size_t i = 0; i < 2; i++) {
+        char *name = text_printf("%s%s", prefixes[i], setting_variable(row).text);
+        if (setting_from_variable(row, name))
+            return name;
+        free(name);
+    }
+    return text_printf("%s", settings_file());
+}
+
+static void show_settings(const struct invocation *invocation)
+{
+    for (size_t i = 0; i < settings_row_count; i++) {
+        const struct setting *row = &settings_rows[i];
+        struct setting_text value = setting_value(&invocation->settings, row);
+        char *source = source_of(invocation, row);
+        info_line(row->name, "%-10s (%s)", *value.text ? value.text : "-", source);
+        free(source);
+    }
+}
+
+static int show_info(struct invocation *invocation)
+{
+    printf("Weir %s\n", weir_version());
+    show_endpoint();
+    show_provider();
+    puts("\nThis machine");
+    info_machine();
+    puts("\nRDMA");
+    rdma_describe_devices(print_device, NULL);
+    puts("\nMPI libraries");
+    info_mpi();
+    puts("\nSettings");
+    show_settings(invocation);
+    return EXIT_SUCCESS;
+}
+
+const struct command info_command = {
+    .name = "info",
+    .summary = "say what this machine offers, and why anything is unavailable",
+    .description = "Tries what Weir needs of this machine, and says why anything is unavailable. "
+                   "Also lists the MPI libraries on the PATH, and the settings in force with "
+                   "their sources.",
+    .takes_settings = true,
+    .run = show_info,
+};

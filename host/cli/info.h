@@ -1,0 +1,11 @@
+/* The sections of `weir info`. */
+#ifndef WEIR_CLI_INFO_H
+#define WEIR_CLI_INFO_H
+
+/* Prints one finding under the current heading. */
+__attribute__((format(printf, 2, 3))) void info_line(const char *subject, const char *format, ...);
+
+void info_machine(void);
+void info_mpi(void);
+
+#endif
