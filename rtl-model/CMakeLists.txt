@@ -30,6 +30,8 @@ if(NOT CMAKE_CXX_COMPILER)
     return()
 endif()
 enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
 
 # Verilator's runtime, as one file. It is off the hot path, so it is compiled quickly, not well.
 execute_process(COMMAND ${VERILATOR} --getenv VERILATOR_ROOT
@@ -41,8 +43,10 @@ file(CONFIGURE OUTPUT runtime.cpp CONTENT [[
 ]])
 add_library(weir_verilated STATIC ${CMAKE_CURRENT_BINARY_DIR}/runtime.cpp)
 target_include_directories(weir_verilated SYSTEM PUBLIC ${root}/include ${root}/include/vltstd)
-target_compile_features(weir_verilated PUBLIC cxx_std_17)
-target_compile_options(weir_verilated PRIVATE -w -O0 -g0 PUBLIC -fvisibility=hidden -ffunction-sections)
+# Its tracing stores misaligned words on purpose. Its global state is worth ThreadSanitizer's time.
+target_compile_options(weir_verilated
+    PRIVATE -w -O0 -g0 -fno-sanitize=address,undefined
+    PUBLIC -fvisibility=hidden -ffunction-sections)
 target_link_libraries(weir_verilated PUBLIC Threads::Threads)
 set_target_properties(weir_verilated PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
@@ -60,7 +64,7 @@ function(weir_verilate name depth)
         VERBATIM)
     add_library(${name} STATIC ${folder}.cpp)
     target_include_directories(${name} SYSTEM PUBLIC ${folder})
-    target_compile_options(${name} PRIVATE -w -g0)
+    target_compile_options(${name} PRIVATE -w -g0 -fno-sanitize=all)
     target_link_libraries(${name} PUBLIC weir_verilated)
     set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()

@@ -21,6 +21,8 @@ target_link_libraries(rtl-measure PRIVATE weir_internal)
 add_dependencies(rtl-measure weir-rtl)
 
 enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
 weir_test_program(rtl-pipeline pipeline.cpp)
 weir_test(rtl-pipeline rtl $<TARGET_FILE:test-rtl-pipeline>)
 target_compile_options(test-rtl-pipeline PRIVATE -O0)

@@ -5,7 +5,7 @@
 #include "host/base/base.h"
 #include "rtl-model/loader.h"
 
-enum { ROUNDS = 50000 };
+enum { ROUNDS = 200000, LEAST_DEPTH = 2 };
 
 /* Keeps `held` receives listed, matching each in turn and posting it again. */
 static int measure(uint32_t depth, uint32_t held)
@@ -38,8 +38,7 @@ static int measure(uint32_t depth, uint32_t held)
 int main(void)
 {
     uint32_t depth;
-    if (rtl_depth(&depth) < 0 || measure(depth, smaller(4, depth)) < 0 ||
-        measure(depth, depth) < 0) {
+    if (rtl_depth(&depth) < 0 || measure(depth, LEAST_DEPTH) < 0 || measure(depth, depth) < 0) {
         fprintf(stderr, "%s\n", weir_last_error());
         return 1;
     }
