@@ -1,0 +1,63 @@
+/* The MLX5_MODEL_* variables. A process's own are laid over those of with-mlx5-model. */
+#ifndef MLX5_MODEL_SETTINGS_H
+#define MLX5_MODEL_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MAX_HOST = 254, MAX_QUEUE_DEPTH = 32768, MAX_NUMBERS = 1 << 17 };
+
+/* X(field, variable, default, least, most) */
+#define WHOLE_SETTINGS(X)                                                                          \
+    X(host, "HOST", 1, 1, MAX_HOST)                                                                \
+    X(fabric, "FABRIC", 0, 0, UINT32_MAX)                                                          \
+    X(port_active, "PORT_ACTIVE", 1, 0, 1)                                                         \
+    X(xrc, "XRC", 1, 0, 1)                                                                         \
+    X(mtu, "MTU", 4096, 256, 4096)                                                                 \
+    X(max_message, "MAX_MESSAGE", 1 << 30, 1, 1U << 31)                                            \
+    X(max_region, "MAX_REGION", UINT64_MAX, 1, UINT64_MAX)                                         \
+    X(max_regions, "MAX_REGIONS", MAX_NUMBERS, 0, MAX_NUMBERS)                                     \
+    X(max_queue_pairs, "MAX_QP", MAX_NUMBERS, 0, MAX_NUMBERS)                                      \
+    X(max_shared_queues, "MAX_SRQ", MAX_NUMBERS, 0, MAX_NUMBERS)                                   \
+    X(max_requests, "MAX_WR", MAX_QUEUE_DEPTH, 2, MAX_QUEUE_DEPTH)                                 \
+    X(max_completions, "MAX_CQE", (1 << 22) - 1, 1, (1 << 22) - 1)                                 \
+    X(lock_limit, "MEMLOCK", 0, 0, UINT64_MAX)                                                     \
+    X(drop_first, "DROP_UD_FIRST", 0, 0, UINT64_MAX)                                               \
+    X(seed, "SEED", 1, 0, UINT64_MAX)                                                              \
+    X(fail_request, "FAIL_REQUEST", 0, 0, UINT64_MAX)                                              \
+    X(fail_status, "FAIL_STATUS", 12, 1, 16)                                                       \
+    X(fail_registration, "FAIL_REGISTRATION", 0, 0, UINT64_MAX)                                    \
+    X(fail_registration_count, "FAIL_REGISTRATION_COUNT", 1, 1, UINT64_MAX)                        \
+    X(tag, "TAG", 0, 0, UINT32_MAX)                                                                \
+    X(delay_from, "DELAY_FROM", 0, 0, UINT32_MAX)                                                  \
+    X(delay_to, "DELAY_TO", 0, 0, UINT32_MAX)                                                      \
+    X(delay_us, "DELAY_US", 0, 0, UINT32_MAX)                                                      \
+    X(log, "LOG", 0, 0, 1)
+
+/* X(field, variable, most); each is 0 by default. */
+#define REAL_SETTINGS(X)                                                                           \
+    X(register_us, "REGISTER_US", 1e6)                                                             \
+    X(register_page_us, "REGISTER_PAGE_US", 1e6)                                                   \
+    X(drop_percent, "DROP_UD_PERCENT", 100)
+
+#define WHOLE_FIELD(field, ...) uint64_t field;
+#define REAL_FIELD(field, ...) double field;
+
+struct settings {
+    WHOLE_SETTINGS(WHOLE_FIELD)
+    REAL_SETTINGS(REAL_FIELD)
+    bool roce;
+};
+
+struct settings settings_default(void);
+
+/* Applies NAME=VALUE, if NAME has the model's prefix. Says why on stderr when it returns false. */
+bool settings_apply(struct settings *settings, const char *assignment);
+
+/* What a delay's ends are compared with. */
+static inline uint64_t settings_tag(const struct settings *settings)
+{
+    return settings->tag ? settings->tag : settings->host;
+}
+
+#endif

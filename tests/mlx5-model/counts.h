@@ -1,0 +1,10 @@
+/* For tests that run under with-mlx5-model: link mlx5_model_counts. */
+#ifndef MLX5_MODEL_COUNTS_H
+#define MLX5_MODEL_COUNTS_H
+
+#include <stdint.h>
+
+/* The present value of a count that docs/mlx5-model.md lists, or -1 if no model is running. */
+int64_t mlx5_model_count(const char *name);
+
+#endif
