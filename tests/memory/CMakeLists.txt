@@ -1,0 +1,15 @@
+include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
+set(plain ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
+
+add_library(weir_test_memory STATIC mock.c routes.c)
+target_link_libraries(weir_test_memory PUBLIC weir_internal PkgConfig::CMOCKA)
+
+foreach(part cache watch habits helper)
+    weir_test_program(memory-${part} ${part}.c)
+    target_link_libraries(test-memory-${part} PRIVATE weir_test_memory)
+    weir_test(memory-${part} unit ${plain} $<TARGET_FILE:test-memory-${part}>)
+endforeach()
+weir_test(memory-unwatched unit ${plain} $<TARGET_FILE:test-memory-watch> --forbid)
+
+weir_test_program(memory-pinning pinning.c)
+target_link_libraries(test-memory-pinning PRIVATE weir_test_memory weir_test_sides)
