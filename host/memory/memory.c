@@ -252,7 +252,7 @@ void memory_release(struct memory_domain *domain, const struct transport_region 
     uint64_t unpin_at = domain->history ? habits_unpin_time(entry, now) : NEVER;
     entry->used_at = now;
     entry->unpin_at = unpin_at;
-    uint64_t state = entry->state -= ENTRY_USER;
+    uint64_t state = atomic_fetch_sub(&entry->state, ENTRY_USER) - ENTRY_USER;
     if (state >= ENTRY_USER)
         return;
     if (LIKELY(!(state & ENTRY_STALE))) {

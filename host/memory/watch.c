@@ -53,6 +53,7 @@ static void *run_watcher(void *unused)
 {
     struct pollfd ready = {.fd = watch.descriptor, .events = POLLIN};
     struct uffd_msg events[BATCH];
+    pthread_detach(pthread_self());
     for (;;) {
         if (poll(&ready, 1, -1) <= 0)
             continue;
@@ -96,8 +97,6 @@ void watch_start(void (*notify)(void))
         log_line(WEIR_LOG_INFO,
                  "userfaultfd is unavailable (%s), so each large transfer pins its buffer afresh",
                  strerror(error));
-    } else {
-        pthread_detach(thread);
     }
     watch.tried = true;
 }

@@ -39,11 +39,11 @@ static int mock_register(struct transport *transport, void *address, size_t leng
         return FAIL(WEIR_EACCESS, "the mock cannot reach the memory");
     if (transport->pins && mock.limit && mock.pinned + size > mock.limit)
         return FAIL(WEIR_ELIMIT, "the mock is full");
-    size_t pinned = mock.pinned += size;
+    size_t pinned = atomic_fetch_add(&mock.pinned, size) + size;
     for (size_t peak = mock.peak; pinned > peak;)
         atomic_compare_exchange_weak(&mock.peak, &peak, pinned);
 
-    uint32_t key = ++last_key;
+    uint32_t key = atomic_fetch_add(&last_key, 1) + 1;
     *region = malloc(sizeof **region);
     if (!*region || key >= MAX_KEYS)
         abort();
