@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -63,6 +64,9 @@ static int listen_locally(const char *name, enum local_route route)
         close(listener);
         return -1;
     }
+    /* The command may change its user. It is the token that keeps others out. */
+    if (listener >= 0 && route == ROUTE_FILE)
+        chmod(address.sun_path, 0666);
     return listener;
 }
 

@@ -10,7 +10,7 @@
 static const struct command *find_command(const char *name)
 {
     const struct command *nearest = commands[0];
-    for (const struct command *const *command = commands; *command; command++)
+    for (const struct command *const *command = commands + 1; *command; command++)
         if (name_distance(name, strlen(name), (*command)->name) <
             name_distance(name, strlen(name), nearest->name))
             nearest = *command;

@@ -132,8 +132,8 @@ class Info(Case):
 
 class Perf(Case):
     def test_every_pattern_moves_the_messages_that_it_reports(self):
-        options = "--json --size 0,8,100k --depth 20 --count 20 --posted 4 --unexpected 4".split()
-        output, _ = self.call(WEIR, "perf", *options, "--stats", "stats.json")
+        options = "--json --size 0,8,100k --depth 20 --count 20 --posted 4 --unexpected 4"
+        output, _ = self.call(WEIR, "perf", *options.split(), "--stats", "stats.json")
         report = json.loads(output)
         self.assertEqual(len(set(report["cpus"])), min(2, len(os.sched_getaffinity(0))))
         self.assertEqual(len({(row["test"], row["size"]) for row in report["results"]}), 6 * 3)
