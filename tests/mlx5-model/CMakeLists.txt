@@ -25,6 +25,6 @@ add_dependencies(with-mlx5-model mlx5_model_preload)
 # For tests that read the card's counts: tests/mlx5-model/counts.h.
 add_library(mlx5_model_counts STATIC counts.c client.c)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tests/CMakeLists.txt)
+if(COMMAND weir_test)
     add_subdirectory(tests)
 endif()

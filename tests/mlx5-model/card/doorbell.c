@@ -65,7 +65,7 @@ static uint16_t read_record(struct queue_pair *pair)
 /* A doorbell is the first eight bytes of the newest entry. */
 struct doorbell {
     uint32_t number;
-    uint16_t index, blocks;
+    uint16_t index, segments, blocks;
 };
 
 static struct doorbell decode(uint64_t word)
@@ -73,6 +73,7 @@ static struct doorbell decode(uint64_t word)
     word = be64toh(word);
     return (struct doorbell){.number = word >> 8 & NUMBER_MASK,
                              .index = (uint16_t)(word >> 40),
+                             .segments = word & 0x3f,
                              .blocks = howmany(word & 0x3f, MLX5_SEND_WQE_BB / SEGMENT_BYTES)};
 }
 
@@ -115,7 +116,8 @@ static void check_copy(struct queue_pair *pair, int half, struct doorbell bell,
         uint64_t word;
         memcpy(&word, entry + i * sizeof word, sizeof word);
         whole &= copy[i] == word;
-        wrong |= copy[i] && copy[i] != word && copy[i] != owner->last_entry[half][i];
+        wrong |= i * sizeof word < bell.segments * (size_t)SEGMENT_BYTES && copy[i] &&
+                 copy[i] != word && copy[i] != owner->last_entry[half][i];
         owner->last_entry[half][i] = word;
     }
     owner->unknown[half] = !whole;
