@@ -1,1 +1,14 @@
-target_sources(weir_sources INTERFACE absent.c)
+pkg_check_modules(RDMA_CORE IMPORTED_TARGET GLOBAL libibverbs>=1.14 libmlx5)
+if(NOT RDMA_CORE_FOUND OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64|arm64)$")
+    weir_leave_out("the RDMA transports (x86-64 and arm64)" libibverbs-dev)
+    target_sources(weir_sources INTERFACE absent.c)
+    return()
+endif()
+
+# Other folders ask `if(TARGET weir_rdma)` to learn that the transports are built.
+add_library(weir_rdma INTERFACE)
+target_link_libraries(weir_rdma INTERFACE PkgConfig::RDMA_CORE)
+target_link_libraries(weir_sources INTERFACE weir_rdma)
+target_sources(weir_sources INTERFACE
+    datagram.c device.c handshake.c link.c operation.c peer.c pinning.c progress.c queues.c
+    receive.c selftest.c send.c slot_queues.c slots.c transport.c watch.c)

@@ -1,6 +1,6 @@
 /*
  * The transports between nodes: "verbs" for any InfiniBand or RoCE card, and "mlx5", which drives a
- * ConnectX or BlueField directly. They share a wire format, so either can talk to the other.
+ * ConnectX or BlueField directly. Both ends of a connection must use XRC, or neither.
  * These functions also exist in a build without rdma-core, where they say so.
  */
 #ifndef WEIR_TRANSPORT_RDMA_H
@@ -16,6 +16,7 @@ struct rdma_config {
     int port;            /* zero or negative: choose */
     int gid_index;       /* negative: choose */
     int slots;           /* the most that may be open at once; negative: the default */
+    bool isolate;        /* for a server: no two peers share a queue pair or an XRC domain */
 };
 
 #define RDMA_CONFIG_DEFAULT ((struct rdma_config){.gid_index = -1, .slots = -1})

@@ -1,0 +1,238 @@
+/*
+ * The state that the files of the RDMA transports share. docs/rdma.md explains the design.
+ *
+ * A *peer* is a connection. It sends through a *link*, a queue pair that under XRC serves all peers
+ * on one node, and receives through an *inlet*, whose number tells whose an arrival is.
+ */
+#ifndef WEIR_TRANSPORT_RDMA_STATE_H
+#define WEIR_TRANSPORT_RDMA_STATE_H
+
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include "host/base/base.h"
+#include "host/base/error.h"
+#include "host/transport/rdma/device.h"
+#include "host/transport/rdma/map.h"
+#include "host/transport/rdma/path.h"
+
+enum {
+    RDMA_BUFFER_SIZE = TRANSPORT_MAX_PAYLOAD + CACHE_LINE, /* with its wire_message */
+    RDMA_SLAB_BUFFERS = 32,
+    RDMA_MOST_BUFFERS = 8191,
+    RDMA_SEND_BUFFERS = 64,
+    RDMA_LINK_DEPTH = 128,
+    RDMA_MOST_WORK = 2047, /* on all links: after an error, each request yields a completion */
+    RDMA_CAUSE_SIZE = 320,
+};
+
+/* Registered memory of the transport's own. */
+struct rdma_block {
+    char *memory;
+    size_t size;
+    struct ibv_mr *registration;
+};
+
+enum rdma_purpose {
+    RDMA_FOR_OPERATION, /* this and the next are counted in the peer's `operations` */
+    RDMA_FOR_ATOMIC,
+    RDMA_FOR_MESSAGE,
+    RDMA_FOR_PROBE,
+    RDMA_FOR_FAREWELL,
+};
+
+/* What to do when a piece of work completes. */
+struct rdma_record {
+    struct rdma_peer *peer;                /* NULL once it has left the link */
+    struct transport_operation *operation; /* which this work finishes, or NULL */
+    uint16_t position;
+    uint8_t purpose;
+    uint8_t buffer; /* a send buffer, counted from one; zero: none */
+};
+
+/* Work that a broken link never executed. */
+struct rdma_replay {
+    struct rdma_replay *next;
+    struct rdma_record record;
+    uint64_t saved[RDMA_SAVED_WORK_SIZE / sizeof(uint64_t)];
+};
+
+struct rdma_link {
+    struct rdma_entry entry; /* by queue pair number */
+    struct rdma *rdma;
+    uint32_t posted, retired; /* counts of records */
+    uint32_t depth;
+    uint32_t inline_limit;
+    uint32_t unsignalled;
+    uint32_t buffers;
+    int refusal; /* an errno from posting */
+
+    struct ibv_qp *queue_pair;
+    LIST_HEAD(, rdma_peer) members;
+    LIST_ENTRY(rdma_link) sibling; /* among the live or the dead */
+    uint64_t since;                /* its birth, or its death */
+    uint64_t domain;               /* zero if no further peer may join */
+    struct wire_route route;
+    uint32_t sequence;
+    uint32_t target; /* the queue pair at the other end; zero until it is known */
+    size_t pinned;
+
+    struct rdma_record records[RDMA_LINK_DEPTH];
+};
+
+struct rdma_inlet {
+    struct rdma_entry entry; /* by queue pair number */
+    struct rdma_peer *peer;
+    struct ibv_qp *target;    /* XRC: this process's hold on the queue pair */
+    struct rdma_inlet *older; /* replaced, but its arrivals may still be queued */
+};
+
+/* Where datagrams go. It must outlive those that were posted to it. */
+struct rdma_destination {
+    struct ibv_ah *handle;
+    uint32_t queue_pair;
+    uint32_t holds;
+};
+
+enum rdma_stage {
+    RDMA_OPEN,
+    RDMA_LEAVING,  /* the owner has disconnected; its messages and the farewell are on their way */
+    RDMA_STOPPING, /* it has its last status; the card may still be working for it */
+    RDMA_STOPPED,  /* the last arrivals, and the peer's word that it has stopped too, are due */
+    RDMA_ENDED,
+};
+
+struct rdma_peer {
+    struct connection connection;
+    struct rdma *rdma;
+    struct rdma_link *link;
+    uint32_t direct_limit; /* the longest write that may skip the backlog */
+    uint32_t operations;   /* pieces of operations that are posted or await replay */
+    struct wire_profile profile;
+    enum rdma_stage stage;
+    bool linked; /* the peer has accepted the link */
+    bool ready;  /* open, linked, and nothing awaits replay */
+
+    /* Sending. A message or an immediate uses one credit; the counts wrap. */
+    uint32_t used, limit;
+    bool hungry;   /* it has waited for credits since the last message */
+    bool refused;  /* send() has said WEIR_EAGAIN, and there has been no room since */
+    bool unfenced; /* a read or an atomic has been posted since the last fence */
+    struct transport_operation *backlog, *backlog_last;
+    struct rdma_replay *replay;
+
+    /* Receiving. */
+    uint32_t consumed, window, granted;
+    struct rdma_inlet *inlet;
+    struct rdma_block mailbox;
+
+    /* Watching: for signs of life, and for urgent arrivals that the peer leaves waiting. */
+    uint32_t urgent, watched; /* the credits that it should have consumed; and by `wake_at` */
+    uint64_t wake_at, wake_delay;
+    uint32_t used_at_sweep, consumed_at_sweep;
+    bool probe_due, probing, probe_may_wake;
+
+    /* Beginning and ending. */
+    struct rdma_entry entry; /* by identity */
+    struct wire_route route;
+    struct rdma_destination *destination;
+    uint32_t token, their_token;
+    uint32_t round; /* of this end's latest offer */
+    struct wire_answer answer;
+    uint64_t repeat_at; /* when the hello or the close is sent again */
+    unsigned attempts;
+    uint64_t stopped_at;
+    bool released; /* by its owner */
+    bool farewell_posted;
+    bool peer_stopped;
+    int status;
+    char host[WIRE_HOST_SIZE];
+    char cause[RDMA_CAUSE_SIZE];
+
+    bool busy;
+    LIST_ENTRY(rdma_peer) busy_sibling, link_sibling, sibling;
+};
+
+struct rdma {
+    struct transport transport;
+    struct transport_handlers handlers;
+    void *context;
+    const struct rdma_path *path;
+    int countdown; /* polls until rdma_attend() */
+    uint32_t work; /* posted and not yet retired, on all links */
+    bool xrc;
+
+    struct ibv_cq *completions, *arrivals;
+    struct ibv_srq *receive_queue;
+    uint32_t buffers, most_buffers;
+    uint32_t promised, borrowed; /* the sum of the windows, and of what exceeds the least window */
+    struct rdma_block slabs[(RDMA_MOST_BUFFERS + 1) / RDMA_SLAB_BUFFERS];
+
+    struct rdma_block send_buffers;
+    uint8_t free_buffers[RDMA_SEND_BUFFERS];
+    unsigned free_count;
+
+    LIST_HEAD(, rdma_peer) peers, busy; /* all; and those that wait for something */
+    LIST_HEAD(, rdma_link) links, dead_links;
+    struct rdma_datagrams *datagrams;
+    struct rdma_slots *slots;
+    int datagram_countdown; /* likewise, until the datagram queue is looked at */
+    int alarm_fd;
+    uint64_t alarm_at, sweep_at;
+    bool tidy_due, closing;
+
+    struct rdma_port port;
+    struct ibv_context *device;
+    struct ibv_pd *protection;
+    struct ibv_xrcd *domain;
+    int domain_fd;
+    struct wire_profile profile; /* but for the mailbox */
+    struct wire_route route;
+    size_t pinned; /* by queues */
+    pid_t process;
+    char host[WIRE_HOST_SIZE];
+    struct transport_ops ops;
+
+    struct rdma_map peers_by_identity, links_by_number, inlets_by_number;
+};
+
+static inline struct rdma *rdma_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct rdma, transport);
+}
+
+static inline struct rdma_peer *rdma_peer_of(struct connection *connection)
+{
+    return CONTAINER_OF(connection, struct rdma_peer, connection);
+}
+
+static inline struct wire_mailbox *rdma_mailbox(const struct rdma_peer *peer)
+{
+    return (struct wire_mailbox *)peer->mailbox.memory;
+}
+
+/* For counts that wrap. */
+static inline bool rdma_before(uint32_t count, uint32_t other)
+{
+    return (int32_t)(count - other) < 0;
+}
+
+static inline struct ibv_sge rdma_piece(const void *address, size_t length, uint32_t key)
+{
+    return (struct ibv_sge){(uintptr_t)address, (uint32_t)length, key};
+}
+
+static inline void *rdma_piece_address(const struct ibv_sge *piece)
+{
+    return (void *)(uintptr_t)piece->addr;
+}
+
+/* A receive buffer. */
+static inline struct ibv_sge rdma_buffer(const struct rdma *rdma, uint32_t buffer)
+{
+    const struct rdma_block *slab = &rdma->slabs[buffer / RDMA_SLAB_BUFFERS];
+    return rdma_piece(slab->memory + (size_t)(buffer % RDMA_SLAB_BUFFERS) * RDMA_BUFFER_SIZE,
+                      RDMA_BUFFER_SIZE, slab->registration->lkey);
+}
+
+#endif

@@ -1,0 +1,240 @@
+/* Opening and closing an RDMA transport. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "host/transport/rdma/parts.h"
+
+/* How long close() waits: for operations, for messages, and for peers to stop using its queue. */
+#define OPERATION_WAIT SECOND
+#define MESSAGE_WAIT (5 * SECOND)
+#define PEER_WAIT (50 * MILLISECOND)
+
+enum {
+    MOST_READS = 16,
+    LONGEST_TRANSFER = 1 << 30,
+    RECEIVE_WORK_SIZE = 64, /* libmlx5 allocates two entries of 32 bytes for each */
+};
+
+static bool has_operations(struct rdma *rdma)
+{
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
+        if (peer->operations && peer->linked && peer->stage == RDMA_OPEN)
+            return true;
+    return false;
+}
+
+static bool is_leaving(struct rdma *rdma)
+{
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
+        if (peer->stage != RDMA_ENDED)
+            return true;
+    return !rdma_datagrams_sent(rdma);
+}
+
+/* A request to a queue that is gone breaks the sender's link to this whole node. */
+static bool is_in_use(struct rdma *rdma)
+{
+    return rdma->profile.domain && !LIST_EMPTY(&rdma->peers);
+}
+
+static void poll_while(struct rdma *rdma, bool (*condition)(struct rdma *rdma), uint64_t wait)
+{
+    for (uint64_t now = now_ns(), deadline = now + wait; now < deadline && condition(rdma);
+         now = now_ns()) {
+        rdma_tick(&rdma->transport, now);
+        if (!rdma->path->poll(&rdma->transport))
+            sched_yield();
+    }
+}
+
+static struct rdma_peer *first_owned(struct rdma *rdma)
+{
+    struct rdma_peer *peer = LIST_FIRST(&rdma->peers);
+    while (peer && peer->released)
+        peer = LIST_NEXT(peer, sibling);
+    return peer;
+}
+
+static void leave_all(struct rdma *rdma)
+{
+    rdma->closing = true;
+    /* Stopping an operation would lose the messages that are queued behind it. */
+    for (uint64_t deadline = now_ns() + OPERATION_WAIT;
+         has_operations(rdma) && now_ns() < deadline;)
+        if (!rdma_drain_completions(rdma))
+            sched_yield();
+    for (struct rdma_peer *peer; (peer = first_owned(rdma));)
+        rdma_peer_disconnect(&peer->connection);
+    poll_while(rdma, is_leaving, MESSAGE_WAIT);
+    poll_while(rdma, is_in_use, PEER_WAIT);
+
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
+        rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed its endpoint");
+    while (!LIST_EMPTY(&rdma->peers)) {
+        struct rdma_peer *peer = LIST_FIRST(&rdma->peers);
+        if (peer->link)
+            rdma_link_leave(peer);
+        rdma_peer_destroy(peer);
+    }
+    rdma_links_bury(rdma, UINT64_MAX);
+}
+
+static void destroy(struct rdma *rdma)
+{
+    rdma_slots_close(rdma);
+    rdma_datagrams_close(rdma);
+    if (rdma->receive_queue)
+        ibv_destroy_srq(rdma->receive_queue);
+    if (rdma->arrivals)
+        ibv_destroy_cq(rdma->arrivals);
+    if (rdma->completions)
+        ibv_destroy_cq(rdma->completions);
+    for (size_t slab = 0; slab < COUNT_OF(rdma->slabs); slab++)
+        rdma_block_close(&rdma->slabs[slab]);
+    rdma_block_close(&rdma->send_buffers);
+    rdma_domain_close(rdma);
+    if (rdma->protection)
+        ibv_dealloc_pd(rdma->protection);
+    ibv_close_device(rdma->device);
+    if (rdma->alarm_fd >= 0)
+        close(rdma->alarm_fd);
+    if (rdma->transport.wake_fd >= 0)
+        close(rdma->transport.wake_fd);
+    rdma_uncount_queues(rdma->pinned);
+    free(rdma);
+}
+
+static void close_transport(struct transport *transport)
+{
+    struct rdma *rdma = rdma_of(transport);
+    /* A forked child shares the device's descriptor: it would destroy its parent's queues. */
+    if (rdma->process != getpid())
+        return;
+    leave_all(rdma);
+    destroy(rdma);
+}
+
+static bool create_queues(struct rdma *rdma, bool isolate)
+{
+    const struct ibv_device_attr *limits = &rdma->port.limits;
+    rdma->protection = ibv_alloc_pd(rdma->device);
+    if (!rdma->protection)
+        return false;
+    if (rdma->path->save && (limits->device_cap_flags & IBV_DEVICE_XRC))
+        rdma_domain_open(rdma, isolate);
+    rdma->profile.xrc = rdma->xrc = rdma->domain != NULL;
+    rdma->profile.mtu = rdma->port.attributes.active_mtu;
+    rdma->profile.reads = smaller(limits->max_qp_rd_atom, MOST_READS);
+    rdma->profile.max_transfer = smaller(rdma->port.attributes.max_msg_sz, LONGEST_TRANSFER);
+    rdma->most_buffers = smaller(RDMA_MOST_BUFFERS, smaller(limits->max_srq_wr, limits->max_cqe));
+
+    rdma->completions = rdma_create_completion_queue(rdma, RDMA_MOST_WORK, NULL);
+    if (rdma->completions)
+        rdma->arrivals = rdma_create_completion_queue(rdma, rdma->most_buffers, NULL);
+    if (rdma->arrivals)
+        rdma->receive_queue = rdma_create_receive_queue(rdma, rdma->most_buffers, 1, rdma->arrivals,
+                                                        &rdma->profile.queue);
+    if (rdma->receive_queue)
+        rdma_count_queue(&rdma->pinned, rdma->most_buffers, RECEIVE_WORK_SIZE);
+    return rdma->receive_queue != NULL;
+}
+
+static int create_buffers(struct rdma *rdma)
+{
+    for (uint8_t buffer = RDMA_SEND_BUFFERS; buffer; buffer--)
+        rdma_free_send_buffer(rdma, buffer);
+    int status =
+        rdma_block_open(rdma, (size_t)RDMA_SEND_BUFFERS * RDMA_BUFFER_SIZE, 0, &rdma->send_buffers);
+    return status ? status : rdma_add_slab(rdma);
+}
+
+static int create_wake_fd(struct rdma *rdma)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    int fd = rdma->transport.wake_fd = epoll_create1(EPOLL_CLOEXEC);
+    rdma->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (fd < 0 || rdma->alarm_fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, rdma->alarm_fd, &readable) ||
+        epoll_ctl(fd, EPOLL_CTL_ADD, rdma_datagrams_fd(rdma), &readable))
+        return FAIL(WEIR_ESYSTEM, "cannot create a descriptor to wait on: %m; see `ulimit -n`");
+    return WEIR_OK;
+}
+
+static int set_up(struct rdma *rdma, const struct rdma_config *config)
+{
+    if (!create_queues(rdma, config->isolate))
+        return rdma_port_error(&rdma->port, "create its queues");
+    int status = rdma->path->attach(rdma);
+    if (!status)
+        status = create_buffers(rdma);
+    if (!status)
+        status = rdma_datagrams_open(rdma);
+    if (!status)
+        status = rdma_slots_open(rdma, config->slots);
+    if (!status)
+        status = create_wake_fd(rdma);
+    memcpy(rdma->transport.contact.route, &rdma->route, sizeof rdma->route);
+    return status;
+}
+
+static const struct transport_ops shared_ops = {
+    .connect = rdma_peer_connect,
+    .disconnect = rdma_peer_disconnect,
+    .send = rdma_send,
+    .register_memory = rdma_register,
+    .deregister_memory = rdma_deregister,
+    .open_slot = rdma_slot_open,
+    .close_slot = rdma_slot_close,
+    .tick = rdma_tick,
+    .rearm = rdma_rearm,
+    .close = close_transport,
+};
+
+static void initialise(struct rdma *rdma, const struct rdma_path *path,
+                       const struct transport_config *config)
+{
+    rdma->path = path;
+    rdma->ops = shared_ops;
+    rdma->ops.submit = path->submit;
+    rdma->ops.poll = path->poll;
+    rdma->transport = (struct transport){.ops = &rdma->ops,
+                                         .name = path->name,
+                                         .contact.identity = config->identity,
+                                         .wake_fd = -1,
+                                         .pins = true};
+    rdma->handlers = *config->handlers;
+    rdma->context = config->context;
+    rdma->alarm_fd = rdma->domain_fd = -1;
+    rdma->process = getpid();
+    gethostname(rdma->host, sizeof rdma->host - 1);
+}
+
+int rdma_transport_open(const struct transport_config *config, const struct rdma_config *rdma,
+                        struct transport **transport)
+{
+    rdma_prepare_for_fork();
+    struct rdma_port port;
+    struct ibv_context *device;
+    int status = rdma_port_open(rdma, &port, &device);
+    if (status)
+        return status;
+    const struct rdma_path *path =
+        port.mlx5 && rdma->kind != RDMA_VERBS ? &rdma_mlx5_path : &rdma_verbs_path;
+    struct rdma *opened = calloc(1, path->size);
+    if (!opened) {
+        ibv_close_device(device);
+        return FAIL(WEIR_ENOMEM, "out of memory for an RDMA transport");
+    }
+    opened->port = port;
+    opened->device = device;
+    initialise(opened, path, config);
+    status = set_up(opened, rdma);
+    if (status)
+        destroy(opened);
+    else
+        *transport = &opened->transport;
+    return status;
+}
