@@ -108,7 +108,8 @@ static bool keep_for_replay(struct rdma_link *link, const struct rdma_record *re
 static void kill_link(struct rdma_link *link)
 {
     struct rdma *rdma = link->rdma;
-    rdma_halt_queue_pair(link->queue_pair);
+    if (link->target)
+        rdma_halt_queue_pair(link->queue_pair);
     for (uint32_t count = link->posted; count != link->retired; count--) {
         const struct rdma_record *record = &link->records[(count - 1) % RDMA_LINK_DEPTH];
         if (!keep_for_replay(link, record))
@@ -214,27 +215,12 @@ void rdma_links_bury(struct rdma *rdma, uint64_t dead_before)
     }
 }
 
-/* Takes a hold on a queue pair that another process made, so that it outlives that process. */
+/* A target speaks for one sender, so no two connections may claim it. */
 static struct ibv_qp *hold_target(struct rdma *rdma, const struct wire_offer *offer)
 {
     if (!rdma->profile.domain || rdma_map_find(&rdma->inlets_by_number, offer->target))
         return NULL;
-    struct ibv_qp_open_attr wanted = {
-        .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
-        .qp_num = offer->target,
-        .xrcd = rdma->domain,
-        .qp_type = IBV_QPT_XRC_RECV,
-    };
-    struct ibv_qp *target = ibv_open_qp(rdma->device, &wanted);
-    /* Its last holder may have gone, and its number to another. */
-    struct ibv_qp_attr attributes;
-    struct ibv_qp_init_attr unused;
-    if (target && ibv_query_qp(target, &attributes, IBV_QP_DEST_QPN, &unused) == 0 &&
-        attributes.dest_qp_num != offer->queue_pair) {
-        ibv_destroy_qp(target);
-        return NULL;
-    }
-    return target;
+    return rdma_hold_target(rdma, offer->target, offer->queue_pair);
 }
 
 static int make_target(struct rdma_peer *peer, const struct wire_offer *offer,
@@ -277,6 +263,7 @@ int rdma_inlet_open(struct rdma_peer *peer, const struct wire_offer *offer, uint
     }
     *target = (rdma->xrc ? inlet->target : peer->link->queue_pair)->qp_num;
     inlet->peer = peer;
+    inlet->borrowed = rdma->xrc && offer->target;
     inlet->older = peer->inlet;
     peer->inlet = inlet;
     rdma_map_add(&rdma->inlets_by_number, &inlet->entry, *target);
@@ -289,7 +276,9 @@ void rdma_inlets_close(struct rdma *rdma, struct rdma_inlet **inlets)
         struct rdma_inlet *inlet = *inlets;
         *inlets = inlet->older;
         rdma_map_remove(&rdma->inlets_by_number, &inlet->entry);
-        if (inlet->target)
+        if (inlet->borrowed)
+            rdma_release_target(inlet->target);
+        else if (inlet->target)
             ibv_destroy_qp(inlet->target);
         free(inlet);
     }

@@ -23,6 +23,9 @@ struct ibv_cq *rdma_create_completion_queue(struct rdma *rdma, unsigned entries,
 struct ibv_srq *rdma_create_receive_queue(struct rdma *rdma, unsigned entries, unsigned pieces,
                                           struct ibv_cq *arrivals, uint32_t *number);
 struct ibv_qp *rdma_create_target(struct rdma *rdma);
+/* Keeps another endpoint's target alive, if it exists and is joined to the queue pair `sender`. */
+struct ibv_qp *rdma_hold_target(struct rdma *rdma, uint32_t number, uint32_t sender);
+void rdma_release_target(struct ibv_qp *target);
 bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
                           const struct wire_route *route, const struct wire_profile *profile,
                           const struct wire_offer *theirs, uint32_t sequence);

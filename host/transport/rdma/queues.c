@@ -1,6 +1,7 @@
 /* Creating and joining the verbs objects. */
 #include <errno.h>
 #include <fcntl.h>
+#include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/random.h>
@@ -67,6 +68,45 @@ struct ibv_qp *rdma_create_target(struct rdma *rdma)
         .xrcd = rdma->domain,
     };
     return ibv_create_qp_ex(rdma->device, &attributes);
+}
+
+struct ibv_qp *rdma_hold_target(struct rdma *rdma, uint32_t number, uint32_t sender)
+{
+    struct ibv_qp_open_attr wanted = {
+        .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
+        .qp_num = number,
+        .xrcd = rdma->domain,
+        .qp_type = IBV_QPT_XRC_RECV,
+    };
+    struct ibv_qp *target = ibv_open_qp(rdma->device, &wanted);
+    /* Its last holder may have gone, and its number to another. */
+    struct ibv_qp_attr attributes;
+    struct ibv_qp_init_attr unused;
+    if (target && ibv_query_qp(target, &attributes, IBV_QP_DEST_QPN, &unused) == 0 &&
+        attributes.dest_qp_num != sender) {
+        rdma_release_target(target);
+        return NULL;
+    }
+    return target;
+}
+
+/*
+ * ibv_destroy_qp() crashes on what ibv_open_qp() returns: libmlx5 frees a doorbell record that it
+ * never had (mlx5_destroy_qp, rdma-core 44 and later). So this sends the kernel the command that
+ * the library would, at the price of the library's struct. If it fails, closing the device lets go.
+ */
+void rdma_release_target(struct ibv_qp *target)
+{
+    struct ib_uverbs_destroy_qp_resp response;
+    struct {
+        struct ib_uverbs_cmd_hdr header;
+        struct ib_uverbs_destroy_qp body;
+    } command = {
+        {IB_USER_VERBS_CMD_DESTROY_QP, sizeof command / 4, sizeof response / 4},
+        {.response = (uintptr_t)&response, .qp_handle = target->handle},
+    };
+    if (write(target->context->cmd_fd, &command, sizeof command) < 0)
+        log_line(WEIR_LOG_INFO, "cannot release XRC queue pair %u: %m", target->qp_num);
 }
 
 static bool advance(struct ibv_qp *queue_pair, struct ibv_qp_attr *attributes,

@@ -84,6 +84,7 @@ struct rdma_inlet {
     struct rdma_entry entry; /* by queue pair number */
     struct rdma_peer *peer;
     struct ibv_qp *target;    /* XRC: this process's hold on the queue pair */
+    bool borrowed;            /* another endpoint created the target */
     struct rdma_inlet *older; /* replaced, but its arrivals may still be queued */
 };
 
