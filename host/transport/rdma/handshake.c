@@ -213,7 +213,7 @@ static void handle_hello(struct rdma *rdma, struct rdma_peer *peer,
     else if (envelope->to_token || rdma->closing)
         reply(rdma, envelope, WIRE_CLOSE, WEIR_ECLOSED, "it has closed the connection");
     /* A new connection waits, and is asked for again, until the owner has let go of the old. */
-    else if (!rdma_peer_find(rdma, envelope->from))
+    else if (!rdma->not_accepting && !rdma_peer_find(rdma, envelope->from))
         accept_hello(rdma, datagram);
 }
 

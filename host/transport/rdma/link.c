@@ -201,6 +201,13 @@ void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion)
     kill_link(link);
 }
 
+void rdma_link_time_out(struct rdma_link *link)
+{
+    uint16_t oldest = link->records[link->retired % RDMA_LINK_DEPTH].position;
+    rdma_link_failed(
+        link, (struct rdma_completion){.position = oldest, .status = IBV_WC_RESP_TIMEOUT_ERR});
+}
+
 void rdma_links_bury(struct rdma *rdma, uint64_t dead_before)
 {
     for (struct rdma_link *link = LIST_FIRST(&rdma->dead_links), *next; link; link = next) {

@@ -66,6 +66,7 @@ int rdma_link_choose(struct rdma_peer *peer);
 void rdma_link_leave(struct rdma_peer *peer);
 bool rdma_link_is_shared(const struct rdma_link *link);
 void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion);
+void rdma_link_time_out(struct rdma_link *link);
 void rdma_links_bury(struct rdma *rdma, uint64_t dead_before);
 int rdma_inlet_open(struct rdma_peer *peer, const struct wire_offer *offer, uint32_t *target);
 void rdma_inlets_close(struct rdma *rdma, struct rdma_inlet **inlets);
@@ -134,6 +135,8 @@ __attribute__((cold, format(printf, 3, 4))) void rdma_peer_fail(struct rdma_peer
 int rdma_peer_finish(struct rdma_peer *peer);
 int rdma_peer_connect(struct transport *transport, const struct transport_contact *contact,
                       struct connection **connection);
+/* Takes the peer from its owner. It lives on until the other end has heard. */
+void rdma_peer_release(struct rdma_peer *peer);
 void rdma_peer_disconnect(struct connection *connection);
 
 /* progress.c */

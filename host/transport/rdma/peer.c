@@ -9,6 +9,8 @@
 
 /* The most that ended() waits for the last arrivals, and for the peer to say it has stopped. */
 #define LAST_WORD_WAIT SECOND
+/* The most that disconnect() waits for the card to hand over the messages already sent. */
+#define FAREWELL_WAIT (100 * MILLISECOND)
 /* Longer than a card takes to give up on a request. */
 #define QUIET_WAIT (20 * SECOND)
 
@@ -168,12 +170,23 @@ static void stop(struct rdma_peer *peer)
         rdma_repeat(peer, peer->stopped_at);
 }
 
+/* A shared target serves others on this node too, so the peer is first asked to stop by itself. */
+static bool inlet_is_live(const struct rdma_peer *peer)
+{
+    return peer->inlet && peer->rdma->profile.domain && !peer->peer_stopped;
+}
+
+static void shut_inlet(struct rdma_peer *peer)
+{
+    if (inlet_is_live(peer) && !peer->rdma->closing)
+        rdma_halt_queue_pair(peer->inlet->target);
+}
+
 static bool awaits_last_word(const struct rdma_peer *peer)
 {
     uint64_t farewell = farewell_of(peer);
     bool arrivals_due = farewell && rdma_before(peer->consumed, (uint32_t)farewell);
-    bool inlet_is_live = peer->inlet && peer->rdma->profile.domain && !peer->peer_stopped;
-    return (arrivals_due || inlet_is_live) && now_ns() - peer->stopped_at < LAST_WORD_WAIT;
+    return (arrivals_due || inlet_is_live(peer)) && now_ns() - peer->stopped_at < LAST_WORD_WAIT;
 }
 
 static void report_end(struct rdma_peer *peer)
@@ -199,6 +212,7 @@ int rdma_peer_finish(struct rdma_peer *peer)
         done++;
     }
     if (peer->stage == RDMA_STOPPED && (peer->released || !awaits_last_word(peer))) {
+        shut_inlet(peer);
         done += rdma_drain_arrivals(peer->rdma) + rdma_slots_poll(peer->rdma);
         done += rdma_fail_backlog(peer) + 1;
         rdma_inlets_close(peer->rdma, &peer->inlet);
@@ -210,26 +224,48 @@ int rdma_peer_finish(struct rdma_peer *peer)
     return done + (peer->stage == RDMA_ENDED ? rdma_fail_backlog(peer) : 0);
 }
 
-static void stop_operations(struct rdma_peer *peer)
+static bool is_leaving(const struct rdma_peer *peer)
 {
-    rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed the connection");
-    uint64_t deadline = now_ns() + QUIET_WAIT;
-    while (must_wait_for_link(peer) && now_ns() < deadline)
-        if (!rdma_drain_completions(peer->rdma))
-            sched_yield();
-    if (must_wait_for_link(peer))
-        rdma_link_failed(
-            peer->link,
-            (struct rdma_completion){
-                .position = peer->link->records[peer->link->retired % RDMA_LINK_DEPTH].position,
-                .status = IBV_WC_RESP_TIMEOUT_ERR});
-    stop(peer);
+    return peer->stage == RDMA_LEAVING && peer->linked;
 }
 
-/* The peer lives on, out of the owner's sight, until the other end has heard. */
-void rdma_peer_disconnect(struct connection *connection)
+/*
+ * Waits inside disconnect(), where no handler but done() may run. Other peers may be waiting for
+ * this end in the same way, so they are answered.
+ */
+static void wait_while(struct rdma_peer *peer, bool (*condition)(const struct rdma_peer *peer),
+                       uint64_t wait)
 {
-    struct rdma_peer *peer = rdma_peer_of(connection);
+    struct rdma *rdma = peer->rdma;
+    rdma->not_accepting = true;
+    for (uint64_t now = now_ns(), deadline = now + wait; now < deadline && condition(peer);
+         now = now_ns()) {
+        if (is_leaving(peer))
+            rdma_resume(peer);
+        if (peer->stage == RDMA_STOPPED && now >= peer->repeat_at)
+            rdma_repeat(peer, now);
+        if (!rdma_drain_completions(rdma) && !rdma_datagrams_poll(rdma))
+            sched_yield();
+        for (struct rdma_peer *other = LIST_FIRST(&rdma->busy); other;
+             other = LIST_NEXT(other, busy_sibling))
+            if (other->stage == RDMA_STOPPING && !must_wait_for_link(other))
+                stop(other);
+    }
+    rdma->not_accepting = false;
+}
+
+static void stop_now(struct rdma_peer *peer)
+{
+    rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed the connection");
+    wait_while(peer, must_wait_for_link, QUIET_WAIT);
+    if (must_wait_for_link(peer))
+        rdma_link_time_out(peer->link);
+    if (peer->stage == RDMA_STOPPING)
+        stop(peer);
+}
+
+void rdma_peer_release(struct rdma_peer *peer)
+{
     peer->released = true;
     if (peer->stage == RDMA_OPEN)
         peer->stage = RDMA_LEAVING;
@@ -239,9 +275,18 @@ void rdma_peer_disconnect(struct connection *connection)
     if (peer->operations)
         rdma_drain_completions(peer->rdma);
     if (peer->operations || (peer->stage == RDMA_LEAVING && !peer->linked && !peer->replay))
-        stop_operations(peer);
-    else if (peer->stage == RDMA_LEAVING && peer->linked)
-        rdma_resume(peer);
+        stop_now(peer);
     rdma_fail_backlog(peer);
     rdma_make_blocked(peer);
+}
+
+/* On return the peer's card cannot reach this end's memory through this connection. */
+void rdma_peer_disconnect(struct connection *connection)
+{
+    struct rdma_peer *peer = rdma_peer_of(connection);
+    rdma_peer_release(peer);
+    wait_while(peer, is_leaving, FAREWELL_WAIT);
+    stop_now(peer);
+    wait_while(peer, inlet_is_live, LAST_WORD_WAIT);
+    shut_inlet(peer);
 }

@@ -260,8 +260,6 @@ static bool open_end(struct trial *trial, struct end *end, const struct rdma_con
 
 static void close_end(struct end *end)
 {
-    if (end->connection)
-        end->transport->ops->disconnect(end->connection);
     if (end->region)
         end->transport->ops->deregister_memory(end->transport, end->region);
     if (end->transport)

@@ -180,7 +180,7 @@ struct rdma {
     int datagram_countdown; /* likewise, until the datagram queue is looked at */
     int alarm_fd;
     uint64_t alarm_at, sweep_at;
-    bool tidy_due, closing;
+    bool tidy_due, not_accepting, closing;
 
     struct rdma_port port;
     struct ibv_context *device;

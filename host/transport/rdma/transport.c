@@ -68,7 +68,7 @@ static void leave_all(struct rdma *rdma)
         if (!rdma_drain_completions(rdma))
             sched_yield();
     for (struct rdma_peer *peer; (peer = first_owned(rdma));)
-        rdma_peer_disconnect(&peer->connection);
+        rdma_peer_release(peer);
     poll_while(rdma, is_leaving, MESSAGE_WAIT);
     poll_while(rdma, is_in_use, PEER_WAIT);
 
