@@ -13,3 +13,6 @@ weir_test(memory-unwatched unit ${plain} $<TARGET_FILE:test-memory-watch> --forb
 
 weir_test_program(memory-pinning pinning.c)
 target_link_libraries(test-memory-pinning PRIVATE weir_test_memory weir_test_sides)
+if(TARGET weir_rdma)
+    weir_guest_command(memory-pinning ${plain} $<TARGET_FILE:test-memory-pinning> verbs:rxe0 verbs:rxe1)
+endif()

@@ -149,7 +149,11 @@ static void four_times_the_limit(void)
     MEET();
     size_t piece = smaller(MINE->value, OTHER->value);
     for (size_t at = 1; at < total; at += piece) {
-        paint_and_move(bytes + at, smaller(piece, total - at));
+        /* The emulated wire is slow, so only the end of each piece moves. */
+        size_t length = smaller(piece, total - at), tail = smaller(length, 32 * (size_t)KIB);
+        CHECK_EQUAL(memory_acquire(domain, bytes + at, length, ALL_ACCESS, &region), WEIR_OK);
+        paint_and_move(bytes + at + length - tail, tail);
+        memory_release(domain, region);
         /* They differ only while the helper is at work. */
         WAIT(kernel_count() - queues == counters().registered_bytes);
     }
