@@ -13,6 +13,8 @@ foreach(part engine host rtl-model dpu bench)
     endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(WEIR_TESTS)
     include(cmake/Testing.cmake)
 endif()

@@ -9,7 +9,8 @@ target_compile_definitions(weir_sources INTERFACE WEIR_VERSION="${PROJECT_VERSIO
 add_library(weir SHARED)
 target_link_libraries(weir PRIVATE weir_sources Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(weir PRIVATE -fno-semantic-interposition -fno-plt)
-target_link_options(weir PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weir.map)
+target_link_options(weir PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weir.map
+    LINKER:-z,nodelete) # the service thread may outlive a dlclose()
 set_target_properties(weir PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION 0
     INTERPROCEDURAL_OPTIMIZATION ${WEIR_LTO}

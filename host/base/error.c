@@ -10,6 +10,7 @@ static _Thread_local char last_error[ERROR_TEXT_SIZE];
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 static void (*log_hook)(void *context, int level, const char *text);
 static void *log_context;
+static _Atomic int log_level = WEIR_LOG_WARNING;
 
 void error_describe(const char *format, ...)
 {
@@ -59,8 +60,15 @@ void weir_set_log(void (*hook)(void *context, int level, const char *text), void
     pthread_mutex_unlock(&log_lock);
 }
 
+void log_set_level(int level)
+{
+    log_level = level;
+}
+
 void log_line(int level, const char *format, ...)
 {
+    if (level > log_level)
+        return;
     char text[ERROR_TEXT_SIZE];
     va_list arguments;
     va_start(arguments, format);

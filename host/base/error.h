@@ -15,4 +15,7 @@ __attribute__((cold, format(printf, 1, 2))) void error_describe(const char *form
 /* Passes a line to the log hook, if there is one. `level` is an enum weir_log_level. */
 __attribute__((cold, format(printf, 2, 3))) void log_line(int level, const char *format, ...);
 
+/* Drops lines that are less severe than this. It holds for the whole process. */
+void log_set_level(int level);
+
 #endif

@@ -51,6 +51,7 @@ enum weir_status {
 #define WEIR_ADDRESS_SIZE 64
 #define WEIR_INJECT_SIZE 4096
 #define WEIR_ANY_PEER UINT32_MAX
+#define WEIR_NEVER UINT64_MAX
 
 typedef struct weir_endpoint weir_endpoint;
 typedef uint32_t weir_peer;    /* small numbers from zero up, valid until the endpoint closes */
@@ -129,6 +130,13 @@ WEIR_API int weir_cancel(weir_endpoint *endpoint, void *context);
  * first element; it is the stride of the array.
  */
 WEIR_API int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions, int count);
+
+/*
+ * Says when a buffer will next be sent or received: in `delay_ns`, or WEIR_NEVER. Weir can then pin
+ * it in good time, and unpin it early. A wrong hint costs time and nothing else.
+ */
+WEIR_API int weir_hint(weir_endpoint *endpoint, const void *buffer, size_t length,
+                       uint64_t delay_ns);
 
 /* Reads a counter by its name in the statistics, such as "matched_engine". */
 WEIR_API int weir_counter(weir_endpoint *endpoint, const char *name, uint64_t *value);

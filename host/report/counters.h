@@ -17,6 +17,17 @@
     SUM(sent_eager, "messages sent with their payload") \
     SUM(sent_rendezvous, "messages whose payload waited for the match") \
     SUM(staged_bytes, "bytes of such payloads that had to be copied through the transport") \
+    PEAK(registered_peak_bytes, "the most application memory that a process had pinned") \
+    PEAK(registered_mean_bytes, "the same, averaged over time") \
+    SUM(registrations, "times that memory was pinned") \
+    SUM(registrations_waited, "registrations that the application's thread made or waited for") \
+    SUM(registration_wait_ns, "the time that this took it") \
+    SUM(registration_hits, "transfers that found their buffer pinned") \
+    SUM(firehose_hits, "one-sided accesses that found their target pinned by a firehose") \
+    SUM(firehose_moves, "firehoses that were moved") \
+    SUM(fences, "fences that completed") \
+    SUM(fence_messages, "messages and immediates that fences sent") \
+    SUM(rtl_cycles, "clock cycles of the RTL match unit") \
     SUM(service_runs, "times that the service thread made progress for the application")
 /* clang-format on */
 

@@ -20,12 +20,22 @@ enum transport_choice { CHOOSE_AUTO, CHOOSE_SHM, CHOOSE_VERBS, CHOOSE_MLX5 };
 #define SETTINGS_TABLE(NUMBER, SIZE, CHOICE, SWITCH, TEXT) \
     NUMBER(posted, "1024", 0, 1 << 20, "receives that an endpoint's engine holds") \
     NUMBER(unexpected, "1024", 0, 1 << 20, "unexpected headers that an endpoint's engine holds") \
-    CHOICE(engine, "embedded", "embedded", "where the engine runs") \
-    CHOICE(transport, "auto", "auto|shm", "forces one transport; auto chooses for each peer") \
+    CHOICE(engine, "embedded", "embedded|dpu|rtl", "where the engine runs") \
+    CHOICE(transport, "auto", "auto|shm|verbs|mlx5", "forces one transport, even within a node; auto chooses for each peer") \
+    TEXT(device, "NAME", "the RDMA device; by default the fastest that is active") \
+    NUMBER(port, "0", 0, 255, "the RDMA device's port; 0 chooses") \
+    NUMBER(gid_index, "0", 0, 255, "the port's GID index; unless it is set, Weir chooses") \
+    CHOICE(registration, "cache", "cache|helper", "buffers stay pinned for RDMA until room is needed, or are pinned just in time") \
+    SIZE(registration_limit, "0", 0, UINT64_C(1) << 50, "the most application memory that a process may pin; 0 leaves it to ulimit -l") \
+    SWITCH(registration_watch, "on", "watch cached registrations with userfaultfd; off pins afresh for each transfer") \
+    NUMBER(helper_core, "0", 0, 1023, "the registration helper's core; unless it is set, the process's binding holds") \
     SIZE(eager_limit, "32KiB", 0, 32 << 10, "the largest message that is sent before its receive is known") \
     SIZE(unexpected_memory, "256MiB", 0, UINT64_C(1) << 40, "memory for unexpected payloads; past it, data waits at the sender") \
     SWITCH(single_copy, "on", "move large messages within a node by cross-memory attach") \
+    SWITCH(pmpi, "on", "map MPI windows and fences onto Weir's own") \
+    TEXT(waveform, "DIR", "with the RTL engine: write a VCD file for each endpoint to this folder") \
     CHOICE(log, "warning", "none|error|warning|info", "the least severe messages that are logged") \
+    TEXT(trace, "DIR", "record each rank's matching events in this folder, for weir size") \
     TEXT(stats, "FILE", "write the job's counters to this file, as JSON")
 /* clang-format on */
 

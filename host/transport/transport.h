@@ -134,7 +134,10 @@ struct transport_ops {
     /* Starts a connection, or finds the one that exists. Never waits for the peer. */
     int (*connect)(struct transport *transport, const struct transport_contact *contact,
                    struct connection **connection);
-    /* Fails the operations that are under way, tells the peer, and frees the connection. */
+    /*
+     * Fails the operations that are under way, and frees the connection. The messages already sent
+     * are still handed over, here or in close(), and then the peer learns of the end.
+     */
     void (*disconnect)(struct connection *connection);
 
     /*

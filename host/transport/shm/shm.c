@@ -210,7 +210,8 @@ int shm_transport_open(const struct transport_config *config, const struct shm_c
     return status;
 }
 
-void *shm_annex(struct transport *transport)
+void *shm_annex(const struct transport *transport)
 {
-    return (char *)((struct shm_transport *)transport)->segment + SHM_ANNEX_OFFSET;
+    struct shm_segment *segment = ((const struct shm_transport *)transport)->segment;
+    return segment->annex_bytes ? (char *)segment + SHM_ANNEX_OFFSET : NULL;
 }

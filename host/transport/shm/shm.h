@@ -17,7 +17,8 @@ uint32_t shm_node(void);
 
 /* What shared memory offers beyond the interface, so that a sender can match its own messages. */
 
-void *shm_annex(struct transport *transport);
+/* NULL if it has none. */
+void *shm_annex(const struct transport *transport);
 
 /* The peer's annex, or NULL if it is gone or has none. */
 void *shm_peer_annex(struct connection *connection);

@@ -1,0 +1,72 @@
+/* An endpoint: the transfer state, behind a gate, with a service thread. */
+#ifndef WEIR_CORE_ENDPOINT_H
+#define WEIR_CORE_ENDPOINT_H
+
+#include "host/base/idle.h"
+#include "host/core/gate.h"
+#include "host/settings/settings.h"
+#include "host/transfer/transfer.h"
+
+struct weir_endpoint {
+    struct gate gate;
+    struct idle idle;
+    uint32_t polls;
+    struct transfer transfer;
+
+    _Atomic uint64_t last_tick; /* tells the service thread whether anyone is polling */
+    pthread_t service;
+    int stop_fd; /* ends the service thread */
+
+    struct hashed *tables[2]; /* the engine's lists, where they are in private memory */
+    struct rtl_table *rtl;
+
+    struct report *report;
+    struct weir_endpoint *next; /* in the registry */
+    struct settings settings;
+};
+
+int endpoint_refuse(weir_endpoint *endpoint);
+
+/* Every call starts with this. After an error the caller is outside, and must not leave. */
+static inline int endpoint_enter(weir_endpoint *endpoint)
+{
+    return LIKELY(endpoint && gate_enter(&endpoint->gate)) ? WEIR_OK : endpoint_refuse(endpoint);
+}
+
+static inline int endpoint_leave(weir_endpoint *endpoint, int result)
+{
+    assist_leave(&endpoint->transfer.assist);
+    gate_leave(&endpoint->gate);
+    return result;
+}
+
+void endpoint_tick(weir_endpoint *endpoint);
+
+/* One round of progress, with the timers now and then. Returns zero if there was nothing to do. */
+static inline int endpoint_progress(weir_endpoint *endpoint)
+{
+    enum { POLLS_PER_TICK = 256 };
+    if (UNLIKELY(++endpoint->polls % POLLS_PER_TICK == 0))
+        endpoint_tick(endpoint);
+    return transfer_progress(&endpoint->transfer);
+}
+
+/* Hands over completed sends, for as long as some peer takes one within `patience`. */
+int endpoint_linger(weir_endpoint *endpoint, uint64_t patience);
+
+/* Brings in the counters that other parts keep. */
+const struct counters *endpoint_counters(weir_endpoint *endpoint);
+
+/* placement.c: opens the transports and the engine that the settings ask for. */
+int placement_open(weir_endpoint *endpoint);
+void placement_close(weir_endpoint *endpoint);
+
+/* service.c */
+int service_start(weir_endpoint *endpoint);
+void service_stop(weir_endpoint *endpoint);
+
+/* registry.c: the process's open endpoints, for fork and exit. */
+void registry_add(weir_endpoint *endpoint);
+void registry_remove(weir_endpoint *endpoint);
+
+#endif

@@ -1,0 +1,134 @@
+/* Opens the transports and the engine that the settings ask for. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/base/random.h"
+#include "host/core/endpoint.h"
+#include "host/transport/rdma/rdma.h"
+#include "host/transport/shm/shm.h"
+#include "rtl-model/loader.h"
+
+static int add_path(weir_endpoint *endpoint, enum path_kind kind, struct transport *transport)
+{
+    struct transfer *transfer = &endpoint->transfer;
+    const struct settings *settings = &endpoint->settings;
+    const struct memory_config memory = {
+        .policy = settings->registration,
+        .limit = settings->registration_limit,
+        .helper_core = settings->given.helper_core ? (int64_t)settings->helper_core : -1,
+        .unwatched = !settings->registration_watch,
+    };
+    transfer->paths[kind].transport = transport;
+    transfer->address.has_path[kind] = true;
+    memcpy(transfer->address.route[kind], transport->contact.route, TRANSPORT_ROUTE_SIZE);
+    return memory_open(transport, &memory, &transfer->paths[kind].memory);
+}
+
+static int open_shm(weir_endpoint *endpoint, const struct transport_config *config)
+{
+    const struct settings *settings = &endpoint->settings;
+    const bool shared = settings->engine == PLACEMENT_EMBEDDED && settings->posted;
+    const struct shm_config shm = {settings->single_copy,
+                                   shared ? assist_annex_bytes((uint32_t)settings->posted) : 0};
+    struct transport *transport;
+    const int status = shm_transport_open(config, &shm, &transport);
+    endpoint->transfer.address.node = shm_node();
+    return status ? status : add_path(endpoint, PATH_LOCAL, transport);
+}
+
+static int open_rdma(weir_endpoint *endpoint, const struct transport_config *config)
+{
+    const struct settings *settings = &endpoint->settings;
+    const struct rdma_config rdma = {
+        .kind = settings->transport == CHOOSE_VERBS  ? RDMA_VERBS
+                : settings->transport == CHOOSE_MLX5 ? RDMA_MLX5
+                                                     : RDMA_AUTO,
+        .device = settings->device,
+        .port = (int)settings->port,
+        .gid_index = settings->given.gid_index ? (int)settings->gid_index : -1,
+        .slots = -1,
+    };
+    struct transport *transport;
+    const int status = rdma_transport_open(config, &rdma, &transport);
+    if (!status)
+        return add_path(endpoint, PATH_NETWORK, transport);
+    if (settings->transport != CHOOSE_AUTO || settings->device[0])
+        return status;
+    /* A job on one node needs no network, and one on several is told when it adds a peer. */
+    log_line(status == WEIR_ENOTFOUND ? WEIR_LOG_INFO : WEIR_LOG_WARNING, "no RDMA transport: %s",
+             weir_last_error());
+    return WEIR_OK;
+}
+
+static int open_embedded(weir_endpoint *endpoint)
+{
+    struct transfer *transfer = &endpoint->transfer;
+    const uint32_t capacity = (uint32_t)endpoint->settings.posted;
+    struct hashed **tables = endpoint->tables;
+    tables[HASHED_POSTED] = table_create(HASHED_POSTED, capacity);
+    tables[HASHED_UNEXPECTED] =
+        table_create(HASHED_UNEXPECTED, (uint32_t)endpoint->settings.unexpected);
+    if (!tables[HASHED_POSTED] || !tables[HASHED_UNEXPECTED])
+        return FAIL(WEIR_ENOMEM, "out of memory for the engine; lower --posted or --unexpected");
+    const struct transport *local = transfer->paths[PATH_LOCAL].transport;
+    const struct match_list posted = local && shm_annex(local) ? assist_share(transfer, capacity)
+                                                               : hashed_list(tables[HASHED_POSTED]);
+    return matcher_init(&transfer->matcher, posted, hashed_list(tables[HASHED_UNEXPECTED]),
+                        &transfer->counters);
+}
+
+static int open_rtl(weir_endpoint *endpoint)
+{
+    static _Atomic unsigned waveforms;
+    const struct settings *settings = &endpoint->settings;
+    char waveform[PATH_MAX] = "";
+    uint32_t depth;
+    int status = rtl_depth(&depth);
+    if (status)
+        return status;
+    if (settings->waveform[0])
+        snprintf(waveform, sizeof waveform, "%s/%s-%d-%u.vcd", settings->waveform,
+                 endpoint->transfer.address.host, (int)getpid(), waveforms++);
+    status = rtl_open(settings->given.posted ? (uint32_t)settings->posted : depth,
+                      settings->given.unexpected ? (uint32_t)settings->unexpected : depth, waveform,
+                      &endpoint->rtl);
+    if (status)
+        return status;
+    return matcher_init(&endpoint->transfer.matcher, rtl_posted(endpoint->rtl),
+                        rtl_unexpected(endpoint->rtl), &endpoint->transfer.counters);
+}
+
+int placement_open(weir_endpoint *endpoint)
+{
+    struct address *address = &endpoint->transfer.address;
+    address->version = WIRE_VERSION;
+    address->identity = random_word();
+    gethostname(address->host, sizeof address->host - 1);
+    const struct transport_config config = {address->identity, &transfer_handlers,
+                                            &endpoint->transfer};
+    const unsigned choice = endpoint->settings.transport;
+    int status = choice == CHOOSE_SHM ? WEIR_OK : open_rdma(endpoint, &config);
+    if (!status && (choice == CHOOSE_AUTO || choice == CHOOSE_SHM))
+        status = open_shm(endpoint, &config);
+    if (status)
+        return status;
+    return endpoint->settings.engine == PLACEMENT_RTL ? open_rtl(endpoint)
+                                                      : open_embedded(endpoint);
+}
+
+void placement_close(weir_endpoint *endpoint)
+{
+    for (size_t kind = 0; kind < PATHS; kind++) {
+        const struct path *path = &endpoint->transfer.paths[kind];
+        if (path->memory)
+            memory_close(path->memory);
+        if (path->transport)
+            path->transport->ops->close(path->transport);
+    }
+    table_destroy(endpoint->tables[HASHED_POSTED]);
+    table_destroy(endpoint->tables[HASHED_UNEXPECTED]);
+    rtl_close(endpoint->rtl);
+}

@@ -1,0 +1,87 @@
+/*
+ * The service thread. It sleeps until a peer has waited too long for this endpoint, and then runs
+ * ordinary progress in the application's place. A slow timer covers a wake-up that cannot be
+ * delivered, and finds dead peers.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "host/base/thread.h"
+#include "host/core/endpoint.h"
+
+enum { LONGEST_SLEEP_MS = 250 };
+
+/* How long to go on polling after the last work, for the peer's next step. */
+#define AFTERMATH_NS (200 * MICROSECOND)
+#define LONGEST_RUN_NS (20 * MILLISECOND)
+
+/* Returns whether there may be more to do soon. */
+static bool serve(weir_endpoint *endpoint)
+{
+    struct transfer *transfer = &endpoint->transfer;
+    const uint64_t start = now_ns();
+    if (!gate_seize(&endpoint->gate, start + MILLISECOND))
+        return true;
+    for (size_t kind = 0; kind < PATHS; kind++)
+        if (transfer->paths[kind].transport)
+            transfer->paths[kind].transport->ops->rearm(transfer->paths[kind].transport);
+    uint64_t last_work = 0, now;
+    do {
+        endpoint_tick(endpoint);
+        const bool worked = transfer_progress(transfer);
+        now = now_ns();
+        if (worked)
+            last_work = now;
+        else if (last_work)
+            sched_yield();
+    } while (now - last_work < AFTERMATH_NS && now - start < LONGEST_RUN_NS &&
+             !gate_is_wanted(&endpoint->gate));
+    transfer->counters.service_runs += last_work != 0;
+    assist_leave(&transfer->assist);
+    gate_release(&endpoint->gate);
+    return last_work != 0;
+}
+
+static void *run(void *argument)
+{
+    weir_endpoint *endpoint = argument;
+    struct pollfd fds[1 + PATHS] = {{endpoint->stop_fd, POLLIN, 0}};
+    for (size_t kind = 0; kind < PATHS; kind++) {
+        const struct transport *transport = endpoint->transfer.paths[kind].transport;
+        fds[1 + kind] = (struct pollfd){transport ? transport->wake_fd : -1, POLLIN, 0};
+    }
+    for (int sleep_ms = LONGEST_SLEEP_MS;;) {
+        const int ready = poll(fds, COUNT_OF(fds), sleep_ms);
+        if (ready > 0 && fds[0].revents)
+            return NULL;
+        const uint64_t last_tick = atomic_load_explicit(&endpoint->last_tick, memory_order_relaxed);
+        const bool attended = now_ns() - last_tick < (uint64_t)sleep_ms * MILLISECOND / 2;
+        if ((ready > 0 || !attended) && serve(endpoint))
+            sleep_ms = 1;
+        else
+            sleep_ms = (int)smaller(4 * (size_t)sleep_ms, LONGEST_SLEEP_MS);
+    }
+}
+
+int service_start(weir_endpoint *endpoint)
+{
+    if ((endpoint->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        return FAIL(WEIR_ESYSTEM,
+                    "cannot open a descriptor for the service thread: %s; raise `ulimit -n`",
+                    strerror(errno));
+    const int status = thread_start(&endpoint->service, "weir-service", run, endpoint);
+    if (status)
+        close(endpoint->stop_fd);
+    return status;
+}
+
+void service_stop(weir_endpoint *endpoint)
+{
+    eventfd_write(endpoint->stop_fd, 1);
+    pthread_join(endpoint->service, NULL);
+    close(endpoint->stop_fd);
+}

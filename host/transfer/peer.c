@@ -1,0 +1,235 @@
+#include "host/transfer/peer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/transfer/transfer.h"
+
+struct peer *peer_find(struct transfer *transfer, uint64_t identity)
+{
+    uint64_t index;
+    return map_get(transfer->identities, identity, &index) ? transfer->peers[index] : NULL;
+}
+
+static struct peer *find_or_create(struct transfer *transfer, uint64_t identity)
+{
+    struct peer *peer = peer_find(transfer, identity);
+    if (peer)
+        return peer;
+    const size_t count = transfer->peer_count;
+    if ((count & (count - 1)) == 0) {
+        struct peer **peers = realloc(transfer->peers, (2 * count + 1) * sizeof(void *));
+        if (!peers)
+            return NULL;
+        transfer->peers = peers;
+    }
+    if (!(peer = calloc(1, sizeof *peer)) || map_put(&transfer->identities, identity, count)) {
+        free(peer);
+        return NULL;
+    }
+    peer->transfer = transfer;
+    peer->identity = identity;
+    peer->index = transfer->peer_count++;
+    peer->allowance = EAGER_ALLOWANCE;
+    peer->heads.list = peer->control.list = &transfer->waiting;
+    return transfer->peers[count] = peer;
+}
+
+static bool shares_memory(const struct address *mine, const struct address *theirs)
+{
+    return mine->has_path[PATH_LOCAL] && theirs->has_path[PATH_LOCAL] && mine->node == theirs->node;
+}
+
+static bool shares_network(const struct address *mine, const struct address *theirs)
+{
+    return mine->has_path[PATH_NETWORK] && theirs->has_path[PATH_NETWORK];
+}
+
+static int no_path(const struct address *mine, const struct address *theirs)
+{
+    const char *lacking = mine->has_path[PATH_NETWORK] ? theirs->host : mine->host;
+    return FAIL(WEIR_EUNREACHABLE,
+                "no path from host %s to host %s: they share no memory, and the endpoint on %s has "
+                "no RDMA transport; run `weir info` there, and give both the same --transport",
+                mine->host, theirs->host, lacking);
+}
+
+int peer_add(struct transfer *transfer, const void *bytes, struct peer **result)
+{
+    const struct address *mine = &transfer->address;
+    struct address theirs;
+    const int status = address_unpack(bytes, &theirs);
+    if (status == WEIR_EVERSION)
+        return FAIL(status,
+                    "host %s speaks Weir's wire version %d, and host %s version %d; install one "
+                    "release of Weir on both",
+                    mine->host, WIRE_VERSION, theirs.host, theirs.version);
+    if (status)
+        return status;
+    if (!shares_memory(mine, &theirs) && !shares_network(mine, &theirs))
+        return no_path(mine, &theirs);
+    struct peer *peer = *result = find_or_create(transfer, theirs.identity);
+    if (!peer)
+        return FAIL(WEIR_ENOMEM, "out of memory for peer number %u", transfer->peer_count);
+    memcpy(peer->address, bytes, sizeof peer->address);
+    peer->addressed = true;
+    return WEIR_OK;
+}
+
+static void bind(struct peer *peer, struct connection *connection)
+{
+    struct path *paths = peer->transfer->paths;
+    connection->owner = peer;
+    peer->transfer->senders++;
+    peer->connection = peer->control.connection = connection;
+    peer->path =
+        &paths[connection->transport == paths[PATH_LOCAL].transport ? PATH_LOCAL : PATH_NETWORK];
+}
+
+static int connect_by(struct peer *peer, const struct address *theirs, enum path_kind kind)
+{
+    struct transport *transport = peer->transfer->paths[kind].transport;
+    struct transport_contact contact = {.identity = peer->identity};
+    struct connection *connection;
+    memcpy(contact.route, theirs->route[kind], sizeof contact.route);
+    const int status = transport->ops->connect(transport, &contact, &connection);
+    if (!status)
+        bind(peer, connection);
+    return status;
+}
+
+/* Both sides choose by the same rule, so they meet on one transport. */
+static int connect_host(struct peer *peer, const struct address *theirs)
+{
+    const struct address *mine = &peer->transfer->address;
+    if (!shares_memory(mine, theirs))
+        return connect_by(peer, theirs, PATH_NETWORK);
+    const int status = connect_by(peer, theirs, PATH_LOCAL);
+    /* Two nodes of a large job can have the same number. */
+    if (status == WEIR_EPEER && shares_network(mine, theirs) &&
+        strncmp(mine->host, theirs->host, strlen(theirs->host)) != 0)
+        return connect_by(peer, theirs, PATH_NETWORK);
+    return status;
+}
+
+int peer_connect(struct peer *peer)
+{
+    if (peer->status)
+        return peer_error(peer);
+    if (peer->heads.connection)
+        return WEIR_OK;
+    struct address theirs = {0};
+    if (peer->addressed)
+        address_unpack(peer->address, &theirs);
+    const int status = peer->connection ? WEIR_OK : connect_host(peer, &theirs);
+    if (status == WEIR_EPEER)
+        peer_end(peer, status, "%s", weir_last_error());
+    if (status)
+        return status;
+    peer->heads.connection = peer->connection;
+    return WEIR_OK;
+}
+
+void peer_accepted(void *context, struct connection *connection)
+{
+    struct peer *peer = find_or_create(context, connection->identity);
+    if (!peer)
+        transfer_break(context, WEIR_ENOMEM, "out of memory for a new peer");
+    else if (!peer->connection && !peer->status)
+        bind(peer, connection);
+}
+
+void peer_end(struct peer *peer, int status, const char *format, ...)
+{
+    if (peer->status)
+        return;
+    char cause[ERROR_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+
+    struct address theirs = {.host = "?"};
+    if (peer->addressed)
+        address_unpack(peer->address, &theirs);
+    if (asprintf(&peer->reason, "peer %u on host %s, seen from host %s: %s", peer->index,
+                 theirs.host, peer->transfer->address.host, cause) < 0)
+        peer->reason = NULL;
+    peer->status = status;
+    peer->heads.connection = peer->control.connection = NULL;
+    peer->next_ended = peer->transfer->ended;
+    peer->transfer->ended = peer;
+    if (status != WEIR_ECLOSED && !peer->transfer->status)
+        log_line(peer->transfer->closing ? WEIR_LOG_INFO : WEIR_LOG_WARNING, "%s",
+                 peer->reason ? peer->reason : cause);
+}
+
+void peer_reject(struct peer *peer, const char *what)
+{
+    peer_end(peer, WEIR_EPEER, "it sent %s; is its memory corrupt?", what);
+}
+
+int peer_error(const struct peer *peer)
+{
+    return FAIL(peer->status, "%s", peer->reason ? peer->reason : weir_strerror(peer->status));
+}
+
+void peer_ended(void *context, struct connection *connection, int status, const char *reason)
+{
+    (void)context;
+    if (connection->owner)
+        peer_end(connection->owner, status, "%s", reason);
+}
+
+static void fail_request(struct peer *peer, struct request *request)
+{
+    struct transfer *transfer = peer->transfer;
+    /* The message that a wildcard waits for may have died with the peer. */
+    const bool wildcard =
+        !request->peer && peer->status != WEIR_ECLOSED && !(request->flags & WEIR_UNTAGGED);
+    if (request->state == REQUEST_POSTED && (request->peer == peer || wildcard))
+        receive_withdraw(transfer, request, peer->status, peer->reason);
+    else if (request->peer == peer && request->state == REQUEST_OFFERED)
+        send_finish(request, peer->status);
+    else if (request->peer == peer &&
+             (request->state == REQUEST_FILLING || request->state == REQUEST_AWAITING))
+        request_fail(&transfer->requests, request, peer->status, peer->reason);
+}
+
+static void settle(struct peer *peer)
+{
+    struct transfer *transfer = peer->transfer;
+    if (peer->connection)
+        peer->connection->transport->ops->disconnect(peer->connection);
+    peer->connection = NULL;
+    outbox_drop_all(&peer->heads, peer->status);
+    outbox_drop_all(&peer->control, peer->status);
+    peer->assembly = (struct assembly){0};
+    for (uint32_t index = 1; index < transfer->requests.count; index++)
+        fail_request(peer, request_at(&transfer->requests, index));
+    peer->settled = true;
+    if (transfer->rma.peer_ended)
+        transfer->rma.peer_ended(transfer->rma.context, peer);
+}
+
+int peers_settle(struct transfer *transfer)
+{
+    int count = 0;
+    for (struct peer *peer; (peer = transfer->ended); count++) {
+        transfer->ended = peer->next_ended;
+        settle(peer);
+    }
+    return count;
+}
+
+void peers_destroy(struct transfer *transfer)
+{
+    for (uint32_t index = 0; index < transfer->peer_count; index++) {
+        free(transfer->peers[index]->reason);
+        free(transfer->peers[index]);
+    }
+    free(transfer->peers);
+    table_destroy(transfer->identities);
+}

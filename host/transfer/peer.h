@@ -1,0 +1,76 @@
+/* The endpoints that this one knows, their connections, and what happens when they end. */
+#ifndef WEIR_TRANSFER_PEER_H
+#define WEIR_TRANSFER_PEER_H
+
+#include "host/transfer/address.h"
+#include "host/transfer/outbox.h"
+
+struct transfer;
+
+struct path {
+    struct transport *transport; /* NULL if this endpoint has none of the kind */
+    struct memory_domain *memory;
+};
+
+/* Where the rest of an eager payload goes: to a receive, or to an unexpected message. */
+struct assembly {
+    struct request *request;
+    struct message *message;
+    uint32_t offset, length;
+};
+
+struct peer {
+    /* Sending. */
+    struct outbox
+        heads; /* to its engine; the connection is NULL before first use and after the end */
+    int64_t allowance;
+    /* Receiving. */
+    uint64_t identity;
+    uint32_t owed; /* allowance that it has earned back */
+    weir_peer index;
+    struct assembly assembly;
+
+    struct transfer *transfer;
+    struct connection *connection; /* to its host */
+    struct outbox control;         /* on that connection */
+    struct path *path;
+    int status; /* not zero once it has ended */
+    char *reason;
+    bool addressed, settled;
+    struct peer *next_ended;
+
+    /* For assist.c. */
+    bool assisting, assist_fresh;
+    uint32_t assist_polls, assist_generation;
+    struct peer *next_assisting;
+
+    struct route *route;        /* if its engine is in a daemon */
+    struct peer_tuples *tuples; /* if its path has slots */
+    void *rma;                  /* host/rma's own */
+    uint8_t address[WEIR_ADDRESS_SIZE];
+};
+
+int peer_add(struct transfer *transfer, const void *address, struct peer **peer);
+struct peer *peer_find(struct transfer *transfer, uint64_t identity);
+
+/* Opens the connections, unless they are open. Returns the peer's status if it has ended. */
+int peer_connect(struct peer *peer);
+
+/* Safe in a handler. transfer_progress() then fails whatever depends on the peer. */
+__attribute__((cold, format(printf, 3, 4))) void peer_end(struct peer *peer, int status,
+                                                          const char *format, ...);
+
+/* Ends a peer that has sent something impossible. */
+__attribute__((cold)) void peer_reject(struct peer *peer, const char *what);
+
+/* Sets the error text of an ended peer, and returns its status. */
+int peer_error(const struct peer *peer);
+
+/* The transport's handlers. */
+void peer_accepted(void *context, struct connection *connection);
+void peer_ended(void *context, struct connection *connection, int status, const char *reason);
+
+int peers_settle(struct transfer *transfer);
+void peers_destroy(struct transfer *transfer);
+
+#endif

@@ -1,0 +1,141 @@
+/* The application's side of matching: receive, probe, claim and cancel. */
+#include "host/transfer/transfer.h"
+
+static inline struct matcher *matcher_for(struct transfer *transfer, uint32_t flags)
+{
+    return flags & WEIR_UNTAGGED ? &transfer->untagged : &transfer->matcher;
+}
+
+static inline struct match_entry key_of(const struct peer *peer, uint64_t tag, uint64_t ignore,
+                                        uint64_t cookie)
+{
+    return (struct match_entry){tag, ignore, peer ? peer->identity : MATCH_ANY_SOURCE, cookie};
+}
+
+static inline uint64_t cookie_of(const struct request *request)
+{
+    return request->index | (request->region ? (uint64_t)request->region->key << 32 : 0);
+}
+
+/* Only a connection can tell that a peer has died. One that has ended may have left messages. */
+static inline int watch(struct peer *peer)
+{
+    if (LIKELY(!peer || peer->connection || peer->status))
+        return WEIR_OK;
+    const int status = peer_connect(peer);
+    return peer->status ? WEIR_OK : status;
+}
+
+static inline void describe(struct request *request, void *buffer, size_t length, uint32_t flags,
+                            void *context)
+{
+    request->operation = WEIR_RECEIVE;
+    request->state = REQUEST_POSTED;
+    request->flags = flags;
+    request->context = context;
+    request->buffer = buffer;
+    request->length = length;
+}
+
+int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer, size_t length,
+                     uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
+{
+    int status = watch(peer);
+    if (UNLIKELY(status))
+        return status;
+    if (UNLIKELY(!assist_lock(transfer)))
+        return transfer_error(transfer);
+    struct request *request = request_new(&transfer->requests);
+    if (UNLIKELY(!request))
+        return WEIR_ENOMEM;
+    describe(request, buffer, length, flags, context);
+    request->peer = peer;
+    request->tag = tag;
+    request->ignore = ignore;
+    if (length > transfer->eager_limit)
+        assist_posting(transfer, request);
+
+    const struct match_entry key = key_of(peer, tag, ignore, cookie_of(request));
+    struct match_entry header;
+    status = matcher_receive(matcher_for(transfer, flags), &key, &header, &request->hint);
+    if (UNLIKELY(status < 0)) {
+        assist_unposted(&transfer->assist, request);
+        request_release_memory(request);
+        request_free(&transfer->requests, request);
+        return status;
+    }
+    if (status)
+        message_deliver(transfer, message_of_cookie(header.cookie), request, false);
+    else if (UNLIKELY(peer && peer->settled))
+        receive_withdraw(transfer, request, peer->status, peer->reason);
+    return WEIR_OK;
+}
+
+void receive_withdraw(struct transfer *transfer, struct request *request, int status,
+                      const char *reason)
+{
+    const struct match_entry key =
+        key_of(request->peer, request->tag, request->ignore, cookie_of(request));
+    /* A broken endpoint has no table worth keeping, and no sender can reach it any more. */
+    if (!transfer->wound_up &&
+        !(assist_lock(transfer) &&
+          matcher_cancel(matcher_for(transfer, request->flags), &key, request->hint)))
+        return;
+    assist_unposted(&transfer->assist, request);
+    request->message_length = request->data = 0;
+    request_fail(&transfer->requests, request, status, reason);
+}
+
+static int search(struct transfer *transfer, const struct match_entry *key, uint32_t flags,
+                  struct match_entry *header)
+{
+    if (!assist_lock(transfer))
+        return transfer_error(transfer);
+    return matcher_probe(matcher_for(transfer, flags), key, flags & WEIR_CLAIM, header);
+}
+
+int transfer_probe(struct transfer *transfer, struct peer *peer, uint64_t tag, uint64_t ignore,
+                   uint32_t flags, struct weir_completion *found)
+{
+    int status = watch(peer);
+    if (status)
+        return status;
+    /* Before the search: a message that has been claimed cannot be put back. */
+    if (flags & WEIR_CLAIM && !transfer->requests.free && !requests_grow(&transfer->requests))
+        return WEIR_ENOMEM;
+    const struct match_entry key = key_of(peer, tag, ignore, 0);
+    struct match_entry header;
+    if ((status = search(transfer, &key, flags, &header)) <= 0)
+        return !status && peer && peer->settled ? peer_error(peer) : status;
+
+    struct message *message = message_of_cookie(header.cookie);
+    *found = (struct weir_completion){
+        .operation = WEIR_PROBE,
+        .flags = flags,
+        .message_length = message->length,
+        .tag = message->tag,
+        .data = message->data,
+        .peer = message->peer->index,
+    };
+    if (flags & WEIR_CLAIM) {
+        struct request *request = request_new(&transfer->requests);
+        request->state = REQUEST_CLAIMED;
+        request->message = message;
+        request->peer = message->peer;
+        request->hint = ++transfer->claims;
+        found->message = (uint64_t)request->hint << 32 | request->index;
+    }
+    return 1;
+}
+
+int transfer_receive_claimed(struct transfer *transfer, weir_message message, void *buffer,
+                             size_t length, uint32_t flags, void *context)
+{
+    struct request *request = request_find(&transfer->requests, (uint32_t)message, REQUEST_CLAIMED);
+    if (!request || request->hint != message >> 32)
+        return FAIL(WEIR_EINVAL, "this message is not claimed, or has been received already; pass "
+                                 "what weir_probe() gave with WEIR_CLAIM, once");
+    describe(request, buffer, length, flags, context);
+    message_deliver(transfer, request->message, request, false);
+    return WEIR_OK;
+}

@@ -1,0 +1,188 @@
+/* Sending: eagerly while the receiver's allowance lasts, and otherwise by an offer. */
+#include <stdlib.h>
+
+#include "host/base/copy.h"
+#include "host/transfer/transfer.h"
+
+enum {
+    PIECE = 4096,             /* the receiver copies one piece out while we copy the next in */
+    MOST_KEYED_OFFERS = 4096, /* leaves the other keys for receives and windows */
+    MOST_QUEUED_INJECTS = 4096,
+    MOST_INJECTED_BYTES = 64 << 20,
+};
+
+_Static_assert((int)PIECE >= WEIR_INJECT_SIZE, "an injected message is one piece");
+
+static inline union wire_header head_of(enum wire_type type, uint32_t flags, size_t length,
+                                        uint64_t tag, uint64_t data)
+{
+    /* One store for the first word, which the transport loads at once. */
+    const uint64_t wire_flags = flags & WEIR_UNTAGGED ? WIRE_UNTAGGED : 0;
+    return (union wire_header){.raw = {{type | wire_flags << 8 | length << 16, tag, data}}};
+}
+
+static inline bool may_be_eager(const struct peer *peer, size_t length, uint32_t flags)
+{
+    return length <= peer->transfer->eager_limit && !(flags & WEIR_SYNCHRONOUS) &&
+           peer->allowance >= (int64_t)(length + EAGER_OVERHEAD);
+}
+
+static inline void count_eager(struct peer *peer, size_t length)
+{
+    peer->allowance -= (int64_t)(length + EAGER_OVERHEAD);
+    peer->transfer->counters.sent_eager++;
+}
+
+void send_finish(struct request *request, int status)
+{
+    struct transfer *transfer = request->peer->transfer;
+    if (request->owns_buffer)
+        transfer->injected_bytes -= request->message_length + EAGER_OVERHEAD;
+    if (request->region)
+        transfer->keyed_offers--;
+    request->length = request->message_length;
+    if (status)
+        request_fail(&transfer->requests, request, status, request->peer->reason);
+    else
+        request_succeed(&transfer->requests, request);
+}
+
+static int send_pieces(struct request *request, struct connection *connection)
+{
+    do {
+        const size_t size = smaller(PIECE, request->length - request->offset);
+        const union wire_header header =
+            head_of(request->offset ? WIRE_MORE : WIRE_EAGER, request->flags, request->length,
+                    request->tag, request->data);
+        const int status = connection_send(
+            connection, &header, size ? request->buffer + request->offset : NULL, size, 0);
+        if (status)
+            return status;
+        if (!request->offset)
+            count_eager(request->peer, request->length);
+        request->offset += size;
+    } while (request->offset < request->length);
+    send_finish(request, WEIR_OK);
+    return WEIR_OK;
+}
+
+static int send_offer(struct request *request, struct connection *connection)
+{
+    struct peer *peer = request->peer;
+    struct transfer *transfer = peer->transfer;
+    /* Pinning is not worth it for a small payload; without a key, the receiver asks for it. */
+    if (!request->region && transfer->keyed_offers < MOST_KEYED_OFFERS &&
+        request->length > (peer->path->transport->pins ? TRANSPORT_MAX_PAYLOAD : 0))
+        transfer->keyed_offers += request_register(request, peer->path, TRANSPORT_REMOTE_READ);
+    const union wire_header header =
+        head_of(WIRE_OFFER, request->flags, 0, request->tag, request->data);
+    const struct wire_offer offer = {request->length, (uintptr_t)request->buffer,
+                                     request->region ? request->region->key : 0, request->index};
+    const int status = connection_send(connection, &header, &offer, sizeof offer, TRANSPORT_URGENT);
+    if (status)
+        return status;
+    request->state = REQUEST_OFFERED;
+    transfer->counters.sent_rendezvous++;
+    assist_offered(transfer, peer);
+    return WEIR_OK;
+}
+
+static int send_letter(struct letter *letter, struct outbox *outbox)
+{
+    struct request *request = (struct request *)letter;
+    if (!outbox->connection)
+        return request->peer->status;
+    if (request->offset || may_be_eager(request->peer, request->length, request->flags))
+        return send_pieces(request, outbox->connection);
+    return send_offer(request, outbox->connection);
+}
+
+static void drop_letter(struct letter *letter, int status)
+{
+    send_finish((struct request *)letter, status);
+}
+
+static inline void describe(struct request *request, struct peer *peer, const void *buffer,
+                            size_t length, uint64_t tag, uint64_t data, uint32_t flags,
+                            void *context)
+{
+    request->operation = WEIR_SEND;
+    request->flags = flags;
+    request->context = context;
+    request->buffer = (char *)buffer;
+    request->length = request->message_length = length;
+    request->tag = tag;
+    request->data = data;
+    request->peer = peer;
+}
+
+static int keep_copy(struct transfer *transfer, struct request *request)
+{
+    if (request->peer->heads.count >= MOST_QUEUED_INJECTS ||
+        transfer->injected_bytes >= MOST_INJECTED_BYTES)
+        return WEIR_EAGAIN;
+    char *copy = malloc(request->length + 1);
+    if (!copy)
+        return FAIL(WEIR_ENOMEM, "out of memory for a copy of an injected message");
+    copy_bytes(copy, request->buffer, request->length);
+    request->buffer = copy;
+    request->owns_buffer = true;
+    transfer->injected_bytes += request->length + EAGER_OVERHEAD;
+    return WEIR_OK;
+}
+
+__attribute__((noinline)) static int send_slowly(struct transfer *transfer, struct peer *peer,
+                                                 const void *buffer, size_t length, uint64_t tag,
+                                                 uint64_t data, uint32_t flags, void *context)
+{
+    static const struct letter_kind kind = {send_letter, drop_letter};
+    /* Allowance comes back in messages, which a program that only sends would never read. */
+    if (length <= transfer->eager_limit && peer->allowance < (int64_t)(length + EAGER_OVERHEAD))
+        transfer_progress(transfer);
+    int status = peer_connect(peer);
+    if (status)
+        return status;
+    struct request *request = request_new(&transfer->requests);
+    if (!request)
+        return WEIR_ENOMEM;
+    describe(request, peer, buffer, length, tag, data, flags, context);
+    request->offset = 0;
+    request->state = REQUEST_QUEUED;
+    request->letter.kind = &kind;
+
+    outbox_flush(&peer->heads);
+    const bool is_next = !peer->heads.first;
+    /* An injected payload may leave from the caller's buffer, but not wait in it. */
+    if (is_next && (!(flags & WEIR_INJECT) || may_be_eager(peer, length, flags)) &&
+        send_letter(&request->letter, &peer->heads) == WEIR_OK)
+        return WEIR_OK;
+    if (flags & WEIR_INJECT && (status = keep_copy(transfer, request))) {
+        request_free(&transfer->requests, request);
+        return status;
+    }
+    outbox_append(&peer->heads, &request->letter);
+    if (is_next && flags & WEIR_INJECT)
+        outbox_flush(&peer->heads);
+    return WEIR_OK;
+}
+
+int transfer_send(struct transfer *transfer, struct peer *peer, const void *buffer, size_t length,
+                  uint64_t tag, uint64_t data, uint32_t flags, void *context)
+{
+    struct connection *connection = peer->heads.connection;
+    const bool reported = !(flags & (WEIR_INJECT | WEIR_QUIET));
+    if (UNLIKELY(!connection || peer->heads.first || length > PIECE ||
+                 !may_be_eager(peer, length, flags) || (reported && !transfer->requests.free)))
+        return send_slowly(transfer, peer, buffer, length, tag, data, flags, context);
+
+    const union wire_header header = head_of(WIRE_EAGER, flags, length, tag, data);
+    if (UNLIKELY(connection_send(connection, &header, buffer, length, 0)))
+        return send_slowly(transfer, peer, buffer, length, tag, data, flags, context);
+    count_eager(peer, length);
+    if (reported) {
+        struct request *request = request_new(&transfer->requests);
+        describe(request, peer, buffer, length, tag, data, flags, context);
+        request_enqueue(&transfer->requests, request);
+    }
+    return WEIR_OK;
+}

@@ -1,0 +1,162 @@
+/* Progress, and the dispatch of what the transports deliver. */
+#include "host/transfer/transfer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+__attribute__((noinline)) static void on_other(struct transfer *transfer, struct peer *peer,
+                                               const union wire_header *header, const void *payload,
+                                               size_t length)
+{
+    if (header->type == WIRE_MORE)
+        arrive_more(transfer, peer, payload, length);
+    else if (header->type == WIRE_CREDIT)
+        peer->allowance += (uint32_t)header->tag;
+    else if (header->type == WIRE_PULL)
+        rendezvous_on_pull(peer, header);
+    else if (header->type == WIRE_DATA)
+        rendezvous_on_data(peer, header, payload, length);
+    else if (header->type >= WIRE_FIRST_RMA && transfer->rma.message)
+        transfer->rma.message(transfer->rma.context, peer, header, payload, length);
+    else
+        peer_reject(peer, "a message of an unknown type");
+}
+
+static void on_message(void *context, struct connection *connection,
+                       const struct transport_header *raw, const void *payload, size_t length)
+{
+    const union wire_header *header = (const union wire_header *)raw;
+    struct peer *peer = connection->owner;
+    if (UNLIKELY(!peer || peer->status))
+        return;
+    if (LIKELY(header->type == WIRE_EAGER || header->type == WIRE_OFFER))
+        arrive_head(context, peer, header, payload, length);
+    else
+        on_other(context, peer, header, payload, length);
+}
+
+static void on_immediate(void *context, struct connection *connection, uint32_t value)
+{
+    struct transfer *transfer = context;
+    struct peer *peer = connection->owner;
+    const enum immediate_kind kind = value >> IMMEDIATE_SHIFT;
+    value %= UINT32_C(1) << IMMEDIATE_SHIFT;
+    if (!peer || peer->status)
+        return;
+    if (kind == IMMEDIATE_RMA && transfer->rma.immediate)
+        transfer->rma.immediate(transfer->rma.context, peer, value);
+    else
+        rendezvous_on_immediate(peer, kind, value);
+}
+
+const struct transport_handlers transfer_handlers = {
+    .accepted = peer_accepted,
+    .message = on_message,
+    .immediate = on_immediate,
+    .ended = peer_ended,
+};
+
+int transfer_init(struct transfer *transfer, size_t eager_limit, uint64_t unexpected_budget)
+{
+    transfer->eager_limit = eager_limit;
+    transfer->unexpected_budget = unexpected_budget;
+    transfer->messages.next = transfer->messages.previous = &transfer->messages;
+    if (!(transfer->identities = map_create()))
+        return FAIL(WEIR_ENOMEM, "out of memory for an endpoint");
+    const struct match_list none = {0};
+    return matcher_init(&transfer->untagged, none, none, &transfer->untagged_counters);
+}
+
+void transfer_break(struct transfer *transfer, int status, const char *reason)
+{
+    if (transfer->status)
+        return;
+    transfer->status = status;
+    snprintf(transfer->reason, sizeof transfer->reason, "%s", reason);
+    if (status != WEIR_ECLOSED)
+        log_line(WEIR_LOG_ERROR, "%s", reason);
+    for (uint32_t index = 0; index < transfer->peer_count; index++)
+        peer_end(transfer->peers[index], status, "%s", transfer->reason);
+}
+
+void transfer_post(struct transfer *transfer, struct outbox *outbox,
+                   const union wire_header *header, const void *payload, size_t length,
+                   unsigned flags)
+{
+    const int status = outbox_post(outbox, header, payload, length, flags);
+    if (status)
+        transfer_break(transfer, status, weir_last_error());
+}
+
+/* A broken endpoint drops its connections, so that its peers learn of it, and polls no more. */
+__attribute__((cold)) static int wind_up(struct transfer *transfer)
+{
+    if (transfer->wound_up)
+        return 0;
+    transfer->wound_up = true;
+    for (uint32_t index = 0; index < transfer->peer_count; index++)
+        peer_end(transfer->peers[index], transfer->status, "%s", transfer->reason);
+    peers_settle(transfer);
+    for (uint32_t index = 1; index < transfer->requests.count; index++) {
+        struct request *request = request_find(&transfer->requests, index, REQUEST_POSTED);
+        if (request)
+            receive_withdraw(transfer, request, transfer->status, transfer->reason);
+    }
+    return 1;
+}
+
+int transfer_progress(struct transfer *transfer)
+{
+    if (UNLIKELY(transfer->status))
+        return wind_up(transfer);
+    int count = 0;
+    for (size_t kind = 0; kind < PATHS; kind++) {
+        struct transport *transport = transfer->paths[kind].transport;
+        if (transport)
+            count += transport->ops->poll(transport);
+    }
+    if (UNLIKELY(transfer->ended))
+        count += peers_settle(transfer);
+    if (transfer->rma.progress)
+        count += transfer->rma.progress(transfer->rma.context);
+    if (transfer->waiting)
+        count += outbox_flush_all(&transfer->waiting);
+    if (transfer->assist.peers)
+        count += assist_progress(transfer);
+    return count;
+}
+
+void transfer_tick(struct transfer *transfer, uint64_t now)
+{
+    for (size_t kind = 0; kind < PATHS && !transfer->status; kind++) {
+        struct transport *transport = transfer->paths[kind].transport;
+        if (transport)
+            transport->ops->tick(transport, now);
+    }
+}
+
+bool transfer_owes(const struct transfer *transfer)
+{
+    return !transfer->status && transfer->injected_bytes > 0;
+}
+
+void transfer_shut(struct transfer *transfer)
+{
+    transfer_break(transfer, WEIR_ECLOSED, "the endpoint is closing");
+    wind_up(transfer);
+}
+
+void transfer_destroy(struct transfer *transfer)
+{
+    if (transfer->rma.destroy)
+        transfer->rma.destroy(transfer->rma.context);
+    for (struct message *message = transfer->messages.next, *next;
+         message && message != &transfer->messages; message = next) {
+        next = message->next;
+        free(message);
+    }
+    requests_destroy(&transfer->requests);
+    peers_destroy(transfer);
+    matcher_destroy(&transfer->matcher);
+    matcher_destroy(&transfer->untagged);
+}

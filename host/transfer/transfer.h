@@ -1,0 +1,166 @@
+/*
+ * Tagged messages over the transports: the state of one endpoint, and what the files of this
+ * folder ask of each other. One thread at a time is in here; host/core sees to that.
+ */
+#ifndef WEIR_TRANSFER_H
+#define WEIR_TRANSFER_H
+
+#include "host/base/error.h"
+#include "host/match/map.h"
+#include "host/match/matcher.h"
+#include "host/memory/memory.h"
+#include "host/transfer/assist.h"
+#include "host/transfer/peer.h"
+#include "host/transfer/request.h"
+
+/* A message that has arrived before its receive. */
+struct message {
+    struct message *next, *previous;
+    struct peer *peer;
+    uint64_t tag, data, length;
+    uint32_t arrived; /* bytes of an eager payload */
+    bool eager;
+    bool on_credit; /* over the budget: its sender gets the allowance back only when it is freed */
+    _Alignas(8) char payload[]; /* a struct wire_offer, unless it is eager */
+};
+
+/* What host/rma hears of. Each may be NULL. */
+struct transfer_client {
+    void (*message)(void *context, struct peer *peer, const union wire_header *header,
+                    const void *payload, size_t length);
+    void (*immediate)(void *context, struct peer *peer, uint32_t value);
+    void (*peer_ended)(void *context, struct peer *peer);
+    /* Runs after each poll while it is set; returns zero if there was nothing to do. */
+    int (*progress)(void *context);
+    /* Every peer has ended, and the transports are still open. */
+    void (*destroy)(void *context);
+    void *context;
+};
+
+struct transfer {
+    struct requests requests;
+    struct peer **peers;
+    uint32_t peer_count;
+    int status; /* not zero once the endpoint is broken */
+    size_t eager_limit;
+    struct path paths[PATHS];
+    struct outbox *waiting;
+    struct peer *ended; /* and not yet settled */
+    struct assist assist;
+    struct counters counters;
+
+    struct matcher matcher;
+    struct matcher untagged; /* its engine has no room, so the host matches */
+
+    struct message messages; /* closes the ring of all */
+    uint64_t unexpected_bytes, unexpected_budget;
+    uint64_t injected_bytes; /* copies that wait to be sent */
+    uint32_t keyed_offers;
+    uint32_t senders; /* peers with a connection */
+    uint32_t claims;
+
+    struct hashed *identities; /* to the indices of peers */
+    struct transfer_client rma;
+    struct address address;
+    struct counters untagged_counters; /* kept apart: the engine could not have matched these */
+    bool closing, wound_up;
+    char reason[ERROR_TEXT_SIZE];
+};
+
+/* transfer.c */
+extern const struct transport_handlers transfer_handlers;
+
+/* The caller then fills in the paths, the address and the matcher. */
+int transfer_init(struct transfer *transfer, size_t eager_limit, uint64_t unexpected_budget);
+
+/* Returns zero if there was nothing to do. */
+int transfer_progress(struct transfer *transfer);
+void transfer_tick(struct transfer *transfer, uint64_t now);
+
+/* Whether a send that has completed is still in our hands. */
+bool transfer_owes(const struct transfer *transfer);
+
+/* Ends every peer and every operation. */
+void transfer_shut(struct transfer *transfer);
+void transfer_destroy(struct transfer *transfer);
+
+/* For a fault after which order or delivery cannot be promised. Safe in a handler. */
+__attribute__((cold)) void transfer_break(struct transfer *transfer, int status,
+                                          const char *reason);
+
+/* Sets the error text of a broken endpoint, and returns its status. */
+static inline int transfer_error(const struct transfer *transfer)
+{
+    return FAIL(transfer->status, "%s", transfer->reason);
+}
+
+/* As outbox_post(), for a message whose loss would hang the peer. */
+void transfer_post(struct transfer *transfer, struct outbox *outbox,
+                   const union wire_header *header, const void *payload, size_t length,
+                   unsigned flags);
+
+/*
+ * Takes the lock on the posted table, unless we hold it. False if the endpoint is broken.
+ * assist_leave() decides whether to give it back.
+ */
+static inline bool assist_lock(struct transfer *transfer)
+{
+    return LIKELY(!transfer->assist.open) || assist_wait(transfer);
+}
+
+/* send.c */
+int transfer_send(struct transfer *transfer, struct peer *peer, const void *buffer, size_t length,
+                  uint64_t tag, uint64_t data, uint32_t flags, void *context);
+void send_finish(struct request *request, int status);
+
+/* receive.c. A NULL peer stands for any. */
+int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer, size_t length,
+                     uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
+int transfer_probe(struct transfer *transfer, struct peer *peer, uint64_t tag, uint64_t ignore,
+                   uint32_t flags, struct weir_completion *found);
+int transfer_receive_claimed(struct transfer *transfer, weir_message message, void *buffer,
+                             size_t length, uint32_t flags, void *context);
+/* Ends a posted receive with this status, unless it turns out to be matched. */
+void receive_withdraw(struct transfer *transfer, struct request *request, int status,
+                      const char *reason);
+
+/* A posted receive's cookie is its request's index, below its buffer's key if senders may use it.
+ */
+static inline struct request *request_of_cookie(struct transfer *transfer, uint64_t cookie)
+{
+    return request_at(&transfer->requests, (uint32_t)cookie);
+}
+
+/* arrive.c */
+void arrive_head(struct transfer *transfer, struct peer *peer, const union wire_header *header,
+                 const void *payload, size_t length);
+void arrive_more(struct transfer *transfer, struct peer *peer, const void *payload, size_t length);
+/* False, and the peer ends, if a head cannot be what it says. */
+bool head_is_sound(struct peer *peer, const union wire_header *header, size_t length);
+/* NULL, and the endpoint breaks, if memory has run out. */
+struct message *message_create(struct transfer *transfer, struct peer *peer,
+                               const union wire_header *header, const void *payload, size_t length);
+/* Gives a message to its receive, and frees it. `under_way` is as for rendezvous_accept(). */
+void message_deliver(struct transfer *transfer, struct message *message, struct request *request,
+                     bool under_way);
+
+static inline struct message *message_of_cookie(uint64_t cookie)
+{
+    return (struct message *)(uintptr_t)cookie;
+}
+
+/* rendezvous.c */
+/* Registers the request's buffer on a path. False if that cannot be done now. */
+bool request_register(struct request *request, struct path *path, unsigned access);
+/* The receiver's answer to a matched offer. `under_way`: whoever matched it is moving the payload.
+ */
+void rendezvous_accept(struct request *receive, const struct wire_offer *offer, bool under_way);
+/* The sender's, if it has made the match itself. False if the receiver must fetch the payload. */
+bool rendezvous_push(struct request *send, uint32_t receive, uint64_t address, uint32_t key,
+                     size_t capacity);
+void rendezvous_on_pull(struct peer *peer, const union wire_header *header);
+void rendezvous_on_data(struct peer *peer, const union wire_header *header, const void *payload,
+                        size_t length);
+void rendezvous_on_immediate(struct peer *peer, enum immediate_kind kind, uint32_t index);
+
+#endif

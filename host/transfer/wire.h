@@ -1,0 +1,66 @@
+/* What endpoints say to each other. Every field is little-endian and naturally aligned. */
+#ifndef WEIR_TRANSFER_WIRE_H
+#define WEIR_TRANSFER_WIRE_H
+
+#include "host/transport/transport.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
+
+enum { WIRE_VERSION = 1 };
+
+enum wire_type {
+    /* In the order of sending, to the receiver's engine. The first two are a message's head. */
+    WIRE_EAGER = 1, /* tag, data, length; the payload, or its first piece */
+    WIRE_OFFER,     /* tag, data; a struct wire_offer. The payload waits at the sender */
+    WIRE_MORE,      /* the next piece of the last WIRE_EAGER */
+
+    /* Between the hosts. */
+    WIRE_CREDIT = 16, /* tag: more bytes that may be sent eagerly */
+    WIRE_PULL,        /* id: the send; tag: the receive; data: the bytes to send as WIRE_DATA */
+    WIRE_DATA,        /* id: the receive; tag: the offset */
+
+    WIRE_FIRST_LINK = 32,  /* between a host and weir-dpu */
+    WIRE_FIRST_TUPLE = 64, /* TupleQ */
+    WIRE_FIRST_RMA = 128,
+};
+
+enum wire_flags {
+    WIRE_UNTAGGED = 1,
+    WIRE_SENDER_WRITES = 2, /* of a matched offer: the sender is already writing the payload */
+};
+
+union wire_header {
+    struct transport_header raw;
+    struct {
+        uint8_t type, flags;
+        uint16_t length;
+        uint32_t id; /* in a head: the receive that the sender has matched it to, or zero */
+        uint64_t tag, data;
+    };
+};
+
+struct wire_offer {
+    uint64_t length, address;
+    uint32_t key; /* zero: ask for the payload with WIRE_PULL */
+    uint32_t send;
+};
+
+/* An immediate is its kind, above the index of a request. */
+enum immediate_kind { IMMEDIATE_SENT, IMMEDIATE_RECEIVED, IMMEDIATE_RMA };
+enum { IMMEDIATE_SHIFT = 30 };
+
+static inline uint32_t immediate_of(enum immediate_kind kind, uint32_t value)
+{
+    return (uint32_t)kind << IMMEDIATE_SHIFT | value;
+}
+
+/*
+ * Flow control. An eager message costs its length and the size of its record. A sender starts with
+ * an allowance, and the receiver gives back what it has delivered or could afford to keep.
+ */
+enum { EAGER_OVERHEAD = 128, EAGER_ALLOWANCE = 256 * 1024, EAGER_MOST = 32 * 1024 };
+
+_Static_assert(sizeof(union wire_header) == 24 && offsetof(union wire_header, tag) == 8, "layout");
+_Static_assert(sizeof(struct wire_offer) == 24, "layout");
+
+#endif
