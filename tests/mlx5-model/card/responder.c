@@ -201,9 +201,11 @@ static uint8_t find_landing(struct queue_pair *pair, const struct request *reque
     struct shared_queue *shared = pair->shared;
     if (pair->xrc_domain) {
         shared = number_find(&pair->host->shared_queues, request->shared_number);
-        if (!shared || shared->xrc_domain != pair->xrc_domain)
-            return refuse(pair, explain(pair, INVALID_REQUEST, "no shared queue %#x in its domain",
-                                        request->shared_number));
+        if (!shared || shared->xrc_domain != pair->xrc_domain) {
+            explain(pair, 0, "no shared queue %#x in its domain", request->shared_number);
+            refuse(pair, INVALID_REQUEST);
+            return INVALID_REQUEST;
+        }
     }
     bool sends = request->opcode == MLX5_OPCODE_SEND || request->opcode == MLX5_OPCODE_SEND_IMM;
     bool by_queue = shared && (sends || pair->xrc_domain);

@@ -56,7 +56,7 @@ extern int gid_index;
 extern struct end near, far;
 int close_ends(void **state);
 #define TEST(name) cmocka_unit_test_teardown(name, close_ends)
-#define STATE __attribute__((unused)) void **state
+#define STATE __attribute__((unused)) void **state /* NOLINT(bugprone-macro-parentheses) */
 
 /* Sets MLX5_MODEL_name until the test ends. */
 void set_model(const char *name, const char *value);

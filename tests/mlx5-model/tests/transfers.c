@@ -5,14 +5,12 @@
 #include <poll.h>
 
 static const size_t sizes[] = {1, 32, 33, 1024, 1025, 300001};
-#define EACH_SIZE(size)                                                                            \
-    for (const size_t *size = sizes; (size) < sizes + sizeof sizes / sizeof *sizes; (size)++)
+enum { SIZES = sizeof sizes / sizeof *sizes };
 
 static void sends_arrive_whole(STATE)
 {
     connect_ends(IBV_QPT_RC);
-    EACH_SIZE(size)
-    {
+    for (const size_t *size = sizes; size < sizes + SIZES; size++) {
         fill(near.buffer, *size + 1);
         post_receive(&far, *size, BUFFER_BYTES);
         post(&near, IBV_WR_SEND, *size);
@@ -31,8 +29,7 @@ static void sends_arrive_whole(STATE)
 static void writes_and_reads_need_no_receive(STATE)
 {
     connect_ends(IBV_QPT_RC);
-    EACH_SIZE(size)
-    {
+    for (const size_t *size = sizes; size < sizes + SIZES; size++) {
         fill(near.buffer, *size);
         post(&near, IBV_WR_RDMA_WRITE, *size);
         assert_int_equal(expect(&near, IBV_WC_SUCCESS).opcode, IBV_WC_RDMA_WRITE);
