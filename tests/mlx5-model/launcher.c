@@ -13,7 +13,6 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -144,18 +143,9 @@ static pid_t start(char **command, const sigset_t *mask)
     _exit(status);
 }
 
-/* Asks to wake on time and to get a core when it does. A kernel may refuse any of this. */
+/* Runs after the fork, so that the command inherits none of this. */
 static void prepare_to_be_card(void)
 {
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t slice_ns, deadline, period;
-    } scheduling = {
-        .size = sizeof scheduling, .nice = getpriority(PRIO_PROCESS, 0), .slice_ns = 100000};
-    syscall(SYS_sched_setattr, 0, &scheduling, 0);
     prctl(PR_SET_TIMERSLACK, 1000);
     struct rlimit files;
     if (!getrlimit(RLIMIT_NOFILE, &files))

@@ -1,7 +1,8 @@
 /* The card's one loop: takes doorbells, gives queue pairs their turns, answers calls, and sleeps.
  *
  * Ringing a doorbell wakes nobody, so the card polls. The longer nothing has happened, the longer
- * it sleeps between looks. */
+ * it sleeps between looks. It never yields instead: beside a process that spins, each yield would
+ * cost it a whole time slice. */
 #include "card.h"
 
 #include <fcntl.h>
@@ -11,7 +12,7 @@
 
 enum {
     SHORTEST_SLEEP_NS = 20000,
-    LONGEST_SLEEP_NS = 2000000,
+    LONGEST_SLEEP_NS = 5000000,
     IDLE_TO_SLEEP_RATIO = 8,
     MAX_CONTEXTS = 4096,
 };
