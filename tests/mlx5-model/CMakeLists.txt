@@ -20,6 +20,9 @@ add_executable(with-mlx5-model launcher.c client.c
     card/responder.c card/server.c card/settings.c card/states.c card/xrc.c)
 target_compile_definitions(with-mlx5-model PRIVATE
     PRELOAD_FROM_PROGRAM="../${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:mlx5_model_preload>")
+# The card has one thread, and ThreadSanitizer rejects its fences against other processes.
+target_compile_options(with-mlx5-model PRIVATE -fno-sanitize=thread)
+target_link_options(with-mlx5-model PRIVATE -fno-sanitize=thread)
 add_dependencies(with-mlx5-model mlx5_model_preload)
 
 # For tests that read the card's counts: tests/mlx5-model/counts.h.

@@ -26,9 +26,10 @@ enum {
     X(blueflames)                                                                                  \
     X(inline_bytes)                                                                                \
     X(completions)                                                                                 \
-    X(error_completions) X(scattered_to_completion) X(completion_events) X(async_events)           \
-        X(rnr_events) X(timeouts) X(dropped_datagrams) X(injected_faults) X(violations)            \
-            X(registrations) X(deregistrations) X(failed_registrations) X(registered_pages)
+    X(error_completions)                                                                           \
+    X(scattered_to_completion) X(completion_events) X(async_events) X(rnr_events) X(timeouts)      \
+        X(dropped_datagrams) X(injected_faults) X(violations) X(registrations) X(deregistrations)  \
+            X(failed_registrations) X(registered_pages)
 
 /* Levels rise and fall, and remember their peak. */
 #define LEVELS(X)                                                                                  \
@@ -36,7 +37,8 @@ enum {
     X(registered_bytes)                                                                            \
     X(regions)                                                                                     \
     X(completion_queues)                                                                           \
-    X(shared_queues) X(queue_pairs) X(rc_queue_pairs) X(ud_queue_pairs) X(xrc_send_queue_pairs)    \
+    X(shared_queues)                                                                               \
+    X(queue_pairs) X(rc_queue_pairs) X(ud_queue_pairs) X(xrc_send_queue_pairs)                     \
         X(xrc_recv_queue_pairs)
 
 #define AS_COUNT(name) COUNT_##name,

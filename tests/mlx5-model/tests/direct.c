@@ -46,9 +46,9 @@ static void ring(const struct write_entry *entry, size_t bytes)
 
 static uint8_t await_syndrome(void)
 {
-    const volatile struct mlx5_err_cqe *entry = completions.buf;
-    AWAIT(entry->op_own >> 4 != MLX5_CQE_INVALID);
-    atomic_thread_fence(memory_order_acquire);
+    struct mlx5_err_cqe *entry = completions.buf;
+    /* Pairs with the card, which writes this byte last. */
+    AWAIT(atomic_load((_Atomic uint8_t *)&entry->op_own) >> 4 != MLX5_CQE_INVALID);
     return entry->op_own >> 4 == MLX5_CQE_REQ ? 0 : entry->syndrome;
 }
 

@@ -81,7 +81,8 @@ static void a_target_lives_while_anyone_has_it_open(STATE)
     end_open(&second, 2);
     join_xrc_domain(&second, file);
     close(file);
-    assert_non_null(open_target(&second));
+    static struct ibv_qp *volatile opened; /* cannot be freed; see below */
+    assert_non_null(opened = open_target(&second));
     end_close(&far);
     post_receive(&second, 1, 5000);
     send_to(second.own, second.buffer);
