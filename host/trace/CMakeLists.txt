@@ -1,0 +1,1 @@
+target_sources(weir_sources INTERFACE clock.c live.c output.c trace.c)

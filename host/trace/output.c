@@ -1,0 +1,134 @@
+#include "host/trace/output.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "host/base/base.h"
+
+enum { WINDOW_BYTES = 128 << 10 };
+
+static void stop(struct output *output, int error)
+{
+    output->error = error;
+    output->end = output->next;
+}
+
+/* Returns how much was written, and leaves errno set if that is not all. */
+static size_t write_at(int file, const char *bytes, size_t length, uint64_t offset)
+{
+    /* A write past `ulimit -f` would raise SIGXFSZ. */
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    const size_t allowed = limit.rlim_cur > offset ? smaller(length, limit.rlim_cur - offset) : 0;
+    size_t done = 0;
+    while (done < allowed) {
+        errno = ENOSPC;
+        const ssize_t count = pwrite(file, bytes + done, allowed - done, (off_t)(offset + done));
+        if (count > 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            return done;
+    }
+    errno = EFBIG;
+    return done;
+}
+
+static size_t used_bytes(const struct output *output)
+{
+    return (size_t)(output->next - output->window) * sizeof *output->next;
+}
+
+static bool map_window(struct output *output)
+{
+    const int sharing = output->mapped ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+    void *window = mmap(NULL, WINDOW_BYTES, PROT_READ | PROT_WRITE, sharing,
+                        output->mapped ? output->file : -1, (off_t)output->offset);
+    if (window == MAP_FAILED)
+        return false;
+    if (output->window)
+        munmap(output->window, WINDOW_BYTES);
+    output->window = output->next = window;
+    return true;
+}
+
+/* Starts a window at `offset`. Writing zeros claims the room, with an error and not a signal. */
+static void start_window(struct output *output)
+{
+    static char zeros[WINDOW_BYTES];
+    output->flushed = 0;
+    output->next = output->window;
+    const size_t room =
+        output->mapped ? write_at(output->file, zeros, WINDOW_BYTES, output->offset) : WINDOW_BYTES;
+    if (room < sizeof *output->next ||
+        ((output->mapped || !output->window) && !map_window(output))) {
+        stop(output, errno);
+        return;
+    }
+    output->end = output->window + room / sizeof *output->next;
+#ifdef MADV_POPULATE_WRITE
+    madvise(output->window, room, MADV_POPULATE_WRITE); /* cheaper than a fault for each page */
+#endif
+}
+
+bool output_may_map(int file)
+{
+    struct statfs system;
+    return fstatfs(file, &system) == 0 &&
+           (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
+            system.f_type == TMPFS_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC);
+}
+
+void output_open(struct output *output, int file, bool mapped)
+{
+    *output = (struct output){.file = file, .mapped = mapped};
+    start_window(output);
+}
+
+void output_flush(struct output *output)
+{
+    if (output->mapped || output->error || used_bytes(output) == output->flushed)
+        return;
+    output->flushed +=
+        write_at(output->file, (char *)output->window + output->flushed,
+                 used_bytes(output) - output->flushed, output->offset + output->flushed);
+    if (output->flushed < used_bytes(output))
+        stop(output, errno);
+}
+
+static void slide(struct output *output)
+{
+    output_flush(output);
+    if (!output->error && used_bytes(output) < WINDOW_BYTES)
+        stop(output, ENOSPC);
+    if (output->error)
+        return;
+    output->offset += WINDOW_BYTES;
+    start_window(output);
+}
+
+void output_put(struct output *output, uint32_t word)
+{
+    if (output->next == output->end && !output->error) {
+        const int saved = errno;
+        slide(output);
+        errno = saved;
+    }
+    if (!output->error)
+        *output->next++ = word;
+}
+
+void output_close(struct output *output)
+{
+    output_flush(output);
+    if (output->mapped && !output->error &&
+        ftruncate(output->file, (off_t)(output->offset + used_bytes(output))) != 0)
+        output->error = errno;
+    if (output->window)
+        munmap(output->window, WINDOW_BYTES);
+    if (close(output->file) != 0 && !output->error)
+        output->error = errno;
+}

@@ -1,0 +1,34 @@
+/*
+ * A file that is written through a sliding window. Where it is safe, the window is a shared mapping
+ * of the file, so a crash loses nothing. Elsewhere a store could raise SIGBUS on a full disk, or be
+ * slow, so the window is private memory and output_flush() writes it out.
+ */
+#ifndef WEIR_TRACE_OUTPUT_H
+#define WEIR_TRACE_OUTPUT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct output {
+    uint32_t *next, *end; /* equal once the window is full, and for ever after an error */
+    uint32_t *window;
+    uint64_t offset;  /* of the window, in the file */
+    uint64_t flushed; /* bytes of the window */
+    int file;
+    int error; /* an errno */
+    bool mapped;
+};
+
+/* Whether this file's system overwrites in place, and so never runs out of room under a store. */
+bool output_may_map(int file);
+
+/* Takes over an empty file that is open to read and write. */
+void output_open(struct output *output, int file, bool mapped);
+
+/* These do nothing after an error. */
+void output_put(struct output *output, uint32_t word);
+void output_flush(struct output *output);
+
+void output_close(struct output *output);
+
+#endif
