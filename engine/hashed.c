@@ -8,7 +8,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { STRAY = HASHED_CLASSES, ALL_CLASSES = (1 << HASHED_CLASSES) - 1 };
+enum { STRAY = HASHED_CLASSES, HIDDEN, ALL_CLASSES = (1 << HASHED_CLASSES) - 1 };
 
 _Static_assert(sizeof(struct hashed_node) == 64, "a node is one cache line");
 
@@ -235,13 +235,12 @@ INLINE uint32_t search_keys(struct hashed *table, const struct match_entry *head
     return best;
 }
 
-INLINE void remove_key_at(struct hashed *table, uint32_t *place, uint32_t slot)
+INLINE void unindex_key(struct hashed *table, uint32_t *place, uint32_t slot)
 {
     const uint32_t index = table->nodes[slot].class_index;
     ring_remove(table, 0, place, slot);
     if (index != STRAY && --table->class_count[index] == 0)
         table->classes_in_use &= ~(1u << index);
-    release(table, slot);
 }
 
 uint32_t hashed_find_key(struct hashed *posted, const struct match_entry *header)
@@ -250,10 +249,23 @@ uint32_t hashed_find_key(struct hashed *posted, const struct match_entry *header
     return search_keys(posted, header, &place);
 }
 
+bool hashed_is_hidden(const struct hashed *posted, uint32_t slot)
+{
+    return posted->nodes[slot].class_index == HIDDEN;
+}
+
+void hashed_hide_key(struct hashed *posted, uint32_t slot)
+{
+    struct hashed_node *node = &posted->nodes[slot];
+    if (node->class_index != HIDDEN)
+        unindex_key(posted, place_of_key(posted, node->class_index, &node->entry), slot);
+    node->class_index = HIDDEN;
+}
+
 void hashed_remove_key(struct hashed *posted, uint32_t slot)
 {
-    const struct hashed_node *node = &posted->nodes[slot];
-    remove_key_at(posted, place_of_key(posted, node->class_index, &node->entry), slot);
+    hashed_hide_key(posted, slot);
+    release(posted, slot);
 }
 
 bool hashed_take_key(struct hashed *posted, const struct match_entry *header,
@@ -264,7 +276,8 @@ bool hashed_take_key(struct hashed *posted, const struct match_entry *header,
     if (slot == HASHED_NONE)
         return false;
     *found = posted->nodes[slot].entry;
-    remove_key_at(posted, place, slot);
+    unindex_key(posted, place, slot);
+    release(posted, slot);
     return true;
 }
 
@@ -331,7 +344,8 @@ void hashed_move(struct hashed *to, const struct hashed *from)
     to->inserted = from->inserted;
     if (to->kind == HASHED_POSTED)
         for (uint32_t slot = hashed_oldest(to); slot; slot = to->nodes[slot].newer)
-            index_key(to, slot, &to->nodes[slot].entry);
+            if (!hashed_is_hidden(to, slot))
+                index_key(to, slot, &to->nodes[slot].entry);
 }
 
 /* The engine's view. */
@@ -392,14 +406,18 @@ static uint32_t find_in_ring(const struct hashed *table, uint32_t first, uint64_
     }
 }
 
+bool hashed_cancel_key(struct hashed *posted, const struct match_entry *key)
+{
+    const uint32_t index = find_class(posted, class_of(key));
+    uint32_t slot = find_in_ring(posted, *place_of_key(posted, index, key), key->cookie);
+    if (slot == HASHED_NONE && index != STRAY)
+        slot = find_in_ring(posted, posted->strays, key->cookie);
+    return remove_slot(posted, slot);
+}
+
 static bool cancel_key(void *list, const struct match_entry *key)
 {
-    struct hashed *table = list;
-    const uint32_t index = find_class(table, class_of(key));
-    uint32_t slot = find_in_ring(table, *place_of_key(table, index, key), key->cookie);
-    if (slot == HASHED_NONE && index != STRAY)
-        slot = find_in_ring(table, table->strays, key->cookie);
-    return remove_slot(table, slot);
+    return hashed_cancel_key(list, key);
 }
 
 static void insert_header(void *list, const struct match_entry *header)

@@ -71,6 +71,12 @@ void hashed_remove_key(struct hashed *posted, uint32_t slot);
 bool hashed_take_key(struct hashed *posted, const struct match_entry *header,
                      struct match_entry *found);
 
+/* Removes the entry that equals `key`. */
+bool hashed_cancel_key(struct hashed *posted, const struct match_entry *key);
+/* The key keeps its slot and its age, but no search finds it again. */
+void hashed_hide_key(struct hashed *posted, uint32_t slot);
+bool hashed_is_hidden(const struct hashed *posted, uint32_t slot);
+
 uint32_t hashed_insert_header(struct hashed *unexpected, const struct match_entry *header);
 uint32_t hashed_find_header(struct hashed *unexpected, const struct match_entry *key);
 void hashed_remove_header(struct hashed *unexpected, uint32_t slot);

@@ -74,6 +74,12 @@ static enum command_result post(struct linked_engine *linked, const struct comma
     return COMMAND_DONE;
 }
 
+void engine_sync(struct linked_engine *linked, uint64_t id)
+{
+    engine_flush(&linked->engine);
+    emit(linked, EVENT_SYNCED, id, &(struct match_entry){0});
+}
+
 enum command_result engine_execute(struct linked_engine *linked, const struct command *command)
 {
     if (command->kind == COMMAND_POST)
@@ -82,7 +88,6 @@ enum command_result engine_execute(struct linked_engine *linked, const struct co
         return COMMAND_ILLEGAL;
     if (command->key.cookie != NO_RECEIVE)
         engine_cancel(&linked->engine, &command->key);
-    engine_flush(&linked->engine);
-    emit(linked, EVENT_SYNCED, command->key.cookie, &(struct match_entry){0});
+    engine_sync(linked, command->key.cookie);
     return COMMAND_DONE;
 }

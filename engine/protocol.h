@@ -10,7 +10,8 @@
 /* A receive's id is its place in the order of posting. It is never zero and never reused. */
 enum { NO_RECEIVE = 0 };
 
-enum command_kind { COMMAND_POST, COMMAND_SYNC };
+/* COMMAND_RETIRE, EVENT_PUBLISHED and EVENT_CANCELLED are for the caller of publisher.h. */
+enum command_kind { COMMAND_POST, COMMAND_SYNC, COMMAND_RETIRE };
 
 struct command {
     enum command_kind kind;
@@ -19,7 +20,14 @@ struct command {
     struct match_entry key; /* its cookie is the id; a SYNC cancels it, unless it is NO_RECEIVE */
 };
 
-enum event_kind { EVENT_MATCH, EVENT_FORWARD, EVENT_BOUNCE, EVENT_SYNCED };
+enum event_kind {
+    EVENT_MATCH,
+    EVENT_FORWARD,
+    EVENT_BOUNCE,
+    EVENT_SYNCED,
+    EVENT_PUBLISHED,
+    EVENT_CANCELLED
+};
 
 struct event {
     enum event_kind kind;
@@ -56,5 +64,8 @@ void engine_link(struct linked_engine *linked, struct match_list posted,
 
 void engine_arrive(struct linked_engine *linked, const struct match_entry *header);
 enum command_result engine_execute(struct linked_engine *linked, const struct command *command);
+
+/* A SYNC that cancels nothing: for a published receive, which only its sender can give back. */
+void engine_sync(struct linked_engine *linked, uint64_t id);
 
 #endif

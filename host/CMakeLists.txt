@@ -1,4 +1,4 @@
-foreach(part base transport memory match transfer rma trace settings report core)
+foreach(part base daemon transport memory match transfer rma trace settings report core)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
         add_subdirectory(${part})
     endif()

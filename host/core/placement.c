@@ -49,7 +49,7 @@ static int open_rdma(weir_endpoint *endpoint, const struct transport_config *con
         .device = settings->device,
         .port = (int)settings->port,
         .gid_index = settings->given.gid_index ? (int)settings->gid_index : -1,
-        .slots = -1,
+        .slots = (int)settings->slots,
     };
     struct transport *transport;
     const int status = rdma_transport_open(config, &rdma, &transport);

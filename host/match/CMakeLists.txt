@@ -1,1 +1,1 @@
-target_sources(weir_sources INTERFACE overflow.c matcher.c spill.c)
+target_sources(weir_sources INTERFACE adverts.c overflow.c matcher.c spill.c)

@@ -94,7 +94,6 @@ int matcher_keep(struct matcher *matcher, const struct match_entry *header)
 void matcher_retire(struct matcher *matcher)
 {
     engine_retire(&matcher->engine);
-    matcher->counters->matched_engine++;
     refill(matcher);
 }
 

@@ -34,7 +34,7 @@ bool matcher_arrive(struct matcher *matcher, const struct match_entry *header,
                     struct match_entry *receive);
 int matcher_keep(struct matcher *matcher, const struct match_entry *header);
 
-/* Accounts for a receive that a sender has taken out of the engine's table. */
+/* Frees the place of a receive that has left the engine's table for its sender. Counts nothing. */
 void matcher_retire(struct matcher *matcher);
 
 bool matcher_probe(struct matcher *matcher, const struct match_entry *key, bool claim,

@@ -101,6 +101,18 @@ void spill_cancel(struct spill *spill, uint32_t hint)
     }
 }
 
+void spill_retire(struct spill *spill, uint32_t hint)
+{
+    send_command(spill, COMMAND_RETIRE, hint);
+    resolve(spill, hint);
+    refill(spill);
+}
+
+bool spill_is_published(const struct spill *spill, uint32_t hint)
+{
+    return hashed_is_hidden(spill->pending, hint);
+}
+
 bool spill_probe(struct spill *spill, const struct match_entry *key, bool claim,
                  struct match_entry *header)
 {
@@ -161,12 +173,19 @@ static void on_bounce(struct spill *spill, uint64_t id)
     }
 }
 
-static void on_synced(struct spill *spill, uint64_t id)
+/* These events may name a receive that has ended already. */
+static void on_news(struct spill *spill, const struct event *event)
 {
-    const uint32_t sent = find_sent(spill, id);
-    spill->syncs_done++;
-    if (sent != HASHED_NONE)
-        spill->handlers->cancelled(spill->context, resolve(spill, slot_of_sent(spill, sent)));
+    const uint32_t sent = find_sent(spill, event->id);
+    spill->syncs_done += event->kind == EVENT_SYNCED;
+    if (sent == HASHED_NONE)
+        return;
+    const uint32_t slot = slot_of_sent(spill, sent);
+    /* A published receive is its sender's: no forwarded header takes it, and no SYNC cancels it. */
+    if (event->kind == EVENT_PUBLISHED)
+        hashed_hide_key(spill->pending, slot);
+    else if (event->kind == EVENT_CANCELLED || !spill_is_published(spill, slot))
+        spill->handlers->cancelled(spill->context, resolve(spill, slot));
 }
 
 int spill_event(struct spill *spill, const struct event *event)
@@ -183,7 +202,9 @@ int spill_event(struct spill *spill, const struct event *event)
         on_bounce(spill, event->id);
         break;
     case EVENT_SYNCED:
-        on_synced(spill, event->id);
+    case EVENT_PUBLISHED:
+    case EVENT_CANCELLED:
+        on_news(spill, event);
         break;
     default:
         return FAIL(WEIR_EENGINE, "the engine sent an event of unknown kind %d", event->kind);

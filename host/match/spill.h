@@ -39,6 +39,12 @@ int spill_receive(struct spill *spill, const struct match_entry *key, struct mat
 /* For a pending receive. It ends as cancelled or as matched, now or later. */
 void spill_cancel(struct spill *spill, uint32_t hint);
 
+/* Ends a sent receive that was matched past the engine, or whose sender is gone. No handler ends
+ * it. */
+void spill_retire(struct spill *spill, uint32_t hint);
+
+bool spill_is_published(const struct spill *spill, uint32_t hint);
+
 /* Searches the host's list alone. After a miss: spill_sync(), wait, and search again. */
 bool spill_probe(struct spill *spill, const struct match_entry *key, bool claim,
                  struct match_entry *header);

@@ -8,6 +8,7 @@
 #define COUNTERS_TABLE(SUM, PEAK) \
     SUM(matched_engine, "messages matched in the engine") \
     SUM(matched_host, "messages matched on the host") \
+    SUM(matched_tuple, "messages that their sender matched to a published receive") \
     SUM(spilled_posted, "receives that the host held because the engine was full") \
     SUM(spilled_unexpected, "unexpected headers that went to the host's list") \
     PEAK(peak_posted, "the most receives pending at once, engine and host together") \
@@ -27,6 +28,8 @@
     SUM(firehose_moves, "firehoses that were moved") \
     SUM(fences, "fences that completed") \
     SUM(fence_messages, "messages and immediates that fences sent") \
+    SUM(relayed, "payloads that weir-dpu moved") \
+    SUM(dpu_fallbacks, "endpoints that match in process because weir-dpu could not take them") \
     SUM(rtl_cycles, "clock cycles of the RTL match unit") \
     SUM(service_runs, "times that the service thread made progress for the application")
 /* clang-format on */

@@ -32,6 +32,12 @@ enum transport_choice { CHOOSE_AUTO, CHOOSE_SHM, CHOOSE_VERBS, CHOOSE_MLX5 };
     SIZE(eager_limit, "32KiB", 0, 32 << 10, "the largest message that is sent before its receive is known") \
     SIZE(unexpected_memory, "256MiB", 0, UINT64_C(1) << 40, "memory for unexpected payloads; past it, data waits at the sender") \
     SWITCH(single_copy, "on", "move large messages within a node by cross-memory attach") \
+    TEXT(dpu, "PLACE", "with --engine dpu: where this host's weir-dpu answers") \
+    SWITCH(dpu_fallback, "on", "match in process if weir-dpu is full or absent; off makes that an error") \
+    NUMBER(link_delay, "0", 0, 1000000, "microseconds that a private weir-dpu adds to its link, each way") \
+    CHOICE(dpu_table, "hashed", "hashed|rtl", "the match table of a private weir-dpu") \
+    NUMBER(slots, "128", 0, 4096, "receives that may be published to their senders at once; 0 turns TupleQ off") \
+    SIZE(publish_from, "8KiB", 0, UINT64_C(1) << 50, "the smallest receive buffer that is published") \
     SWITCH(pmpi, "on", "map MPI windows and fences onto Weir's own") \
     TEXT(waveform, "DIR", "with the RTL engine: write a VCD file for each endpoint to this folder") \
     CHOICE(log, "warning", "none|error|warning|info", "the least severe messages that are logged") \

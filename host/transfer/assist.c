@@ -83,6 +83,7 @@ struct request *assist_accept(struct transfer *transfer, struct peer *peer, uint
         return NULL;
     }
     matcher_retire(&transfer->matcher);
+    transfer->counters.matched_engine++;
     transfer->counters.matched_by_sender++;
     return request;
 }
