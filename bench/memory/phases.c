@@ -1,6 +1,6 @@
 /*
- * phases [ITERATIONS [MICROSECONDS [BYTES]]]: an iterative program of six phases, for pairs of
- * ranks. Each phase computes for a while, and then sends its own buffer there and back, at a
+ * phases [ITERATIONS [MICROSECONDS [BYTES [PHASES]]]]: an iterative program for pairs of ranks.
+ * Each phase computes for a while, and then sends its own buffer there and back, at a
  * length between 70% and all of it. Every word that arrives is checked.
  */
 #include <mpi.h>
@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PHASES = 6 };
+enum { MOST_PHASES = 64 };
 
 static long argument(int argc, char **argv, int position, long otherwise)
 {
@@ -51,27 +51,29 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     long iterations = argument(argc, argv, 1, 200), microseconds = argument(argc, argv, 2, 5000);
     long words = argument(argc, argv, 3, 4 << 20) / (long)sizeof(uint64_t);
-    if (ranks % 2 || iterations < 1 || words < 1 || words > INT32_MAX)
-        give_up("needs an even number of ranks, and: [ITERATIONS [MICROSECONDS [BYTES]]]");
-    uint64_t *buffers[PHASES];
-    for (int phase = 0; phase < PHASES; phase++)
+    long phases = argument(argc, argv, 4, 6);
+    if (ranks % 2 || phases < 1 || phases > MOST_PHASES || iterations < 1 || words < 1 ||
+        words > INT32_MAX)
+        give_up("needs an even number of ranks, and: [ITERATIONS [MICROSECONDS [BYTES [PHASES]]]]");
+    uint64_t *buffers[MOST_PHASES];
+    for (int phase = 0; phase < phases; phase++)
         if (!(buffers[phase] = malloc((size_t)words * sizeof(uint64_t))))
             give_up("out of memory");
 
     MPI_Barrier(MPI_COMM_WORLD);
     double began = MPI_Wtime();
     uint64_t stamp = 1; /* the same sequence on every rank */
-    for (long step = 0; step < iterations * PHASES; step++) {
+    for (long step = 0; step < iterations * phases; step++) {
         stamp = stamp * 6364136223846793005U + 1442695040888963407U;
         int count = (int)(words - words * (long)((stamp >> 33) % 301) / 1000);
-        uint64_t *buffer = buffers[step % PHASES];
+        uint64_t *buffer = buffers[step % phases];
         compute((double)microseconds * 1e-6);
         (rank % 2 ? receive_words : send_words)(buffer, count, rank ^ 1, stamp);
         (rank % 2 ? send_words : receive_words)(buffer, count, rank ^ 1, ~stamp);
     }
     if (rank == 0)
         printf("ok: %ld iterations in %.3f s\n", iterations, MPI_Wtime() - began);
-    for (int phase = 0; phase < PHASES; phase++)
+    for (int phase = 0; phase < phases; phase++)
         free(buffers[phase]);
     MPI_Finalize();
     return 0;

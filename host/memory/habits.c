@@ -8,8 +8,8 @@ enum {
     MOST_PATIENCE = 64,   /* in worthwhile gaps */
     FORGETTING = 64,      /* each use takes this fraction off the patience or the slack */
     CONTEXT = 16,         /* the most bursts that are compared to find a precedent */
-    PRECEDENTS = 8,       /* the most that are consulted for the length of a gap */
-    MOST_PLANNED = 64,    /* entries, at the beginning of one burst */
+    PRECEDENTS = 8,       /* the most that are consulted */
+    STUMBLE = 4,          /* a pause this many times longer ends no burst, if no other has begun */
 };
 
 #define LEAST_GAP MILLISECOND
@@ -53,27 +53,45 @@ static size_t likeness(const struct history *history, size_t age, size_t known)
     return run;
 }
 
-/*
- * The age of the newest burst among those whose past is most like the present; zero if none is.
- * `gap` is the shortest time that their successor took to follow, since early costs less than late.
- */
-static size_t find_precedent(const struct history *history, uint64_t *gap)
+/* The ages of the newest bursts among those whose past is most like the present. */
+static size_t find_precedents(const struct history *history, size_t ages[PRECEDENTS])
 {
-    size_t known = smaller(history->length, HISTORY_SIZE), best = 0, best_run = 0, consulted = 0;
-    for (size_t age = 1; age < known && (best_run < CONTEXT || consulted < PRECEDENTS); age++) {
+    size_t known = smaller(history->length, HISTORY_SIZE), best_run = 1, count = 0;
+    for (size_t age = 1; age < known && (best_run < CONTEXT || count < PRECEDENTS); age++) {
         size_t run = likeness(history, age, known);
         if (run > best_run) {
-            best = age;
             best_run = run;
-            *gap = gap_after(history, age);
-            consulted = 1;
-        } else if (run > 0 && run == best_run && consulted < PRECEDENTS &&
-                   entry_at(history, age - 1) == entry_at(history, best - 1)) {
-            *gap = smaller(*gap, gap_after(history, age));
-            consulted++;
+            count = 0;
+        }
+        if (run == best_run && count < PRECEDENTS)
+            ages[count++] = age;
+    }
+    return count;
+}
+
+/*
+ * The age of a precedent with the commonest successor; zero if there is none. `gap` is the shortest
+ * time that this successor took to follow, since early costs less than late.
+ */
+static size_t choose_precedent(const struct history *history, uint64_t *gap)
+{
+    size_t ages[PRECEDENTS], count = find_precedents(history, ages), chosen = 0, most_votes = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t votes = 0;
+        uint64_t shortest = NEVER;
+        for (size_t j = i; j < count; j++) {
+            if (entry_at(history, ages[j] - 1) != entry_at(history, ages[i] - 1))
+                continue;
+            votes++;
+            shortest = smaller(shortest, gap_after(history, ages[j]));
+        }
+        if (votes > most_votes) {
+            most_votes = votes;
+            chosen = ages[i];
+            *gap = shortest;
         }
     }
-    return best;
+    return chosen;
 }
 
 static uint64_t lead_for(const struct entry *entry)
@@ -84,6 +102,7 @@ static uint64_t lead_for(const struct entry *entry)
 static void plan(struct entry *entry, uint64_t delay, uint64_t lead, uint64_t now)
 {
     uint64_t from = now + delay - smaller(delay, delay / 8 + lead);
+    entry->habit.expected_at = now + delay;
     entry->wanted_from = from;
     entry->wanted_until = now + 2 * delay + GRACE;
     helper_remind(from);
@@ -98,10 +117,10 @@ void habits_expect(const struct history *history, struct entry *entry, uint64_t 
  * Plans the successor, and those that follow it too closely to be planned in their turn. Looking
  * further would pin them all whenever the application pauses.
  */
-static void plan_successors(const struct history *history, uint64_t now)
+static void plan_successors(struct history *history, uint64_t now)
 {
     uint64_t delay = 0, lead = WAKING_TIME + history->slack;
-    size_t age = find_precedent(history, &delay);
+    size_t age = choose_precedent(history, &delay);
     for (size_t planned = 0; age > 0 && planned < MOST_PLANNED; planned++, age--) {
         struct entry *next = entry_at(history, age - 1);
         if (planned > 0 && gap_after(history, age) > (next ? lead_for(next) : WAKING_TIME))
@@ -109,15 +128,34 @@ static void plan_successors(const struct history *history, uint64_t now)
         if (next) {
             lead += 2 * pool_cost(next);
             plan(next, delay, lead, now);
+            history->planned[history->planned_count++] = next;
         }
+    }
+}
+
+/* The application has moved on. What the last burst was kept for, or led us to expect, lapses. */
+static void close_chapter(struct history *history)
+{
+    struct entry *last = history->length > 0 ? entry_at(history, 0) : NULL;
+    if (last && last->habit.uses < last->habit.usual_uses) {
+        last->unpin_at = smaller(last->unpin_at, last->used_at + burst_gap(last));
+        helper_remind(last->unpin_at);
+    }
+    while (history->planned_count > 0) {
+        struct entry *entry = history->planned[--history->planned_count];
+        if (!entry || !entry->wanted_until)
+            continue;
+        entry->wanted_until = entry->habit.expected_at + burst_gap(entry);
+        helper_remind(entry->wanted_until);
     }
 }
 
 static void begin_burst(struct history *history, struct entry *entry, uint64_t now)
 {
     struct habit *habit = &entry->habit;
-    habit->irregular = habit->bursts > 1 && habit->uses != habit->usual_uses;
-    habit->usual_uses = habit->bursts > 0 ? habit->uses : 1;
+    close_chapter(history);
+    habit->usual_uses = (uint32_t)larger(larger(habit->uses, habit->last_uses), 1);
+    habit->last_uses = habit->uses;
     habit->uses = 0;
     habit->bursts++;
     habit->burst_began = now;
@@ -138,11 +176,22 @@ static void learn_from_miss(struct history *history, struct entry *entry, uint64
             smaller(habit->patience + burst_gap(entry), MOST_PATIENCE * worthwhile_gap(entry));
 }
 
+static bool is_newest(const struct history *history, const struct entry *entry)
+{
+    return history->length > 0 && entry_at(history, 0) == entry;
+}
+
+static uint64_t pause_that_ends_burst(const struct history *history, const struct entry *entry)
+{
+    return burst_gap(entry) +
+           (is_newest(history, entry) ? (STUMBLE - 1) * worthwhile_gap(entry) : 0);
+}
+
 void habits_acquired(struct history *history, struct entry *entry, bool missed, uint64_t now)
 {
     struct habit *habit = &entry->habit;
-    bool rested =
-        entry->state < 2 * (uint64_t)ENTRY_USER && now - entry->used_at >= burst_gap(entry);
+    bool rested = entry->state < 2 * (uint64_t)ENTRY_USER &&
+                  now - entry->used_at >= pause_that_ends_burst(history, entry);
     if (missed)
         learn_from_miss(history, entry, now);
     else
@@ -156,11 +205,12 @@ void habits_acquired(struct history *history, struct entry *entry, bool missed, 
     habit->uses++;
 }
 
-uint64_t habits_unpin_time(const struct entry *entry, uint64_t now)
+uint64_t habits_unpin_time(const struct history *history, const struct entry *entry, uint64_t now)
 {
     const struct habit *habit = &entry->habit;
-    if (habit->uses == habit->usual_uses && !habit->irregular &&
-        habit->patience < worthwhile_gap(entry))
+    if (habit->uses < habit->usual_uses)
+        return now + pause_that_ends_burst(history, entry);
+    if (habit->uses == habit->usual_uses && habit->patience < worthwhile_gap(entry))
         return habit->bursts > 1 ? now : now + pool_cost(entry);
     /* The longer a buffer has been busy, the less often the helper wakes to look at it. */
     return now + larger(burst_gap(entry), smaller((now - habit->burst_began) / 8, SECOND));
@@ -172,6 +222,9 @@ void habits_bequeath(struct history *history, const struct entry *entry, struct 
         heir->habit = entry->habit;
         heir->used_at = entry->used_at;
     }
+    for (size_t i = 0; i < history->planned_count; i++)
+        if (history->planned[i] == entry)
+            history->planned[i] = NULL;
     for (size_t i = 0; entry->habit.bursts > 0 && i < HISTORY_SIZE; i++)
         if (history->entries[i] == entry)
             history->entries[i] = heir;

@@ -11,16 +11,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { HISTORY_SIZE = 1024 };
+enum { HISTORY_SIZE = 1024, MOST_PLANNED = 64 };
 
 struct entry;
 
 struct habit {
     uint64_t burst_began;
-    uint64_t patience;         /* a longer wait before unpinning, earned by surprises */
-    uint32_t uses, usual_uses; /* in this burst, and in the one before */
+    uint64_t expected_at;
+    uint64_t patience; /* a longer wait before unpinning, earned by surprises */
     uint32_t bursts;
-    bool irregular; /* the last two bursts differed in their number of uses */
+    uint32_t uses, last_uses; /* in this burst, and in the one before */
+    uint32_t usual_uses;      /* the most in the two bursts before this one */
 };
 
 struct history {
@@ -28,12 +29,14 @@ struct history {
     uint64_t slack;  /* added to the lead of each pin, because the helper has been late */
     struct entry *entries[HISTORY_SIZE];
     uint64_t times[HISTORY_SIZE];
+    struct entry *planned[MOST_PLANNED]; /* when the newest burst began */
+    size_t planned_count;
 };
 
 /* A loan has begun; `missed` if the entry was not pinned in time. */
 void habits_acquired(struct history *history, struct entry *entry, bool missed, uint64_t now);
 /* The last loan is about to end. Returns the time to unpin. */
-uint64_t habits_unpin_time(const struct entry *entry, uint64_t now);
+uint64_t habits_unpin_time(const struct history *history, const struct entry *entry, uint64_t now);
 /* Has the helper pin the entry in time for a use `delay` from now. */
 void habits_expect(const struct history *history, struct entry *entry, uint64_t delay,
                    uint64_t now);

@@ -62,30 +62,43 @@ static uint64_t due_at(const struct entry *entry, uint64_t now)
     return unpin_at;
 }
 
-/* Does the most pressing job, if one is due. Returns the time for the next look. */
-static uint64_t work(void)
+/* Among the entries that are pinned, or those that are not, the one that is due first. */
+static struct entry *first_due(bool pinned, uint64_t now, uint64_t *earliest)
 {
-    uint64_t now = now_ns(), earliest = NEVER;
-    struct entry *chosen = NULL;
-    pool_catch_up();
+    struct entry *first = NULL;
+    *earliest = NEVER;
     for (struct memory_domain *domain = pool_domains(); domain; domain = domain->next) {
         for (size_t i = 0; i < domain->count; i++) {
-            uint64_t due = due_at(domain->index[i], now);
-            if (due < earliest) {
-                earliest = due;
-                chosen = domain->index[i];
+            struct entry *entry = domain->index[i];
+            uint64_t due = (entry->state & ENTRY_PINNED) == pinned ? due_at(entry, now) : NEVER;
+            if (due < *earliest) {
+                *earliest = due;
+                first = entry;
             }
         }
     }
-    if (!chosen || earliest > now)
-        return earliest;
-    if (chosen->state & ENTRY_PINNED) {
-        pool_unpin(chosen);
-    } else {
-        /* If it fails, the owner tries for itself and gets the error. */
-        chosen->tried_for = chosen->wanted_from;
-        (void)pool_pin(chosen, 0);
-    }
+    return *earliest <= now ? first : NULL;
+}
+
+uint64_t helper_unpin_overdue(void)
+{
+    uint64_t next, now = now_ns();
+    for (struct entry *entry; (entry = first_due(true, now, &next));)
+        pool_unpin(entry);
+    return next;
+}
+
+/* Unpins before it pins, to keep the peak low. Returns the time for the next look. */
+static uint64_t work(void)
+{
+    pool_catch_up();
+    uint64_t next_pin, next_unpin = helper_unpin_overdue();
+    struct entry *entry = first_due(false, now_ns(), &next_pin);
+    if (!entry)
+        return smaller(next_pin, next_unpin);
+    /* If it fails, the owner tries for itself and gets the error. */
+    entry->tried_for = entry->wanted_from;
+    (void)pool_pin(entry, 0);
     return 0;
 }
 

@@ -15,4 +15,10 @@ void helper_reset(void);
 void helper_remind(uint64_t deadline);
 void helper_wake(void);
 
+/*
+ * Does the unpinning that is due, on the caller's thread, and returns when more will be. Needs the
+ * pool's lock, and may let go of it for a while.
+ */
+uint64_t helper_unpin_overdue(void);
+
 #endif

@@ -179,6 +179,9 @@ static int borrow_slowly(struct memory_domain *domain, struct request request, b
     uint64_t began = now_ns();
     int status = WEIR_OK;
     pool_lock();
+    /* A helper that is short of processor time must not let pinned memory pile up. */
+    if (domain->history && !(*entry && (*entry)->state & (ENTRY_PINNED | ENTRY_BUSY)))
+        helper_unpin_overdue();
     if (!*entry || !revive(*entry)) {
         pool_unlock();
         bool writable, watched = trusted && watch_range(request.start, request.end, &writable);
@@ -249,7 +252,7 @@ void memory_release(struct memory_domain *domain, const struct transport_region 
         return;
     struct entry *entry = CONTAINER_OF(region, struct entry, region);
     uint64_t now = now_ns();
-    uint64_t unpin_at = domain->history ? habits_unpin_time(entry, now) : NEVER;
+    uint64_t unpin_at = domain->history ? habits_unpin_time(domain->history, entry, now) : NEVER;
     entry->used_at = now;
     entry->unpin_at = unpin_at;
     uint64_t state = atomic_fetch_sub(&entry->state, ENTRY_USER) - ENTRY_USER;

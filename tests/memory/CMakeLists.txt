@@ -13,6 +13,14 @@ weir_test(memory-unwatched unit ${plain} $<TARGET_FILE:test-memory-watch> --forb
 
 weir_test_program(memory-pinning pinning.c)
 target_link_libraries(test-memory-pinning PRIVATE weir_test_memory weir_test_sides)
-if(TARGET weir_rdma)
-    weir_guest_command(memory-pinning ${plain} $<TARGET_FILE:test-memory-pinning> verbs:rxe0 verbs:rxe1)
+
+if(NOT TARGET weir_rdma)
+    return()
+endif()
+weir_guest_command(memory-pinning ${plain} $<TARGET_FILE:test-memory-pinning> verbs:rxe0 verbs:rxe1)
+
+if(TARGET bench-phases AND TARGET weir-fi)
+    set(job ${CMAKE_CURRENT_SOURCE_DIR}/job ${PROJECT_BINARY_DIR})
+    weir_guest_command(memory-job ${plain} ${job} rxe)
+    weir_test(memory-job mpi ${plain} $<TARGET_FILE:with-mlx5-model> ${job} cache helper oversize)
 endif()

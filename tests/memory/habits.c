@@ -36,7 +36,7 @@ static void transfer(size_t buffer, uint64_t after)
     habits_acquired(&simulation.history, entry, missed, simulation.now);
     simulation.now += TRANSFER;
     entry->used_at = simulation.now;
-    entry->unpin_at = habits_unpin_time(entry, simulation.now);
+    entry->unpin_at = habits_unpin_time(&simulation.history, entry, simulation.now);
 }
 
 static void restart_counts(void)
@@ -86,6 +86,21 @@ static void learns_cycles(void **state)
     }
 }
 
+/* Each buffer is used twice, about a worthwhile gap apart, and now and then the program stalls. */
+static void bears_jitter(void **state)
+{
+    (void)state;
+    uint64_t random = test_seed();
+    for (size_t step = 0; step < 6000; step++) {
+        if (step == 60)
+            restart_counts();
+        transfer(step % 6, 5 * MILLISECOND);
+        transfer(step % 6, step % 101 ? random_below(&random, 2 * MILLISECOND) : 20 * MILLISECOND);
+    }
+    assert_in_range(simulation.misses, 0, simulation.uses / 100);
+    assert_in_range(simulation.most_pinned, 1, 3);
+}
+
 static void keeps_busy_buffers_pinned(void **state)
 {
     (void)state;
@@ -128,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(learns_cycles),
+        cmocka_unit_test_setup(bears_jitter, start),
         cmocka_unit_test_setup(keeps_busy_buffers_pinned, start),
         cmocka_unit_test_setup(follows_a_new_order, start),
         cmocka_unit_test_setup(stops_unpinning_what_it_cannot_predict, start),
