@@ -129,7 +129,10 @@ static ssize_t read_entries(struct fid_cq *handle, void *entries, size_t count)
 {
     struct completion_queue *queue = queue_of(handle);
     struct domain *domain = queue->domain;
-    domain_lock(domain);
+    if (UNLIKELY(!domain_lock_if_unwanted(domain))) {
+        sched_yield();
+        return -FI_EAGAIN;
+    }
     if (LIKELY(queue->direct && queue->count == 0 && count > 0)) {
         ssize_t result = read_directly(queue, entries, count);
         domain_unlock(domain);

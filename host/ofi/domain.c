@@ -5,6 +5,15 @@
 
 #include <stdlib.h>
 
+void domain_await_lock(struct domain *domain)
+{
+    if (pthread_mutex_trylock(&domain->lock) == 0)
+        return;
+    domain->waiters++;
+    pthread_mutex_lock(&domain->lock);
+    domain->waiters--;
+}
+
 bool domain_release(struct domain *domain, const struct fid *object)
 {
     bool bound = false;

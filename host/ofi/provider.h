@@ -29,16 +29,29 @@ struct domain {
     struct fid_domain handle;
     bool locking; /* false under FI_THREAD_DOMAIN */
     pthread_mutex_t lock;
+    atomic_int waiters; /* for the lock; only a hint: it orders nothing */
     struct fabric *fabric;
     struct endpoint *endpoints;
     enum fi_av_type vector_type;
     atomic_size_t children; /* only counted: it orders nothing */
 };
 
+void domain_await_lock(struct domain *domain);
+
 static inline void domain_lock(struct domain *domain)
 {
     if (UNLIKELY(domain->locking))
-        pthread_mutex_lock(&domain->lock);
+        domain_await_lock(domain);
+}
+
+/*
+ * For a caller that polls in a loop. It stands back for any other thread, which it would starve:
+ * the lock is not fair, and an idle poll may yield the core while it holds it.
+ */
+static inline bool domain_lock_if_unwanted(struct domain *domain)
+{
+    return LIKELY(!domain->locking) ||
+           (domain->waiters == 0 && pthread_mutex_trylock(&domain->lock) == 0);
 }
 
 static inline void domain_unlock(struct domain *domain)
