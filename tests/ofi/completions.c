@@ -1,0 +1,142 @@
+/* Queues and counters. */
+#include "rig.h"
+
+#include <string.h>
+
+static char marks[4];
+
+static void selective_completion_hides_only_successes(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open((struct shape){.selective = true});
+    OK(post_tagged(&rig.receiver, NO_PIECE, 0, 0, &marks[0]));
+    OK(post_tagged(&rig.receiver, NO_PIECE, 0, 0, &marks[1]));
+    OK(post_tagged(&rig.receiver, NO_PIECE, 0, FI_COMPLETION, &marks[2]));
+    OK(fi_tsend(rig.sender.endpoint, NULL, 0, NULL, RECEIVER, 0, &marks[0]));
+    OK(send_tagged(&rig.sender, PIECE(marks), 0, FI_COMPLETION, &marks[1]));
+    uint64_t flags = FI_TRANSMIT | FI_COMPLETION;
+    OK(fi_control(&rig.sender.endpoint->fid, FI_SETOPSFLAG, &flags));
+    OK(fi_tsend(rig.sender.endpoint, NULL, 0, NULL, RECEIVER, 0, &marks[2]));
+    rig_expect(&rig, rig.receiver.receives, &marks[1], FI_ETRUNC);
+    rig_expect(&rig, rig.receiver.receives, &marks[2], 0);
+    rig_expect(&rig, rig.sender.sends, &marks[1], 0);
+    rig_expect(&rig, rig.sender.sends, &marks[2], 0);
+    rig_expect_nothing(&rig, rig.sender.sends);
+    rig_close(&rig);
+}
+
+static void counters_count_silent_operations(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open((struct shape){.selective = true, .counters = true});
+    struct fid_cntr *received = rig.receiver.received;
+    OK(send_tagged(&rig.sender, NO_PIECE, 0, 0, NULL));
+    OK(fi_cntr_wait(rig.sender.sent, 1, PATIENCE_MS));
+    OK(fi_tinject(rig.sender.endpoint, NULL, 0, RECEIVER, 0));
+    OK(fi_tinject(rig.sender.endpoint, marks, 1, RECEIVER, 0));
+    assert_int_equal(fi_cntr_read(rig.sender.sent), 3);
+    for (int i = 0; i < 2; i++)
+        OK(post_tagged(&rig.receiver, NO_PIECE, 0, 0, NULL));
+    OK(fi_cntr_wait(received, 2, PATIENCE_MS));
+    REFUSED(fi_cntr_wait(received, 3, 1), FI_ETIMEDOUT);
+    rig_expect_nothing(&rig, rig.receiver.receives);
+    OK(post_tagged(&rig.receiver, NO_PIECE, 0, 0, marks));
+    REFUSED(fi_cntr_wait(received, 3, PATIENCE_MS), FI_EAVAIL);
+    rig_expect(&rig, rig.receiver.receives, marks, FI_ETRUNC);
+    OK(fi_cntr_add(received, 5));
+    OK(fi_cntr_adderr(received, 2));
+    assert_true(fi_cntr_read(received) == 7 && fi_cntr_readerr(received) == 3);
+    OK(fi_cntr_set(received, 1));
+    OK(fi_cntr_seterr(received, 0));
+    assert_true(fi_cntr_read(received) == 1 && fi_cntr_readerr(received) == 0);
+    rig_close(&rig);
+}
+
+/* One queue is never read, and holds far more than it began with. */
+static void unread_entries_are_kept_in_order(void **state)
+{
+    (void)state;
+    enum { COUNT = 5000 };
+    static char contexts[COUNT];
+    struct rig rig = rig_open((struct shape){.split_queues = true, .format = FI_CQ_FORMAT_CONTEXT});
+    for (int i = 0; i < COUNT; i++) {
+        OK(post_tagged(&rig.receiver, NO_PIECE, 0, 0, &contexts[i]));
+        OK(send_tagged(&rig.sender, NO_PIECE, 0, 0, &contexts[i]));
+        rig_progress(&rig);
+    }
+    struct fi_cq_entry entries[3] = {[2] = {marks}};
+    for (int i = 0; i < COUNT; i += 2) {
+        assert_int_equal(fi_cq_sread(rig.receiver.receives, entries, 2, (void *)2, PATIENCE_MS), 2);
+        assert_true(entries[0].op_context == &contexts[i] &&
+                    entries[1].op_context == &contexts[i + 1] && entries[2].op_context == marks);
+    }
+    rig_close(&rig);
+}
+
+static void a_queue_serves_several_endpoints_and_names_sources(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open((struct shape){.undirected = true});
+    struct fid_ep *stranger;
+    struct fi_cq_tagged_entry entry;
+    fi_addr_t source;
+    OK(fi_endpoint(rig.domain, rig.info, &stranger, NULL));
+    OK(fi_ep_bind(stranger, &rig.vector->fid, 0));
+    OK(fi_ep_bind(stranger, &rig.sender.sends->fid, FI_TRANSMIT | FI_RECV));
+    OK(fi_enable(stranger));
+    struct fid_ep *senders[] = {stranger, rig.sender.endpoint};
+    for (int i = 0; i < 2; i++) {
+        /* Without FI_DIRECTED_RECV the address is ignored. */
+        OK(fi_trecv(rig.receiver.endpoint, NULL, 0, NULL, RECEIVER, 0, 0, NULL));
+        OK(fi_tsend(senders[i], NULL, 0, NULL, RECEIVER, 0, &marks[i]));
+        rig_expect(&rig, rig.sender.sends, &marks[i], 0);
+        assert_int_equal(
+            fi_cq_sreadfrom(rig.receiver.receives, &entry, 1, &source, NULL, PATIENCE_MS), 1);
+        assert_int_equal(source, i == 0 ? FI_ADDR_NOTAVAIL : SENDER);
+    }
+    OK(fi_close(&stranger->fid));
+    rig_close(&rig);
+}
+
+static void a_blocking_read_ends_by_timeout_or_signal(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open((struct shape){0});
+    struct fi_cq_tagged_entry entry;
+    REFUSED(fi_cq_sread(rig.sender.sends, &entry, 1, NULL, 5), FI_EAGAIN);
+    OK(fi_cq_signal(rig.sender.sends));
+    REFUSED(fi_cq_sread(rig.sender.sends, &entry, 1, NULL, -1), FI_EAGAIN);
+    rig_close(&rig);
+}
+
+static void the_reason_fits_the_callers_buffer(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open((struct shape){0});
+    struct fid_cq *queue = rig.receiver.receives;
+    char reason[8] = "-------", text[100];
+    struct fi_cq_err_entry entry = {.err_data = reason, .err_data_size = 4};
+    REFUSED(fi_cq_readerr(queue, &entry, 0), FI_EAGAIN);
+    for (int i = 0; i < 2; i++)
+        OK(post_tagged(&rig.receiver, NO_PIECE, 0, FI_PEEK, NULL));
+    assert_int_equal(fi_cq_readerr(queue, &entry, 0), 1);
+    assert_true(entry.err_data == reason && entry.err_data_size == 4);
+    assert_true(strlen(reason) == 3 && reason[4] == '-');
+    entry = rig_next(&rig, queue);
+    assert_ptr_equal(fi_cq_strerror(queue, entry.prov_errno, entry.err_data, text, 100), text);
+    assert_true(strlen(text) > 3 && strncmp(text, reason, 3) == 0);
+    rig_close(&rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(selective_completion_hides_only_successes),
+        cmocka_unit_test(counters_count_silent_operations),
+        cmocka_unit_test(unread_entries_are_kept_in_order),
+        cmocka_unit_test(a_queue_serves_several_endpoints_and_names_sources),
+        cmocka_unit_test(a_blocking_read_ends_by_timeout_or_signal),
+        cmocka_unit_test(the_reason_fits_the_callers_buffer),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
