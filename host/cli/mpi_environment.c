@@ -9,25 +9,30 @@
 
 static const struct {
     const char *name, *value;
+    bool yields; /* to a value that the user has set */
 } SELECTION[] = {
-    {"OMPI_MCA_pml", "cm"},
-    {"OMPI_MCA_mtl", "ofi"},
-    {"OMPI_MCA_mtl_ofi_provider_include", "weir"},
-    /* Open MPI 4 and 5 name their other components differently, and a list that names a missing
-     * one is an error. So these say only what to leave out. */
-    {"OMPI_MCA_btl", "^ofi,openib,uct,usnic"},
-    {"OMPI_MCA_osc", "^ucx"},
-    {"MPIR_CVAR_CH4_NETMOD", "ofi"},
-    {"MPIR_CVAR_NOLOCAL", "1"},
-    {"FI_PROVIDER", "weir"},
+    {"OMPI_MCA_pml", "cm", false},
+    {"OMPI_MCA_mtl", "ofi", false},
+    {"OMPI_MCA_mtl_ofi_provider_include", "weir", false},
+    /* These serve only windows. Open MPI 4 and 5 name the components differently, and a list that
+     * names a missing one is an error, so they say only what to leave out. */
+    {"OMPI_MCA_btl", "^ofi,openib,uct,usnic", true},
+    {"OMPI_MCA_osc", "^ucx", true},
+    {"MPIR_CVAR_CH4_NETMOD", "ofi", false},
+    {"MPIR_CVAR_NOLOCAL", "1", false},
+    {"FI_PROVIDER", "weir", false},
 };
 
 void mpi_environment_select(const struct settings *settings, const char *plugins)
 {
     (void)settings;
     environment_prepend("FI_PROVIDER_PATH", plugins, ':');
-    for (size_t i = 0; i < COUNT_OF(SELECTION); i++)
-        environment_set(SELECTION[i].name, SELECTION[i].value);
+    for (size_t i = 0; i < COUNT_OF(SELECTION); i++) {
+        const char *own = SELECTION[i].yields ? getenv(SELECTION[i].name) : NULL;
+        /* `weir env` prints the value again where it is Weir's own, from an earlier call. */
+        if (!own || strcmp(own, SELECTION[i].value) == 0)
+            environment_set(SELECTION[i].name, SELECTION[i].value);
+    }
 }
 
 /*
