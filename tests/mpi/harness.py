@@ -1,0 +1,292 @@
+"""Builds MPI programs, runs them under `weir run --stats`, and checks Weir's counters.
+
+A suite is a list of Case objects handed to main(). Every case checks the counters, because an MPI
+library that is not told to use Weir silently uses its own shared memory, and would pass.
+"""
+
+import argparse
+import fcntl
+import json
+import os
+import random
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+PROGRAMS = Path(__file__).resolve().with_name("programs")
+LIBRARIES = ("ompi4", "ompi5", "mpich5")
+SKIPPED = 77
+SEED = int(os.environ.get("TEST_SEED", random.randrange(1, 2**31))) % 2**31
+ENVIRONMENT = {
+    "OMPI_CC": "gcc",
+    "OMPI_FC": "gfortran",
+    "MPICH_CC": "gcc",
+    "MPICH_FC": "gfortran",
+    **os.environ,
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "TEST_SEED": str(SEED),
+}
+
+
+class Skip(Exception):
+    """Something that the case needs is not installed."""
+
+
+class Failure(Exception):
+    pass
+
+
+@dataclass
+class Library:
+    name: str
+    compiler: list[str]
+    fortran: list[str]
+    launcher: list[str]
+
+
+@dataclass
+class Result:
+    status: int
+    output: str
+    stats: dict[str, Any]
+    directory: Path
+
+
+@dataclass
+class Case:
+    name: str
+    # The program and its arguments. A name ending in .c or .F90 is built from programs/.
+    command: Sequence[str | Path]
+    ranks: int = 2
+    options: Sequence[str] = ()  # for `weir run`
+    expect: Sequence[str] = ()  # conditions on the statistics, such as "spilled_posted > 0"
+    prints: str = r"\bok\b"  # a pattern that the output must hold
+    defines: Sequence[str] = ()
+    libraries: Sequence[str] = LIBRARIES
+    endpoints: int | None = None  # if not one for each rank
+    finalizes: bool = True  # if not, the exit status and the lost counters are not held against it
+    prepare: Callable[[Path], None] | None = None  # fills the working directory
+    verify: Callable[[Result], None] | None = None  # raises Failure
+
+
+def find_library(name: str) -> Library:
+    # Ranks stay unbound: tests share their cores with other tests.
+    open_mpi = ["--oversubscribe", "--bind-to", "none"]
+    if name == "ompi4":
+        if not shutil.which("mpicc.openmpi") or not shutil.which("mpirun.openmpi"):
+            raise Skip("install libopenmpi-dev and openmpi-bin")
+        return Library(name, ["mpicc.openmpi"], ["mpifort.openmpi"], ["mpirun.openmpi", *open_mpi])
+    variable = f"{name.upper()}_PREFIX"
+    prefix = os.environ.get(variable)
+    if not prefix:
+        raise Skip(f"set {variable} to the prefix of a conda-forge build")
+    rpath = f"-Wl,-rpath,{prefix}/lib"
+    launcher = [f"{prefix}/bin/mpirun", *(open_mpi if name == "ompi5" else [])]
+    return Library(name, [f"{prefix}/bin/mpicc", rpath], [f"{prefix}/bin/mpifort", rpath], launcher)
+
+
+def require(holds: object, what: str) -> None:
+    if not holds:
+        raise Failure(what)
+
+
+def execute(command: list[str], directory: Path, timeout: float) -> tuple[int, str]:
+    """Output goes to a file, so that a rank which outlives its launcher cannot hold us up."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen(
+            command,
+            cwd=directory,
+            env=ENVIRONMENT,
+            start_new_session=True,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        try:
+            process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            log.seek(0)
+            raise Failure(f"no end after {timeout:.0f} s\n{log.read()}") from None
+        finally:
+            end(process)
+        log.seek(0)
+        return process.returncode, log.read()
+
+
+def end(process: "subprocess.Popen[bytes]") -> None:
+    """SIGTERM comes first, because only the launcher knows its ranks."""
+    if process.poll() is None:
+        process.terminate()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+@dataclass
+class Runner:
+    build: Path
+    library: Library
+    options: list[str] = field(default_factory=list)  # for `weir run`, after each case's own
+    wrapper: list[str] = field(default_factory=list)  # a command that runs `weir run`
+    expect: list[str] = field(default_factory=list)  # conditions for every case
+    timeout: float = 120
+
+    def compile(self, source: Path, defines: Sequence[str] = ()) -> Path:
+        compiler = self.library.compiler + ["-D_GNU_SOURCE", "-pthread"]
+        if source.suffix == ".F90":
+            if not shutil.which(ENVIRONMENT["OMPI_FC"]):
+                raise Skip("install gfortran")
+            compiler = self.library.fortran
+        folder = self.build / "tests/mpi" / self.library.name
+        folder.mkdir(parents=True, exist_ok=True)
+        program = folder / "-".join([source.stem, *defines])
+        newest = max(path.stat().st_mtime for path in [source, *PROGRAMS.glob("*.h")])
+        with open(f"{program}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not program.exists() or program.stat().st_mtime < newest:
+                flags = ["-O1", "-g", f"-I{PROGRAMS}", *(f"-D{name}" for name in defines)]
+                status, output = execute(
+                    [*compiler, *flags, str(source), "-o", str(program)], folder, 300
+                )
+                if status != 0 and "different version of GNU Fortran" in output:
+                    raise Skip("the library's modules are from another gfortran")
+                require(status == 0, f"{source.name} does not compile\n{output}")
+        return program
+
+    def program(self, case: Case) -> list[str]:
+        first, *arguments = map(str, case.command)
+        if first.endswith((".c", ".F90")):
+            return [str(self.compile(PROGRAMS / first, case.defines)), *arguments]
+        if not shutil.which(first):
+            raise Skip(f"{first} is not installed")
+        return [first, *arguments]
+
+    def run(self, case: Case) -> None:
+        program = self.program(case)
+        with tempfile.TemporaryDirectory(prefix="weir-mpi-") as scratch:
+            directory = Path(scratch)
+            stats = directory / "stats.json"
+            if case.prepare:
+                case.prepare(directory)
+            command = [
+                *self.wrapper,
+                str(self.build / "bin/weir"),
+                "run",
+                "--stats",
+                str(stats),
+                *case.options,
+                *self.options,
+                "--",
+                *self.library.launcher,
+                "-np",
+                str(case.ranks),
+                *program,
+            ]
+            status, output = "?", ""
+            try:
+                status, output = execute(command, directory, self.timeout)
+                counters = json.loads(stats.read_text() or "{}") if stats.exists() else {}
+                self.check(case, Result(status, output, counters, directory))
+            except Failure as failure:
+                raise Failure(
+                    f"{failure}\n$ {shlex.join(command)}\n{output}(exit status {status})"
+                ) from None
+
+    def check(self, case: Case, result: Result) -> None:
+        require(result.status == 0 or not case.finalizes, "the job failed")
+        require(re.search(case.prints, result.output), f"the output lacks {case.prints!r}")
+        require(result.stats, "no statistics were written")
+        conditions = list(case.expect)
+        if case.finalizes:
+            require(
+                not re.search(r"^weir: (error|warning)", result.output, re.M), "Weir complained"
+            )
+            conditions += [
+                f"endpoints == {case.endpoints or case.ranks}",
+                "missing_ranks == []",
+                "matched > 0",
+                *self.expect,
+            ]
+        require(conditions, "the case checks no counter")
+        matched = sum(
+            result.stats.get(f"matched_{where}", 0) for where in ("engine", "host", "tuple")
+        )
+        for condition in conditions:
+            holds = eval(condition, {"matched": matched, **result.stats})
+            require(holds, f"the counters break `{condition}`: {json.dumps(result.stats)}")
+        if case.verify:
+            case.verify(result)
+
+
+def run_cases(runner: Runner, cases: Sequence[Case]) -> list[str]:
+    verdicts = []
+    for case in cases:
+        start = time.monotonic()
+        try:
+            runner.run(case)
+            verdict, detail = "pass", f"{time.monotonic() - start:.1f} s"
+        except Skip as skip:
+            verdict, detail = "skip", str(skip)
+        except Failure as failure:
+            verdict, detail = "FAIL", str(failure)
+        print(f"{verdict} {runner.library.name} {case.name}: {detail}", flush=True)
+        verdicts.append(verdict)
+    return verdicts
+
+
+def main(cases: Sequence[Case]) -> None:
+    parser = argparse.ArgumentParser(description="Run MPI programs on Weir.")
+    parser.add_argument("--build", type=Path, required=True, help="the build folder")
+    parser.add_argument("--library", choices=LIBRARIES, action="append", help="default: all")
+    parser.add_argument(
+        "--options", default="", help="more for `weir run`: --options='--engine rtl'"
+    )
+    parser.add_argument("--wrapper", default="", help="a command that runs `weir run`")
+    parser.add_argument("--expect", action="append", default=[], help="such as 'rtl_cycles > 0'")
+    parser.add_argument("--exclude", action="append", default=[], metavar="PATTERN")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for each case")
+    parser.add_argument("--list", action="store_true")
+    parser.add_argument("patterns", nargs="*", help="groups, or patterns of case names")
+    given = parser.parse_args()
+
+    def among(case: Case, patterns: list[str]) -> bool:
+        return any(fnmatch(case.name, p) or case.name.startswith(f"{p}/") for p in patterns)
+
+    chosen = [c for c in cases if among(c, given.patterns or ["*"]) and not among(c, given.exclude)]
+    if not chosen:
+        parser.error("no case has such a name; see --list")
+    if given.list:
+        print("\n".join(case.name for case in chosen))
+        return
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    print(f"TEST_SEED={SEED}", flush=True)
+    verdicts = []
+    for name in given.library or LIBRARIES:
+        try:
+            runner = Runner(
+                given.build.resolve(),
+                find_library(name),
+                shlex.split(given.options),
+                shlex.split(given.wrapper),
+                given.expect,
+                given.timeout,
+            )
+        except Skip as skip:
+            print(f"skip {name}: {skip}")
+            continue
+        verdicts += run_cases(runner, [case for case in chosen if name in case.libraries])
+    sys.exit(1 if "FAIL" in verdicts else 0 if "pass" in verdicts else SKIPPED)

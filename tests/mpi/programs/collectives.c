@@ -1,0 +1,108 @@
+/* Collectives, intercommunicators, derived types, and the other modes of sending. */
+#include "common.h"
+
+static void collectives(MPI_Comm communicator, int count)
+{
+    int me, members;
+    MPI_Request request;
+    MPI_Comm_rank(communicator, &me);
+    MPI_Comm_size(communicator, &members);
+    int *out = allocate((size_t)members * count, sizeof(int));
+    int *in = allocate((size_t)members * count, sizeof(int));
+    for (int i = 0; i < members * count; i++)
+        out[i] = i * members + me;
+
+    MPI_Allreduce(out, in, count, MPI_INT, MPI_MAX, communicator);
+    for (int i = 0; i < count; i++)
+        CHECK(in[i] == i * members + members - 1);
+    MPI_Alltoall(out, count, MPI_INT, in, count, MPI_INT, communicator);
+    for (int i = 0; i < members * count; i++)
+        CHECK(in[i] == (me * count + i % count) * members + i / count);
+    MPI_Iallgather(out, count, MPI_INT, in, count, MPI_INT, communicator, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < members * count; i++)
+        CHECK(in[i] == i % count * members + i / count);
+    MPI_Scan(out, in, 1, MPI_INT, MPI_SUM, communicator);
+    CHECK(in[0] == me * (me + 1) / 2);
+    MPI_Bcast(out, count, MPI_INT, members - 1, communicator);
+    for (int i = 0; i < count; i++)
+        CHECK(out[i] == i * members + members - 1);
+    free(in);
+    free(out);
+}
+
+/* Ranks in these communicators differ from those in the world, and so from Weir's peers. */
+static void halves(void)
+{
+    MPI_Comm half, between, merged;
+    MPI_Status status;
+    int me, other;
+    MPI_Comm_split(WORLD, rank % 2, -rank, &half);
+    MPI_Comm_rank(half, &me);
+    collectives(half, 100);
+    MPI_Intercomm_create(half, 0, WORLD, size - 1 - rank % 2, 1, &between);
+    MPI_Sendrecv(&rank, 1, MPI_INT, me, 2, &other, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, between,
+                 &status);
+    CHECK(other == (rank ^ 1) && status.MPI_SOURCE == me && status.MPI_TAG == 2);
+    MPI_Intercomm_merge(between, rank % 2, &merged);
+    collectives(merged, 100);
+    MPI_Comm_free(&merged);
+    MPI_Comm_free(&between);
+    MPI_Comm_free(&half);
+}
+
+static void strided(int count, int to, int from)
+{
+    MPI_Datatype every_other;
+    int *out = allocate(2 * (size_t)count, sizeof(int));
+    int *in = allocate(2 * (size_t)count, sizeof(int));
+    for (int i = 0; i < 2 * count; i++)
+        out[i] = rank + i;
+    MPI_Type_vector(count, 1, 2, MPI_INT, &every_other);
+    MPI_Type_commit(&every_other);
+    MPI_Sendrecv(out, 1, every_other, to, 3, in, 1, every_other, from, 3, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < 2 * count; i++)
+        CHECK(in[i] == (i % 2 ? 0 : from + i));
+    MPI_Type_free(&every_other);
+    free(in);
+    free(out);
+}
+
+static void send_modes(int to, int from)
+{
+    static char attached[1024];
+    int (*const modes[])(const void *, int, MPI_Datatype, int, int,
+                         MPI_Comm) = {MPI_Send, MPI_Ssend, MPI_Bsend, MPI_Rsend};
+    MPI_Request persistent;
+    int in, length;
+    void *detached;
+    MPI_Buffer_attach(attached, sizeof attached);
+    MPI_Recv_init(&in, 1, MPI_INT, from, 4, WORLD, &persistent);
+    for (int i = 0; i < COUNT_OF(modes); i++) {
+        int out = rank * 10 + i;
+        MPI_Start(&persistent);
+        MPI_Barrier(WORLD);
+        modes[i](&out, 1, MPI_INT, to, 4, WORLD);
+        MPI_Wait(&persistent, MPI_STATUS_IGNORE);
+        CHECK(in == from * 10 + i);
+    }
+    MPI_Request_free(&persistent);
+    MPI_Buffer_detach(&detached, &length);
+}
+
+int main(void)
+{
+    static const int counts[] = {1, 2000, 100000};
+    start(MPI_THREAD_SINGLE);
+    CHECK(size % 2 == 0);
+    int next = (rank + 1) % size, previous = (rank + size - 1) % size;
+    for (int i = 0; i < COUNT_OF(counts); i++) {
+        collectives(WORLD, counts[i]);
+        strided(counts[i], next, previous);
+        strided(counts[i], rank, rank);
+    }
+    halves();
+    send_modes(next, previous);
+    send_modes(rank, rank);
+    return finish();
+}

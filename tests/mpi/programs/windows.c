@@ -1,0 +1,96 @@
+/* Every kind of window, with fences and with locks. -DTHREADED asks for MPI_THREAD_MULTIPLE. */
+#include "common.h"
+
+/* A window is a counter, then a payload. */
+enum { PAYLOAD = 100000, WINDOW = sizeof(long) + PAYLOAD, ADDITIONS = 10 };
+
+static int next, previous;
+
+/* `bases` gives each rank's window as a displacement, which is zero unless it is dynamic. */
+static void exercise(MPI_Win window, char *memory, const MPI_Aint *bases)
+{
+    static char out[PAYLOAD], in[PAYLOAD];
+    MPI_Aint payload = bases[next] + (MPI_Aint)sizeof(long);
+    long one = 1, seen, highest = -1;
+    memset(memory, 0, WINDOW);
+    MPI_Win_fence(0, window);
+    MPI_Put(fill(out, PAYLOAD, rank), PAYLOAD, MPI_BYTE, next, payload, PAYLOAD, MPI_BYTE, window);
+    MPI_Accumulate(&one, 1, MPI_LONG, 0, bases[0], 1, MPI_LONG, MPI_SUM, window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    CHECK(filled(memory + sizeof(long), PAYLOAD, previous));
+
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window);
+    MPI_Get(in, PAYLOAD, MPI_BYTE, next, payload, PAYLOAD, MPI_BYTE, window);
+    MPI_Win_unlock(next, window);
+    CHECK(filled(in, PAYLOAD, rank));
+    MPI_Barrier(WORLD);
+
+    MPI_Win_lock_all(0, window);
+    for (int i = 0; i < ADDITIONS; i++) {
+        MPI_Fetch_and_op(&one, &seen, MPI_LONG, 0, bases[0], MPI_SUM, window);
+        MPI_Win_flush(0, window);
+        CHECK(seen > highest);
+        highest = seen;
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Allreduce(MPI_IN_PLACE, &highest, 1, MPI_LONG, MPI_MAX, WORLD);
+    CHECK(highest == size * (1L + ADDITIONS) - 1);
+}
+
+/* Under MPICH each rank is alone on its node, and its neighbour is itself. */
+static void shared(void)
+{
+    MPI_Comm node;
+    MPI_Win window;
+    MPI_Aint length;
+    int *mine, *theirs, me, members, unit;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &me);
+    MPI_Comm_size(node, &members);
+#ifdef OPEN_MPI
+    CHECK(members == size);
+#endif
+    MPI_Win_allocate_shared(sizeof(int), sizeof(int), MPI_INFO_NULL, node, &mine, &window);
+    MPI_Win_shared_query(window, (me + 1) % members, &length, &unit, &theirs);
+    MPI_Win_fence(0, window);
+    *mine = 100 + me;
+    MPI_Win_fence(0, window);
+    CHECK(*theirs == 100 + (me + 1) % members);
+    MPI_Win_free(&window);
+    MPI_Comm_free(&node);
+}
+
+int main(void)
+{
+#ifdef THREADED
+    start(MPI_THREAD_MULTIPLE);
+#else
+    start(MPI_THREAD_SINGLE);
+#endif
+    next = (rank + 1) % size;
+    previous = (rank + size - 1) % size;
+    MPI_Aint *bases = allocate(size, sizeof *bases), base;
+    char *own = allocate(WINDOW, 1), *allocated;
+    MPI_Win window;
+
+    MPI_Win_create(own, WINDOW, 1, MPI_INFO_NULL, WORLD, &window);
+    exercise(window, own, bases);
+    MPI_Win_free(&window);
+
+    MPI_Win_allocate(WINDOW, 1, MPI_INFO_NULL, WORLD, &allocated, &window);
+    exercise(window, allocated, bases);
+    MPI_Win_free(&window);
+
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_attach(window, own, WINDOW);
+    MPI_Get_address(own, &base);
+    MPI_Allgather(&base, 1, MPI_AINT, bases, 1, MPI_AINT, WORLD);
+    exercise(window, own, bases);
+    MPI_Win_detach(window, own);
+    MPI_Win_free(&window);
+
+    shared();
+    free(own);
+    free(bases);
+    return finish();
+}

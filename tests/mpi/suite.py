@@ -1,0 +1,224 @@
+"""Unmodified MPI programs on Weir. For the options, and the names of the cases: --help, --list."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import PROGRAMS, SEED, Case, Result, Skip, main, require
+
+DEBIAN = ["ompi4"]  # Debian's programs are linked against Debian's Open MPI
+PYTHON = "/usr/bin/python3"
+MELT = Path("/usr/share/lammps/examples/melt/in.melt")
+HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+SPILLED = "spilled_posted + spilled_unexpected > 0"
+
+
+def capacity(entries: int | None) -> list[str]:
+    return [] if entries is None else ["--posted", str(entries), "--unexpected", str(entries)]
+
+
+def label(entries: int | None) -> str:
+    return "default" if entries is None else f"capacity-{entries}"
+
+
+def matchcheck() -> Iterator[Case]:
+    for ranks, rounds, messages in ((2, 12, 600), (4, 8, 200)):
+        for entries in (0, 1, 4, None):
+            expect = [f"matched >= {rounds * (ranks - 1) * messages}"]
+            expect += ["matched_engine == 0" if entries == 0 else "matched_engine > 0"]
+            expect += [] if entries is None else [SPILLED, "matched_host > 0"]
+            command = ["matchcheck.c", str(SEED), str(rounds), str(messages)]
+            yield Case(
+                f"matchcheck/{ranks}-ranks/{label(entries)}",
+                command,
+                ranks,
+                capacity(entries),
+                expect,
+            )
+
+
+def left_nothing(result: Result) -> None:
+    require(re.search(r"^weir: .* has died", result.output, re.M), "the cause was not printed")
+    ranks = set(re.findall(r"^pid (\d+)$", result.output, re.M))
+    require(len(ranks) == 2, "the ranks did not name themselves")
+    creators = {line.split()[4] for line in Path("/proc/sysvipc/shm").read_text().splitlines()}
+    require(not ranks & creators, "a shared memory segment was left behind")
+
+
+def faults() -> Iterator[Case]:
+    budget = ["--unexpected-memory", "1MiB"]
+    bounded = "peak_unexpected_bytes <= 2**20"
+
+    def case(name: str, program: str, expect: list[str], **more) -> Case:
+        return Case(f"faults/{name}", [program, name], expect=expect, **more)
+
+    yield case("stuck", "queues.c", ["peak_unexpected >= 3000", SPILLED, bounded], options=budget)
+    yield case("many-receives", "queues.c", ["peak_posted >= 30000", "spilled_posted > 0"])
+    yield case("wrap", "queues.c", ["sent_eager > 2 * 65536", "sent_rendezvous > 100"])
+    yield case("synchronous", "queues.c", ["peak_unexpected >= 2500"])
+    yield case("cancel-race", "matching.c", ["matched >= 2000"])
+    yield case("matched-probe", "matching.c", ["peak_unexpected >= 2000", "sent_rendezvous >= 2"])
+    yield case("range", "matching.c", ["peak_unexpected >= 300"])
+    yield case("truncation", "buffers.c", ["sent_eager > 0", "sent_rendezvous > 0"])
+
+    # Starting a job takes longer than most tests, so at a tiny capacity they share one.
+    for command in (
+        ["queues.c", "stuck", "many-receives", "wrap", "synchronous"],
+        ["matching.c", "cancel-race", "matched-probe", "range"],
+        ["buffers.c", "truncation"],
+    ):
+        yield Case(
+            f"faults/{command[0][:-2]}/capacity-1",
+            command,
+            2,
+            capacity(1) + budget,
+            [SPILLED, bounded],
+        )
+
+    for entries in (None, 1):
+        yield Case(
+            f"faults/flood/{label(entries)}",
+            ["queues.c", "flood"],
+            4,
+            capacity(entries) + budget,
+            ["peak_unexpected >= 6000", bounded],
+        )
+    # At capacity 0 a peer cannot reach the receive, and must wake its owner's service thread.
+    for entries in (None, 0):
+        yield Case(
+            f"faults/first-contact/{label(entries)}",
+            ["liveness.c", "first-contact"],
+            3,
+            capacity(entries),
+            ["sent_rendezvous >= 2", *(["service_runs > 0"] if entries == 0 else [])],
+        )
+    for name, entries in (("dead-sender", None), ("dead-sender", 0), ("dead-receiver", None)):
+        yield Case(
+            f"faults/{name}/{label(entries)}",
+            ["liveness.c", name],
+            2,
+            capacity(entries),
+            ["1 in missing_ranks"],
+            finalizes=False,
+            verify=left_nothing,
+        )
+
+    # These concern the path of the payload, which no capacity changes.
+    payloads = ["buffers.c", "stale", "guarded", "fork"]
+    yield Case("faults/buffers/single-copy", payloads, expect=["sent_rendezvous > 0"])
+    yield Case(
+        "faults/buffers/staged",
+        [*payloads, "truncation"],
+        options=["--single-copy", "off"],
+        expect=["staged_bytes > 2**20"],
+    )
+    yield Case("faults/undumpable", ["buffers.c", "undumpable"], expect=["staged_bytes > 2**20"])
+    yield Case("faults/leftovers", ["liveness.c", "leftovers"])
+
+
+def needs_mpi4py(_: Path) -> None:
+    found = subprocess.run([PYTHON, "-c", "import mpi4py"], capture_output=True, check=False)
+    if found.returncode != 0:
+        raise Skip("install python3-mpi4py")
+
+
+def features() -> Iterator[Case]:
+    for entries in (None, 1):
+        yield Case(
+            f"features/threads/{label(entries)}",
+            ["threads.c"],
+            2,
+            capacity(entries),
+            ["matched >= 4000"],
+        )
+        yield Case(
+            f"features/collectives/{label(entries)}",
+            ["collectives.c"],
+            4,
+            capacity(entries),
+            ["matched >= 100"],
+        )
+    yield Case("features/windows/single", ["windows.c"], 3)
+    yield Case("features/windows/threaded", ["windows.c"], 3, defines=["THREADED"])
+    yield Case("features/spawn", ["spawn.c"], endpoints=4)
+    for binding in ("MPIF_H", "USE_MPI", "USE_MPI_F08"):
+        yield Case(
+            f"features/fortran/{binding.lower()}",
+            ["bindings.F90"],
+            defines=[binding],
+            expect=["matched >= 200"],
+        )
+    yield Case(
+        "features/mpi4py",
+        [PYTHON, PROGRAMS / "bindings.py"],
+        libraries=DEBIAN,
+        prepare=needs_mpi4py,
+        expect=["matched >= 200"],
+    )
+
+
+def needs_melt(_: Path) -> None:
+    if not MELT.exists():
+        raise Skip("install lammps-examples")
+
+
+def write_hpcc_input(directory: Path) -> None:
+    if not HPCC_INPUT.exists():
+        raise Skip(f"{HPCC_INPUT} is not installed")
+    lines = HPCC_INPUT.read_text().splitlines()
+    lines[5], lines[10] = "500 Ns", "1 Ps"
+    (directory / "hpccinf.txt").write_text("\n".join(lines) + "\n")
+
+
+def hpcc_succeeded(result: Result) -> None:
+    require(
+        "\nSuccess=1\n" in (result.directory / "hpccoutf.txt").read_text(), "hpcc reports failure"
+    )
+
+
+def netpipe_passed(result: Result) -> None:
+    checks = re.findall(r"Integrity check (\w+)", result.output)
+    require(len(checks) >= 30 and set(checks) == {"passed"}, "an integrity check failed")
+
+
+def workloads() -> Iterator[Case]:
+    step_250 = r"250 +1\.6645597 +\S+ +0 +-2\.2812174 +5\.7526089"
+    for entries in (None, 1):
+
+        def case(name: str, command: list[str], prints: str, least: int, **more) -> Case:
+            return Case(
+                f"workloads/{name}/{label(entries)}",
+                command,
+                2,
+                capacity(entries),
+                [f"matched >= {least}"],
+                prints,
+                libraries=DEBIAN,
+                **more,
+            )
+
+        yield case(
+            "lammps", ["lmp", "-in", str(MELT), "-log", "none"], step_250, 1000, prepare=needs_melt
+        )
+        yield case("hpcc", ["hpcc"], "", 1000, prepare=write_hpcc_input, verify=hpcc_succeeded)
+        yield case(
+            "netpipe",
+            ["NPopenmpi", "-i", "-n", "5", "-u", "1048576"],
+            "",
+            300,
+            verify=netpipe_passed,
+        )
+        yield case(
+            "mpi4py",
+            [PYTHON, "-m", "mpi4py.bench", "ringtest", "-l", "500"],
+            "time for 500 loops",
+            1000,
+            prepare=needs_mpi4py,
+        )
+
+
+CASES = [*matchcheck(), *faults(), *features(), *workloads()]
+
+if __name__ == "__main__":
+    main(CASES)
