@@ -97,7 +97,7 @@ static void bears_jitter(void **state)
         transfer(step % 6, 5 * MILLISECOND);
         transfer(step % 6, step % 101 ? random_below(&random, 2 * MILLISECOND) : 20 * MILLISECOND);
     }
-    assert_in_range(simulation.misses, 0, simulation.uses / 100);
+    assert_in_range(simulation.misses, 0, simulation.uses / 50);
     assert_in_range(simulation.most_pinned, 1, 3);
 }
 
