@@ -136,11 +136,20 @@ void rdma_link_leave(struct rdma_peer *peer)
     detach(peer);
 }
 
-/* Whether it is certain that nothing behind the failed request was executed. */
-static bool stopped_cleanly(enum ibv_wc_status status)
+static bool is_refusal(enum ibv_wc_status status)
 {
     return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
            status == IBV_WC_REM_OP_ERR || status == IBV_WC_RNR_RETRY_EXC_ERR;
+}
+
+/*
+ * Whether it is certain that nothing behind the failed request was executed. A read meets a bad
+ * local buffer only when its response comes, and by then later requests have left.
+ */
+static bool stopped_cleanly(const struct rdma_record *record, enum ibv_wc_status status)
+{
+    return is_refusal(status) ||
+           (status == IBV_WC_LOC_PROT_ERR && record->purpose == RDMA_FOR_OPERATION);
 }
 
 static int explain(const struct rdma_record *record, enum ibv_wc_status status,
@@ -159,7 +168,7 @@ static int explain(const struct rdma_record *record, enum ibv_wc_status status,
     } else if (operation && status == IBV_WC_LOC_PROT_ERR) {
         *meaning = "the local buffer lies outside its region, or the region lacks a right";
         return WEIR_EACCESS;
-    } else if (!stopped_cleanly(status) && status != IBV_WC_WR_FLUSH_ERR) {
+    } else if (!is_refusal(status) && status != IBV_WC_WR_FLUSH_ERR) {
         *meaning = "the card failed a request; see the kernel's log";
         return WEIR_ESYSTEM;
     }
@@ -193,7 +202,7 @@ void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion)
         if (peer->linked || !link->rdma->profile.domain)
             blame(peer, status, meaning, completion);
     for (uint32_t count = link->retired;
-         !stopped_cleanly(completion.status) && count != link->posted; count++) {
+         !stopped_cleanly(&failed, completion.status) && count != link->posted; count++) {
         const struct rdma_record *record = &link->records[count % RDMA_LINK_DEPTH];
         if (record->peer && record->purpose != RDMA_FOR_PROBE)
             blame(record->peer, WEIR_EPEER, "the queue pair to its node failed", completion);

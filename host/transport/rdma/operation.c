@@ -31,11 +31,12 @@ static bool post(struct rdma_peer *peer, struct transport_operation *operation,
     bool fence = peer->unfenced && (notifies || is_fenced(operation));
     work->flags |= fence ? IBV_SEND_FENCE : 0;
     work->immediate = operation->immediate;
-    if (!rdma_post(peer, work, is_atomic(operation) ? RDMA_FOR_ATOMIC : RDMA_FOR_OPERATION,
-                   last ? operation : NULL))
+    enum rdma_purpose purpose = is_atomic(operation) ? RDMA_FOR_ATOMIC : RDMA_FOR_OPERATION;
+    if (work->opcode == IBV_WR_RDMA_READ)
+        purpose = RDMA_FOR_READ;
+    if (!rdma_post(peer, work, purpose, last ? operation : NULL))
         return false;
-    peer->unfenced =
-        (peer->unfenced && !fence) || work->opcode == IBV_WR_RDMA_READ || is_atomic(operation);
+    peer->unfenced = (peer->unfenced && !fence) || purpose != RDMA_FOR_OPERATION;
     if (notifies)
         rdma_use_credit(peer, operation->flags);
     return true;

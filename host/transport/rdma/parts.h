@@ -29,6 +29,7 @@ void rdma_release_target(struct ibv_qp *target);
 bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
                           const struct wire_route *route, const struct wire_profile *profile,
                           const struct wire_offer *theirs, uint32_t sequence);
+bool rdma_join_locally(struct rdma *rdma, struct ibv_qp *queue_pair, const struct ibv_qp *other);
 void rdma_halt_queue_pair(struct ibv_qp *queue_pair);
 void rdma_domain_open(struct rdma *rdma, bool isolate);
 void rdma_domain_close(struct rdma *rdma);

@@ -150,6 +150,12 @@ bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
            advance(queue_pair, &attributes, IBV_QPS_RTS, to_send);
 }
 
+bool rdma_join_locally(struct rdma *rdma, struct ibv_qp *queue_pair, const struct ibv_qp *other)
+{
+    struct wire_offer theirs = {.queue_pair = other->qp_num};
+    return rdma_join_queue_pair(rdma, queue_pair, &rdma->route, &rdma->profile, &theirs, 0);
+}
+
 void rdma_halt_queue_pair(struct ibv_qp *queue_pair)
 {
     advance(queue_pair, &(struct ibv_qp_attr){0}, IBV_QPS_ERR, 0);

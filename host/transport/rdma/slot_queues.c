@@ -73,12 +73,6 @@ static void close_drain(struct rdma_slots *slots)
     slots->drain_broken = false;
 }
 
-static bool join_to(struct rdma *rdma, struct ibv_qp *queue_pair, const struct ibv_qp *other)
-{
-    struct wire_offer theirs = {.queue_pair = other->qp_num};
-    return rdma_join_queue_pair(rdma, queue_pair, &rdma->route, &rdma->profile, &theirs, 0);
-}
-
 /* A queue pair of its own, since a drain that meets a late fill fails. */
 static bool open_drain(struct rdma *rdma)
 {
@@ -93,8 +87,9 @@ static bool open_drain(struct rdma *rdma)
     slots->drain = ibv_create_qp_ex(rdma->device, &attributes);
     slots->drain_target = rdma_create_target(rdma);
     rdma_count_queue(&slots->drain_pinned, slots->count, DRAIN_WORK_SIZE);
-    if (slots->drain && slots->drain_target && join_to(rdma, slots->drain_target, slots->drain) &&
-        join_to(rdma, slots->drain, slots->drain_target))
+    if (slots->drain && slots->drain_target &&
+        rdma_join_locally(rdma, slots->drain_target, slots->drain) &&
+        rdma_join_locally(rdma, slots->drain, slots->drain_target))
         return true;
     close_drain(slots);
     return false;

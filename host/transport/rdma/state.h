@@ -34,7 +34,8 @@ struct rdma_block {
 };
 
 enum rdma_purpose {
-    RDMA_FOR_OPERATION, /* this and the next are counted in the peer's `operations` */
+    RDMA_FOR_OPERATION, /* this and the next two are counted in the peer's `operations` */
+    RDMA_FOR_READ,
     RDMA_FOR_ATOMIC,
     RDMA_FOR_MESSAGE,
     RDMA_FOR_PROBE,

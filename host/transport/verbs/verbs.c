@@ -1,8 +1,6 @@
 /* The data path for any card: every request and completion goes through libibverbs. */
-#include <endian.h>
-#include <errno.h>
-
 #include "host/transport/rdma/hot.h"
+#include "host/transport/verbs/request.h"
 
 /* Each peer has a queue pair of its own here, so it is short. */
 enum { DEPTH = 64, WORK_SIZE = 512 };
@@ -36,25 +34,8 @@ static bool open_link(struct rdma_link *link, struct ibv_qp_init_attr_ex *attrib
 static uint16_t post(struct rdma_link *link, const struct rdma_work *work)
 {
     uint16_t position = CONTAINER_OF(link, struct verbs_link, shared)->position++;
-    struct ibv_send_wr *bad;
-    struct ibv_send_wr request = {
-        .wr_id = position,
-        .sg_list = (struct ibv_sge *)work->pieces,
-        .num_sge = work->count,
-        .opcode = work->opcode,
-        .send_flags = work->flags,
-        .imm_data = htobe32(work->immediate),
-    };
-    if (work->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || work->opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
-        bool swaps = work->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
-        request.wr.atomic.remote_addr = work->remote;
-        request.wr.atomic.rkey = work->key;
-        request.wr.atomic.compare_add = swaps ? work->compare : work->operand;
-        request.wr.atomic.swap = work->operand;
-    } else {
-        request.wr.rdma.remote_addr = work->remote;
-        request.wr.rdma.rkey = work->key;
-    }
+    struct ibv_send_wr *bad, request = rdma_verbs_request(work);
+    request.wr_id = position;
     /* Nothing may pass a request that was refused. */
     if (LIKELY(!link->refusal))
         link->refusal = ibv_post_send(link->queue_pair, &request, &bad);

@@ -1,0 +1,6 @@
+if(NOT TARGET weir_rdma)
+    return()
+endif()
+add_executable(rdma-post post.c)
+target_link_libraries(rdma-post PRIVATE weir_internal)
+set_target_properties(rdma-post PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

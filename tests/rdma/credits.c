@@ -1,0 +1,151 @@
+/* Credits, and waking whoever must act. */
+#include <poll.h>
+
+#include "tests/rdma/rig.h"
+
+static bool is_woken(const struct node *node, int milliseconds)
+{
+    struct pollfd wake = {.fd = node->transport->wake_fd, .events = POLLIN};
+    return poll(&wake, 1, milliseconds) > 0;
+}
+
+static uint32_t window_of(struct node *receiver, const struct node *sender)
+{
+    return rdma_peer_of(contact_of(receiver, sender)->connection)->window;
+}
+
+static void a_slow_receiver_causes_no_retry(void **state)
+{
+    (void)state;
+    enum { SENDERS = 8, MESSAGES = 300 };
+    uint64_t random = test_seed();
+    struct node *receiver = open_node(1), *senders[SENDERS];
+    for (int index = 0; index < SENDERS; index++)
+        join(senders[index] = open_node(2 + index % 2), receiver);
+    int64_t retries = mlx5_model_count("rnr_events");
+    int refusals = 0;
+    for (int round = 0, finished = 0; finished < SENDERS; round++) {
+        finished = 0;
+        for (int index = 0; index < SENDERS; index++) {
+            int status = WEIR_OK;
+            while (!status && contact_of(senders[index], receiver)->sent < MESSAGES)
+                status = try_send(senders[index], receiver, random_below(&random, 400));
+            refusals += status == WEIR_EAGAIN;
+            finished += contact_of(receiver, senders[index])->received == MESSAGES;
+        }
+        receiver->asleep = round % 8 != 0;
+        step();
+    }
+    assert_true(refusals > 0);
+    assert_int_equal(mlx5_model_count("rnr_events"), retries);
+    assert_true(rdma_of(receiver->transport)->buffers <= 256);
+}
+
+static void a_window_grows_under_load_and_shrinks_at_rest(void **state)
+{
+    (void)state;
+    struct node *receiver = open_node(1), *sender = open_node(2);
+    join(sender, receiver);
+    uint32_t resting = window_of(receiver, sender);
+    for (int cycle = 0; cycle < 2; cycle++) {
+        while (window_of(receiver, sender) < 8 * resting)
+            if (try_send(sender, receiver, 8))
+                step();
+        while (window_of(receiver, sender) > 5 * resting) {
+            skip_time(100 * MILLISECOND);
+            step();
+        }
+    }
+    send_and_receive(sender, receiver, 8);
+}
+
+static void a_peer_that_polls_is_not_woken(void **state)
+{
+    (void)state;
+    struct node *sender = open_node(1), *receiver = open_node(2);
+    join(sender, receiver);
+    struct contact *contact = contact_of(sender, receiver);
+    struct transport_header header = {{contact->sent++, 0}};
+    assert_int_equal(
+        sender->transport->ops->send(contact->connection, &header, NULL, 0, TRANSPORT_URGENT), 0);
+    sender->asleep = true;
+    UNTIL(contact_of(receiver, sender)->received == contact->sent);
+    receiver->transport->ops->rearm(receiver->transport);
+    sender->asleep = false;
+    UNTIL(!rdma_peer_of(contact->connection)->wake_at);
+    assert_false(is_woken(receiver, 20));
+}
+
+/* More operations than the queue holds, from an initiator that then polls only when woken. */
+static void a_backlog_wakes_its_own_side(void **state)
+{
+    (void)state;
+    enum { TASKS = 3 * RDMA_LINK_DEPTH };
+    static struct task tasks[TASKS];
+    struct node *initiator = open_node(1), *target = open_node(2);
+    join(initiator, target);
+    for (uint32_t index = 0; index < TASKS; index++) {
+        tasks[index] = task_of(initiator, target, TRANSPORT_WRITE, 1000);
+        tasks[index].operation.flags = TRANSPORT_IMMEDIATE;
+        tasks[index].operation.immediate = index;
+        start_task(initiator, target, &tasks[index]);
+    }
+    while (contact_of(target, initiator)->immediates < TASKS) {
+        initiator->asleep = !is_woken(initiator, 0);
+        if (!initiator->asleep)
+            initiator->transport->ops->rearm(initiator->transport);
+        step();
+    }
+    initiator->asleep = false;
+    UNTIL(tasks[TASKS - 1].done);
+}
+
+/* A stopped or sleeping process makes no call, and its card answers for it. */
+static void a_silent_peer_is_not_taken_for_dead(void **state)
+{
+    (void)state;
+    struct node *watcher = open_node(1), *sleeper = open_node(2);
+    join(watcher, sleeper);
+    sleeper->asleep = true;
+    const char *probes = rig_config.kind == RDMA_MLX5 ? "requests.xrc.read" : "requests.rc.read";
+    for (int64_t before = mlx5_model_count(probes); mlx5_model_count(probes) < before + 100;) {
+        skip_time(SECOND);
+        step();
+    }
+    assert_int_equal(contact_of(watcher, sleeper)->status, WEIR_OK);
+    sleeper->asleep = false;
+    send_and_receive(watcher, sleeper, 8);
+}
+
+static void counts_wrap(void **state)
+{
+    (void)state;
+    const uint32_t jump = UINT32_MAX - 100;
+    struct node *sender = open_node(1), *receiver = open_node(2);
+    join(sender, receiver);
+    struct rdma_peer *out = rdma_peer_of(contact_of(sender, receiver)->connection);
+    struct rdma_peer *in = rdma_peer_of(contact_of(receiver, sender)->connection);
+    out->used += jump;
+    rdma_mailbox(out)->limit = out->limit += jump;
+    rdma_mailbox(in)->consumed = in->consumed += jump;
+    in->granted += jump;
+    int64_t retries = mlx5_model_count("rnr_events");
+    while (contact_of(sender, receiver)->sent < 400)
+        if (try_send(sender, receiver, 8))
+            step();
+    send_and_receive(sender, receiver, 8);
+    assert_int_equal(mlx5_model_count("rnr_events"), retries);
+}
+
+int run_credit_tests(void)
+{
+    const struct CMUnitTest credits[] = {
+        RIG_TEST(a_slow_receiver_causes_no_retry),
+        RIG_TEST(a_window_grows_under_load_and_shrinks_at_rest),
+        RIG_TEST(a_peer_that_polls_is_not_woken),
+        RIG_TEST(a_backlog_wakes_its_own_side),
+        RIG_TEST(a_silent_peer_is_not_taken_for_dead),
+        RIG_TEST(counts_wrap),
+    };
+    return cmocka_run_group_tests(credits, NULL, NULL);
+}
