@@ -139,6 +139,11 @@ struct transport_ops {
      * are still handed over, here or in close(), and then the peer learns of the end.
      */
     void (*disconnect)(struct connection *connection);
+    /*
+     * The same for every connection at once, and no more are accepted. What is left to do is to
+     * close slots, deregister and close(). NULL where disconnecting one by one is as quick.
+     */
+    void (*disconnect_all)(struct transport *transport);
 
     /*
      * Copies a message out. WEIR_EAGAIN if there is no room or no connection yet; any other error

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/transport/mlx5/library.h"
 #include "host/transport/mlx5/send_queue.h"
 #include "host/transport/verbs/request.h"
 #include "tests/rdma/rig.h"
@@ -83,7 +84,7 @@ static void compare_entries(enum ibv_qp_type type, uint32_t half)
     struct ibv_qp *queue_pair = halted_queue_pair(rdma_of(node->transport), type);
     struct mlx5dv_qp theirs = {0};
     assert_int_equal(
-        mlx5dv_init_obj(&(struct mlx5dv_obj){.qp = {queue_pair, &theirs}}, MLX5DV_OBJ_QP), 0);
+        mlx5_lay_open(&(struct mlx5dv_obj){.qp = {queue_pair, &theirs}}, MLX5DV_OBJ_QP), 0);
 
     size_t size = (size_t)theirs.sq.wqe_cnt * MLX5_BLOCK;
     _Alignas(MLX5_BLOCK) char page[2 * HALF];

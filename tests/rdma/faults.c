@@ -4,51 +4,63 @@
 #include "host/transport/rdma/hot.h"
 #include "tests/rdma/rig.h"
 
-static void any_failed_request_ends_both_sides_with_its_cause(void **state)
+enum { TASKS = 6 };
+
+static void fail_one_request(int failing)
 {
-    enum { TASKS = 6 };
     static const enum transport_kind kinds[TASKS] = {TRANSPORT_WRITE,     TRANSPORT_READ,
                                                      TRANSPORT_FETCH_ADD, TRANSPORT_WRITE,
                                                      TRANSPORT_READ,      TRANSPORT_COMPARE_SWAP};
     static const enum ibv_wc_status causes[] = {IBV_WC_RETRY_EXC_ERR, IBV_WC_REM_OP_ERR,
                                                 IBV_WC_LOC_QP_OP_ERR};
-    for (int failing = 1; failing <= TASKS + 1; failing++) {
-        enum ibv_wc_status cause = causes[failing % COUNT_OF(causes)];
-        struct node *target = open_node(2);
-        set_model_number("FAIL_REQUEST", failing);
-        set_model_number("FAIL_STATUS", cause);
-        struct node *initiator = open_node(1);
-        struct contact *contact = start_connection(initiator, target);
-        struct task tasks[TASKS];
-        for (int index = 0; index < TASKS; index++) {
-            tasks[index] = task_of(initiator, target, kinds[index], index ? 5000 : 8);
-            start_task(initiator, target, &tasks[index]);
-        }
-        UNTIL(try_send(initiator, target, 8) != WEIR_EAGAIN);
-        UNTIL(contact->status && contact_of(target, initiator)->status);
-        for (int index = 0; index < TASKS; index++) {
-            assert_int_equal(tasks[index].done, 1);
-            if (index + 1 >= failing)
-                assert_int_equal(tasks[index].status, contact->status);
-        }
-        assert_mentions(contact->reason, ibv_wc_status_str(cause));
-        assert_mentions(contact_of(target, initiator)->reason, ibv_wc_status_str(cause));
-        rig_reset(state);
+    enum ibv_wc_status cause = causes[failing % COUNT_OF(causes)];
+    struct node *target = open_node(2);
+    set_model_number("FAIL_REQUEST", failing);
+    set_model_number("FAIL_STATUS", cause);
+    struct node *initiator = open_node(1);
+    struct contact *contact = start_connection(initiator, target);
+    struct task tasks[TASKS];
+    for (int index = 0; index < TASKS; index++) {
+        tasks[index] = task_of(initiator, target, kinds[index], index ? 5000 : 8);
+        start_task(initiator, target, &tasks[index]);
     }
+    UNTIL(try_send(initiator, target, 8) != WEIR_EAGAIN);
+    UNTIL(contact->status && contact_of(target, initiator)->status);
+    for (int index = 0; index < TASKS; index++) {
+        assert_int_equal(tasks[index].done, 1);
+        if (index + 1 >= failing)
+            assert_int_equal(tasks[index].status, contact->status);
+    }
+    assert_mentions(contact->reason, ibv_wc_status_str(cause));
+    assert_mentions(contact_of(target, initiator)->reason, ibv_wc_status_str(cause));
 }
 
-static void a_server_out_of_resources_says_so_and_goes_on(void **state)
+static void any_failed_request_ends_both_sides_with_its_cause(void **state)
 {
     (void)state;
+    for (int failing = 1; failing <= TASKS + 1; failing++)
+        in_new_process(fail_one_request, failing);
+}
+
+static void fail_the_servers_registration(int variant)
+{
+    (void)variant;
     int64_t before = mlx5_model_count("registrations");
     struct node *client = open_node(2);
-    set_model_number("FAIL_REGISTRATION", mlx5_model_count("registrations") - before + 1);
+    /* After the server's own, and the client's for the connection. */
+    set_model_number("FAIL_REGISTRATION", 2 * (mlx5_model_count("registrations") - before) + 2);
     struct node *server = open_node(1);
     set_model("FAIL_REGISTRATION", NULL);
     struct contact *contact = start_connection(client, server);
     UNTIL(contact->status);
     assert_mentions(contact->reason, "cannot pin its buffers");
     join(open_node(3), server);
+}
+
+static void a_server_out_of_resources_says_so_and_goes_on(void **state)
+{
+    (void)state;
+    in_new_process(fail_the_servers_registration, 0);
 }
 
 static void a_bad_local_buffer_is_an_access_error(void **state)

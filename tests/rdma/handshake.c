@@ -11,18 +11,24 @@ static void assert_names_host(const char *reason)
     assert_mentions(reason, host);
 }
 
+/* Odd variants begin on both sides at once. */
+static void connect_with_losses(int variant)
+{
+    set_model_number("DROP_UD_PERCENT", 40);
+    set_model_number("SEED", variant);
+    struct node *one = open_node(1), *other = open_node(2);
+    if (variant % 2)
+        start_connection(other, one);
+    join(one, other);
+}
+
 static void lost_datagrams_are_repeated(void **state)
 {
-    for (int lost = 0; lost < 6; lost++) {
-        set_model_number("DROP_UD_FIRST", lost % 3);
-        struct node *one = open_node(1);
-        set_model_number("DROP_UD_FIRST", 1 + lost / 3);
-        struct node *other = open_node(2);
-        if (lost % 2)
-            start_connection(other, one);
-        join(one, other);
-        rig_reset(state);
-    }
+    (void)state;
+    int64_t lost = mlx5_model_count("dropped_datagrams");
+    for (int variant = 1; variant <= 8; variant++)
+        in_new_process(connect_with_losses, variant);
+    assert_true(mlx5_model_count("dropped_datagrams") > lost);
 }
 
 static void silence_is_reported_with_the_address(void **state)

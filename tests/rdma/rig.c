@@ -1,12 +1,14 @@
 #include "tests/rdma/rig.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#define HANG (60 * SECOND)
+#define HANG (30 * SECOND)
 
 struct rdma_config rig_config;
 
@@ -118,10 +120,8 @@ void close_node(struct node *node)
 
 int rig_reset(void **state)
 {
-    static const char *const settings[] = {
-        "LINK",    "FABRIC",        "PORT_ACTIVE",  "XRC",         "MAX_MESSAGE",
-        "MEMLOCK", "DROP_UD_FIRST", "FAIL_REQUEST", "FAIL_STATUS", "FAIL_REGISTRATION",
-        "MAX_WR",  "MAX_QP",        "DELAY_US"};
+    static const char *const settings[] = {"LINK",        "FABRIC",  "PORT_ACTIVE", "XRC",
+                                           "MAX_MESSAGE", "MEMLOCK", "MAX_WR"};
     (void)state;
     /* Each hears of the close before it, as a service thread would. */
     for (int index = 0; index < node_count; index++)
@@ -144,6 +144,23 @@ int rig_reset(void **state)
         usleep(1000);
     assert_int_equal(mlx5_model_count("queue_pairs"), 0);
     return 0;
+}
+
+void in_new_process(void (*body)(int variant), int variant)
+{
+    fflush(NULL);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        setenv("CMOCKA_TEST_ABORT", "1", 1);
+        signal(SIGSEGV, SIG_DFL);
+        body(variant);
+        _exit(rig_reset(NULL));
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    if (status)
+        fail_msg("variant %d ended with status %#x", variant, status);
 }
 
 void step(void)

@@ -48,6 +48,9 @@ extern struct rdma_config rig_config;
 void set_model(const char *name, const char *value);
 void set_model_number(const char *name, long value);
 
+/* The model counts towards a fault from the start of a process, so such a case needs a new one. */
+void in_new_process(void (*body)(int variant), int variant);
+
 int try_open_node(int host, struct node **node);
 struct node *open_node(int host);
 void close_node(struct node *node);

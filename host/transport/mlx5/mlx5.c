@@ -2,6 +2,7 @@
  */
 #include <errno.h>
 
+#include "host/transport/mlx5/library.h"
 #include "host/transport/mlx5/send_queue.h"
 
 enum {
@@ -55,7 +56,7 @@ static struct mlx5_send_queue *queue_of(const struct rdma_link *link)
 static bool adopt_completion_queue(struct completion_queue *queue, struct ibv_cq *made)
 {
     struct mlx5dv_cq layout = {0};
-    errno = mlx5dv_init_obj(&(struct mlx5dv_obj){.cq = {made, &layout}}, MLX5DV_OBJ_CQ);
+    errno = mlx5_lay_open(&(struct mlx5dv_obj){.cq = {made, &layout}}, MLX5DV_OBJ_CQ);
     if (errno)
         return false;
     *queue = (struct completion_queue){
@@ -71,8 +72,8 @@ static int attach(struct rdma *rdma)
 {
     struct mlx5 *mlx5 = mlx5_of(rdma);
     struct mlx5dv_srq layout = {0};
-    errno = mlx5dv_init_obj(&(struct mlx5dv_obj){.srq = {rdma->receive_queue, &layout}},
-                            MLX5DV_OBJ_SRQ);
+    errno =
+        mlx5_lay_open(&(struct mlx5dv_obj){.srq = {rdma->receive_queue, &layout}}, MLX5DV_OBJ_SRQ);
     if (errno || !adopt_completion_queue(&mlx5->completions, rdma->completions) ||
         !adopt_completion_queue(&mlx5->arrivals, rdma->arrivals))
         return rdma_port_error(&rdma->port, "reach its queues directly (try --transport verbs)");
@@ -99,7 +100,7 @@ static bool open_link(struct rdma_link *link, struct ibv_qp_init_attr_ex *attrib
         return false;
     struct mlx5dv_qp layout = {0};
     int cause =
-        mlx5dv_init_obj(&(struct mlx5dv_obj){.qp = {link->queue_pair, &layout}}, MLX5DV_OBJ_QP);
+        mlx5_lay_open(&(struct mlx5dv_obj){.qp = {link->queue_pair, &layout}}, MLX5DV_OBJ_QP);
     if (cause) {
         ibv_destroy_qp(link->queue_pair);
         errno = cause;

@@ -1,4 +1,4 @@
-pkg_check_modules(RDMA_CORE IMPORTED_TARGET GLOBAL libibverbs>=1.14 libmlx5)
+pkg_check_modules(RDMA_CORE IMPORTED_TARGET GLOBAL libibverbs>=1.14)
 if(NOT RDMA_CORE_FOUND OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64|arm64)$")
     weir_leave_out("the RDMA transports (x86-64 and arm64)" libibverbs-dev)
     target_sources(weir_sources INTERFACE absent.c)

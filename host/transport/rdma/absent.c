@@ -26,6 +26,11 @@ size_t rdma_pinned_bytes(void)
     return 0;
 }
 
+void rdma_on_growth(void (*hook)(void))
+{
+    (void)hook;
+}
+
 int rdma_self_test(const struct rdma_config *only, void (*line)(void *context, const char *text),
                    void *context)
 {

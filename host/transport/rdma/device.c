@@ -2,13 +2,13 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <infiniband/mlx5dv.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "host/base/base.h"
 #include "host/base/error.h"
+#include "host/transport/mlx5/library.h"
 
 enum { HOP_LIMIT = 64, MOST_GIDS = 256, BEST_GID_SCORE = 4, PORT_TEXT_SIZE = 256 };
 
@@ -79,7 +79,7 @@ static void examine_port(struct ibv_context *context, const struct rdma_config *
 static void survey_device(struct ibv_device *device, const struct rdma_config *config,
                           void (*visit)(void *context, const struct rdma_port *port), void *context)
 {
-    struct rdma_port blank = {.mlx5 = mlx5dv_is_supported(device)};
+    struct rdma_port blank = {.mlx5 = mlx5_drives(device)};
     snprintf(blank.device, sizeof blank.device, "%s", ibv_get_device_name(device));
     struct ibv_context *opened = ibv_open_device(device);
     if (!opened || ibv_query_device(opened, &blank.limits)) {

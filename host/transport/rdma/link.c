@@ -22,7 +22,7 @@ static int create_link(struct rdma_peer *peer, struct rdma_link **created)
         .send_cq = rdma->completions,
         .recv_cq = rdma->xrc ? NULL : rdma->arrivals,
         .srq = rdma->xrc ? NULL : rdma->receive_queue,
-        .cap = {.max_send_wr = smaller(RDMA_LINK_DEPTH, rdma->port.limits.max_qp_wr),
+        .cap = {.max_send_wr = smaller(RDMA_LINK_DEPTH, rdma_deepest_queue(rdma)),
                 .max_send_sge = 2},
         .comp_mask = IBV_QP_INIT_ATTR_PD,
         .pd = rdma->protection,
@@ -226,7 +226,7 @@ void rdma_links_bury(struct rdma *rdma, uint64_t dead_before)
         LIST_REMOVE(link, sibling);
         rdma->work -= link->posted - link->retired;
         ibv_destroy_qp(link->queue_pair);
-        rdma_uncount_queues(link->pinned);
+        rdma_uncount(link->pinned);
         free(link);
     }
 }

@@ -11,7 +11,7 @@ int rdma_block_open(struct rdma *rdma, size_t size, unsigned access, struct rdma
 void rdma_block_close(struct rdma_block *block);
 /* Counts a queue that the driver pins, in `*total` and for the process. */
 void rdma_count_queue(size_t *total, size_t entries, size_t entry_size);
-void rdma_uncount_queues(size_t total);
+void rdma_uncount(size_t total);
 int rdma_register(struct transport *transport, void *address, size_t length, unsigned access,
                   struct transport_region **region);
 void rdma_deregister(struct transport *transport, struct transport_region *region);
@@ -31,7 +31,7 @@ bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
                           const struct wire_offer *theirs, uint32_t sequence);
 bool rdma_join_locally(struct rdma *rdma, struct ibv_qp *queue_pair, const struct ibv_qp *other);
 void rdma_halt_queue_pair(struct ibv_qp *queue_pair);
-void rdma_domain_open(struct rdma *rdma, bool isolate);
+void rdma_domain_open(struct rdma *rdma);
 void rdma_domain_close(struct rdma *rdma);
 uint32_t rdma_random(void);
 

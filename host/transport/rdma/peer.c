@@ -9,8 +9,8 @@
 
 /* The most that ended() waits for the last arrivals, and for the peer to say it has stopped. */
 #define LAST_WORD_WAIT SECOND
-/* The most that disconnect() waits for the card to hand over the messages already sent. */
-#define FAREWELL_WAIT (100 * MILLISECOND)
+/* A server cannot let one client that has vanished hold up the others. */
+#define SERVER_HANDOVER_WAIT (100 * MILLISECOND)
 /* Longer than a card takes to give up on a request. */
 #define QUIET_WAIT (20 * SECOND)
 
@@ -226,7 +226,7 @@ int rdma_peer_finish(struct rdma_peer *peer)
 
 static bool is_leaving(const struct rdma_peer *peer)
 {
-    return peer->stage == RDMA_LEAVING && peer->linked;
+    return peer->stage == RDMA_LEAVING;
 }
 
 /*
@@ -240,9 +240,11 @@ static void wait_while(struct rdma_peer *peer, bool (*condition)(const struct rd
     rdma->not_accepting = true;
     for (uint64_t now = now_ns(), deadline = now + wait; now < deadline && condition(peer);
          now = now_ns()) {
-        if (is_leaving(peer))
+        if (is_leaving(peer) && peer->linked)
             rdma_resume(peer);
-        if (peer->stage == RDMA_STOPPED && now >= peer->repeat_at)
+        else if (is_leaving(peer) && !peer->link)
+            rdma_offer(peer);
+        if (peer->repeat_at && now >= peer->repeat_at)
             rdma_repeat(peer, now);
         if (!rdma_drain_completions(rdma) && !rdma_datagrams_poll(rdma))
             sched_yield();
@@ -272,11 +274,8 @@ void rdma_peer_release(struct rdma_peer *peer)
     peer->wake_at = 0;
     rdma_peer_refresh(peer);
     rdma_slots_forget(peer);
-    if (peer->operations)
-        rdma_drain_completions(peer->rdma);
-    if (peer->operations || (peer->stage == RDMA_LEAVING && !peer->linked && !peer->replay))
-        stop_now(peer);
-    rdma_fail_backlog(peer);
+    if (!peer->linked && !peer->replay)
+        rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed the connection");
     rdma_make_blocked(peer);
 }
 
@@ -285,8 +284,9 @@ void rdma_peer_disconnect(struct connection *connection)
 {
     struct rdma_peer *peer = rdma_peer_of(connection);
     rdma_peer_release(peer);
-    wait_while(peer, is_leaving, FAREWELL_WAIT);
+    wait_while(peer, is_leaving, peer->rdma->isolate ? SERVER_HANDOVER_WAIT : RDMA_HANDOVER_WAIT);
     stop_now(peer);
+    rdma_fail_backlog(peer);
     wait_while(peer, inlet_is_live, LAST_WORD_WAIT);
     shut_inlet(peer);
 }

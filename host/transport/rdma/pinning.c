@@ -14,11 +14,25 @@ struct region {
     struct ibv_mr *registration; /* NULL if it is empty */
 };
 
-static _Atomic size_t pinned_bytes; /* a statistic: it orders nothing */
+static _Atomic size_t pinned_bytes;       /* a statistic: it orders nothing */
+static void (*_Atomic growth_hook)(void); /* its load pairs with its store */
 
 size_t rdma_pinned_bytes(void)
 {
     return atomic_load_explicit(&pinned_bytes, memory_order_relaxed);
+}
+
+void rdma_on_growth(void (*hook)(void))
+{
+    atomic_store(&growth_hook, hook);
+}
+
+static void count_growth(size_t size)
+{
+    atomic_fetch_add_explicit(&pinned_bytes, size, memory_order_relaxed);
+    void (*hook)(void) = atomic_load(&growth_hook);
+    if (hook)
+        hook();
 }
 
 static size_t whole_pages(size_t size)
@@ -32,10 +46,10 @@ void rdma_count_queue(size_t *total, size_t entries, size_t entry_size)
     while (size < entries * entry_size)
         size *= 2;
     *total += size;
-    atomic_fetch_add_explicit(&pinned_bytes, size, memory_order_relaxed);
+    count_growth(size);
 }
 
-void rdma_uncount_queues(size_t total)
+void rdma_uncount(size_t total)
 {
     atomic_fetch_sub_explicit(&pinned_bytes, total, memory_order_relaxed);
 }
@@ -70,15 +84,16 @@ int rdma_block_open(struct rdma *rdma, size_t size, unsigned access, struct rdma
     if (memory == MAP_FAILED)
         return FAIL(WEIR_ENOMEM, "out of memory for %zu bytes of RDMA buffers", mapped);
     madvise(memory, mapped, MADV_DONTFORK); /* spares fork() the copy */
+    count_growth(mapped);
     struct ibv_mr *registration =
         ibv_reg_mr(rdma->protection, memory, size, access | IBV_ACCESS_LOCAL_WRITE);
     if (!registration) {
         int status = rdma_port_error(&rdma->port, "pin its buffers");
         munmap(memory, mapped);
+        rdma_uncount(mapped);
         return status;
     }
     *block = (struct rdma_block){memory, mapped, registration};
-    atomic_fetch_add_explicit(&pinned_bytes, mapped, memory_order_relaxed);
     return WEIR_OK;
 }
 
@@ -88,7 +103,7 @@ void rdma_block_close(struct rdma_block *block)
         return;
     ibv_dereg_mr(block->registration);
     munmap(block->memory, block->size);
-    atomic_fetch_sub_explicit(&pinned_bytes, block->size, memory_order_relaxed);
+    rdma_uncount(block->size);
     *block = (struct rdma_block){0};
 }
 

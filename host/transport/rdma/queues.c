@@ -188,9 +188,9 @@ static void open_domain_file(struct rdma *rdma)
 }
 
 /* Leaves `domain` NULL if the device refuses. */
-void rdma_domain_open(struct rdma *rdma, bool isolate)
+void rdma_domain_open(struct rdma *rdma)
 {
-    if (!isolate)
+    if (!rdma->isolate)
         open_domain_file(rdma);
     struct ibv_xrcd_init_attr attributes = {
         .comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,

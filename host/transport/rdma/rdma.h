@@ -37,4 +37,7 @@ int rdma_describe_devices(void (*line)(void *context, const char *text), void *c
  */
 size_t rdma_pinned_bytes(void);
 
+/* Has `hook` called whenever that has grown, so that idle memory can be unpinned to make room. */
+void rdma_on_growth(void (*hook)(void));
+
 #endif

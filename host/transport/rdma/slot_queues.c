@@ -67,7 +67,7 @@ static void close_drain(struct rdma_slots *slots)
         ibv_destroy_qp(slots->drain);
     if (slots->drain_target)
         ibv_destroy_qp(slots->drain_target);
-    rdma_uncount_queues(slots->drain_pinned);
+    rdma_uncount(slots->drain_pinned);
     slots->drain = slots->drain_target = NULL;
     slots->drain_pinned = 0;
     slots->drain_broken = false;

@@ -13,8 +13,7 @@ int rdma_slots_open(struct rdma *rdma, int count)
 {
     size_t wanted = smaller(count < 0 ? DEFAULT_SLOTS : count, MOST_SLOTS);
     if (rdma->xrc)
-        wanted =
-            smaller(wanted, smaller(rdma->port.limits.max_srq - 1, rdma->port.limits.max_qp_wr));
+        wanted = smaller(wanted, smaller(rdma->port.limits.max_srq - 1, rdma_deepest_queue(rdma)));
     struct rdma_slots *slots = calloc(1, sizeof *slots + wanted * sizeof *slots->all);
     if (!slots)
         return FAIL(WEIR_ENOMEM, "out of memory for %zu slots", wanted);

@@ -26,6 +26,9 @@ enum {
     RDMA_CAUSE_SIZE = 320,
 };
 
+/* The most that a disconnect waits for the card to hand over what was sent, or to give up. */
+#define RDMA_HANDOVER_WAIT (5 * SECOND)
+
 /* Registered memory of the transport's own. */
 struct rdma_block {
     char *memory;
@@ -181,7 +184,7 @@ struct rdma {
     int datagram_countdown; /* likewise, until the datagram queue is looked at */
     int alarm_fd;
     uint64_t alarm_at, sweep_at;
-    bool tidy_due, not_accepting, closing;
+    bool isolate, tidy_due, not_accepting, closing;
 
     struct rdma_port port;
     struct ibv_context *device;
@@ -211,6 +214,12 @@ static inline struct rdma_peer *rdma_peer_of(struct connection *connection)
 static inline struct wire_mailbox *rdma_mailbox(const struct rdma_peer *peer)
 {
     return (struct wire_mailbox *)peer->mailbox.memory;
+}
+
+/* mlx5 counts its limit in blocks, of which a request may take eight. */
+static inline size_t rdma_deepest_queue(const struct rdma *rdma)
+{
+    return (size_t)rdma->port.limits.max_qp_wr / 8;
 }
 
 /* For counts that wrap. */

@@ -8,9 +8,7 @@
 
 #include "host/transport/rdma/parts.h"
 
-/* How long close() waits: for operations, for messages, and for peers to stop using its queue. */
-#define OPERATION_WAIT SECOND
-#define MESSAGE_WAIT (5 * SECOND)
+/* How long disconnect_all() waits for peers to say that they have stopped. */
 #define PEER_WAIT (50 * MILLISECOND)
 
 enum {
@@ -18,14 +16,6 @@ enum {
     LONGEST_TRANSFER = 1 << 30,
     RECEIVE_WORK_SIZE = 64, /* libmlx5 allocates two entries of 32 bytes for each */
 };
-
-static bool has_operations(struct rdma *rdma)
-{
-    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
-        if (peer->operations && peer->linked && peer->stage == RDMA_OPEN)
-            return true;
-    return false;
-}
 
 static bool is_leaving(struct rdma *rdma)
 {
@@ -51,36 +41,30 @@ static void poll_while(struct rdma *rdma, bool (*condition)(struct rdma *rdma), 
     }
 }
 
-static struct rdma_peer *first_owned(struct rdma *rdma)
+/* Nothing reaches this end's memory afterwards: under XRC, that takes its receive queue away. */
+static void disconnect_all(struct transport *transport)
 {
-    struct rdma_peer *peer = LIST_FIRST(&rdma->peers);
-    while (peer && peer->released)
-        peer = LIST_NEXT(peer, sibling);
-    return peer;
-}
-
-static void leave_all(struct rdma *rdma)
-{
+    struct rdma *rdma = rdma_of(transport);
+    /* A forked child shares the device's descriptor: it would end its parent's connections. */
+    if (rdma->closing || rdma->process != getpid())
+        return;
     rdma->closing = true;
-    /* Stopping an operation would lose the messages that are queued behind it. */
-    for (uint64_t deadline = now_ns() + OPERATION_WAIT;
-         has_operations(rdma) && now_ns() < deadline;)
-        if (!rdma_drain_completions(rdma))
-            sched_yield();
-    for (struct rdma_peer *peer; (peer = first_owned(rdma));)
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
         rdma_peer_release(peer);
-    poll_while(rdma, is_leaving, MESSAGE_WAIT);
+    poll_while(rdma, is_leaving, RDMA_HANDOVER_WAIT);
     poll_while(rdma, is_in_use, PEER_WAIT);
 
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
         rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed its endpoint");
+    while (!LIST_EMPTY(&rdma->links))
+        rdma_link_time_out(LIST_FIRST(&rdma->links));
     while (!LIST_EMPTY(&rdma->peers)) {
-        struct rdma_peer *peer = LIST_FIRST(&rdma->peers);
-        if (peer->link)
-            rdma_link_leave(peer);
-        rdma_peer_destroy(peer);
+        rdma_fail_backlog(LIST_FIRST(&rdma->peers));
+        rdma_peer_destroy(LIST_FIRST(&rdma->peers));
     }
     rdma_links_bury(rdma, UINT64_MAX);
+    ibv_destroy_srq(rdma->receive_queue);
+    rdma->receive_queue = NULL;
 }
 
 static void destroy(struct rdma *rdma)
@@ -104,28 +88,26 @@ static void destroy(struct rdma *rdma)
         close(rdma->alarm_fd);
     if (rdma->transport.wake_fd >= 0)
         close(rdma->transport.wake_fd);
-    rdma_uncount_queues(rdma->pinned);
+    rdma_uncount(rdma->pinned);
     free(rdma);
 }
 
 static void close_transport(struct transport *transport)
 {
     struct rdma *rdma = rdma_of(transport);
-    /* A forked child shares the device's descriptor: it would destroy its parent's queues. */
-    if (rdma->process != getpid())
-        return;
-    leave_all(rdma);
-    destroy(rdma);
+    disconnect_all(transport);
+    if (rdma->process == getpid())
+        destroy(rdma);
 }
 
-static bool create_queues(struct rdma *rdma, bool isolate)
+static bool create_queues(struct rdma *rdma)
 {
     const struct ibv_device_attr *limits = &rdma->port.limits;
     rdma->protection = ibv_alloc_pd(rdma->device);
     if (!rdma->protection)
         return false;
     if (rdma->path->save && (limits->device_cap_flags & IBV_DEVICE_XRC))
-        rdma_domain_open(rdma, isolate);
+        rdma_domain_open(rdma);
     rdma->profile.xrc = rdma->xrc = rdma->domain != NULL;
     rdma->profile.mtu = rdma->port.attributes.active_mtu;
     rdma->profile.reads = smaller(limits->max_qp_rd_atom, MOST_READS);
@@ -165,7 +147,8 @@ static int create_wake_fd(struct rdma *rdma)
 
 static int set_up(struct rdma *rdma, const struct rdma_config *config)
 {
-    if (!create_queues(rdma, config->isolate))
+    rdma->isolate = config->isolate;
+    if (!create_queues(rdma))
         return rdma_port_error(&rdma->port, "create its queues");
     int status = rdma->path->attach(rdma);
     if (!status)
@@ -183,6 +166,7 @@ static int set_up(struct rdma *rdma, const struct rdma_config *config)
 static const struct transport_ops shared_ops = {
     .connect = rdma_peer_connect,
     .disconnect = rdma_peer_disconnect,
+    .disconnect_all = disconnect_all,
     .send = rdma_send,
     .register_memory = rdma_register,
     .deregister_memory = rdma_deregister,
