@@ -1,0 +1,21 @@
+# Ranks and self-checking operations, over weir.h alone. Its users choose the library to link.
+add_library(weir_test_job STATIC job.c operation.c traffic.c)
+target_link_libraries(weir_test_job PUBLIC weir_test_support Threads::Threads)
+
+add_executable(test-conformance
+    suite.c transfers.c probes.c arguments.c queues.c buffers.c progress.c endings.c order.c)
+target_link_libraries(test-conformance PRIVATE weir_test_job weir PkgConfig::CMOCKA)
+set_target_properties(test-conformance PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+set(suite $<TARGET_FILE:test-conformance>)
+set(plainly ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
+weir_test(conformance-threads unit ${suite} --threads --divide 10 --capacities 1,default)
+weir_test(conformance-embedded system ${plainly} ${suite})
+weir_test(conformance-beyond-4-gib system ${suite} --capacities default beyond_4_gib)
+
+# The RTL folder comes before the tests.
+if(TARGET weir-rtl)
+    add_dependencies(test-conformance weir-rtl)
+    weir_test(conformance-rtl system ${plainly} env WEIR_ENGINE=rtl ${suite} --divide 4)
+endif()
