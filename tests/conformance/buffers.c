@@ -186,7 +186,7 @@ static void attach_forbidden_mid_job(struct rank *rank)
 
 static void not_dumpable_mid_job(struct rank *rank)
 {
-    if (getenv("MLX5_MODEL_SOCKET"))
+    if (getenv("MLX5_MODEL_DIR"))
         rank_skip("the model of the card needs to attach");
     refuse_in_turn(rank, stop_being_dumpable);
 }

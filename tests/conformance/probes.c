@@ -175,7 +175,12 @@ static void cancel_race(struct rank *rank)
 }
 
 const struct scenario probe_scenarios[] = {
-    SCENARIO(probe, 2),       SCENARIO(probe_misses_nothing, 2),   SCENARIO(claim, 2),
-    SCENARIO(discard, 2),     SCENARIO(claim_behind_a_backlog, 2), SCENARIO(cancel, 2),
-    SCENARIO(cancel_race, 2), {0},
+    SCENARIO(probe, 2),
+    SCENARIO(probe_misses_nothing, 2),
+    SCENARIO(claim, 2),
+    SCENARIO(discard, 2),
+    SCENARIO(claim_behind_a_backlog, 2),
+    SCENARIO(cancel, 2),
+    SCENARIO(cancel_race, 2),
+    {0},
 };

@@ -12,7 +12,10 @@ enum { TINY = 8, SMALL = 1000, PIECES = 20000, LARGE = 300000 };
 
 static const size_t kinds[] = {0, TINY, SMALL, PIECES, LARGE};
 
-#define SCENARIO(function, ...) {.name = #function, .run = function, .ranks = __VA_ARGS__}
+#define SCENARIO(function, ...)                                                                    \
+    {                                                                                              \
+        .name = #function, .run = function, .ranks = __VA_ARGS__                                   \
+    }
 
 extern const struct scenario transfer_scenarios[], probe_scenarios[], argument_scenarios[],
     queue_scenarios[], buffer_scenarios[], progress_scenarios[], ending_scenarios[],

@@ -197,8 +197,9 @@ static void act_at_random(struct round *round)
         if (random_below(round->random, 10) < sending)
             send_next(round);
         else if (round->call_count && chance(round, 8))
-            cancel(round, &round->calls[round->call_count - 1 -
-                                        random_below(round->random, smaller(round->call_count, 8))]);
+            cancel(round,
+                   &round->calls[round->call_count - 1 -
+                                 random_below(round->random, smaller(round->call_count, 8))]);
         else if (round->call_count < most_calls && chance(round, 5))
             probe(round);
         else if (round->call_count < most_calls)
