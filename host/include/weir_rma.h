@@ -160,10 +160,10 @@ WEIR_API int weir_accumulate(weir_window *window, uint32_t rank, uint64_t offset
 WEIR_API int weir_flush(weir_window *window, uint32_t rank);
 
 /*
- * Ends an epoch on every rank, and starts the next. When it has ended, the epoch's accesses by and
- * to this rank are complete. No later access touches a rank before that rank's fence is complete.
- * Messages move while it waits, and their completions are kept for weir_poll().
- * With WEIR_NOPRECEDE it waits for nobody, and cannot take WEIR_RAISE.
+ * Ends an epoch on every rank, and starts the next. When it has ended, this rank's buffers are its
+ * own again, and the epoch's accesses to it have taken effect. No later access touches a rank
+ * before then. Messages move while it waits, and their completions are kept for weir_poll().
+ * With WEIR_NOPRECEDE it may return before the others have called, and cannot take WEIR_RAISE.
  */
 WEIR_API int weir_fence(weir_window *window, uint32_t flags);
 

@@ -1,0 +1,202 @@
+/* A window's life: making it, joining its group, and retiring it. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "host/rma/window.h"
+
+/* A peer that is stopped for longer loses its connection, if it then uses a key. */
+#define RETIRE_NS (10 * SECOND)
+
+int window_create(struct rma *rma, void *base, size_t length, struct weir_window **result)
+{
+    struct weir_window *window = calloc(1, sizeof *window);
+    if (!window)
+        return FAIL(WEIR_ENOMEM, "out of memory for a window");
+    const int status =
+        region_open(rma, &window->region, base, length, WEIR_READABLE | WEIR_WRITABLE);
+    if (status) {
+        free(window);
+        return status;
+    }
+    window->region.window = window;
+    window->early_end = &window->early;
+    *result = window;
+    return WEIR_OK;
+}
+
+int window_allocate(struct rma *rma, size_t length, struct weir_window **window)
+{
+    if (!length)
+        return window_create(rma, NULL, 0, window);
+    void *base = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (base == MAP_FAILED)
+        return FAIL(WEIR_ENOMEM, "cannot allocate a window of %zu bytes: %s; ask for less", length,
+                    strerror(errno));
+    const int status = window_create(rma, base, length, window);
+    if (status)
+        munmap(base, length);
+    else
+        (*window)->allocated = true;
+    return status;
+}
+
+void window_describe(const struct weir_window *window, void *bytes)
+{
+    struct rma_descriptor descriptor = {.key = window->region.key,
+                                        .base = (uintptr_t)window->region.base,
+                                        .length = window->region.length};
+    address_pack(&window_transfer(window)->address, descriptor.address);
+    memcpy(bytes, &descriptor, sizeof descriptor);
+}
+
+static int enrol(struct weir_window *window, struct member *member, const void *bytes)
+{
+    struct transfer *transfer = window_transfer(window);
+    struct rma_descriptor descriptor;
+    struct address theirs;
+    memcpy(&descriptor, bytes, sizeof descriptor);
+    if (!descriptor.key || address_unpack(descriptor.address, &theirs) == WEIR_EINVAL)
+        return FAIL(WEIR_EINVAL, "descriptor %td is not what weir_window_describe() gives",
+                    member - window->members);
+    const int status = peer_add(transfer, descriptor.address, &member->peer);
+    member->window = window;
+    member->key = descriptor.key;
+    member->base = descriptor.base;
+    member->length = descriptor.length;
+    member->direct = !transfer->address.has_path[PATH_LOCAL] || !theirs.has_path[PATH_LOCAL] ||
+                     transfer->address.node != theirs.node;
+    return status;
+}
+
+/* If any two ranks are on different nodes, every rank has a direct member: all agree. */
+static int enrol_all(struct weir_window *window, const char *descriptors, uint32_t ranks)
+{
+    uint32_t own = 0;
+    window->networked = false;
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        struct member *member = &window->members[rank];
+        const int status = enrol(window, member, descriptors + (size_t)rank * WEIR_DESCRIPTOR_SIZE);
+        if (status)
+            return status;
+        if (member->peer->identity == window_transfer(window)->address.identity &&
+            member->key == window->region.key) {
+            window->rank = rank;
+            member->direct = false;
+            own++;
+        }
+        window->networked |= member->direct;
+    }
+    if (own != 1)
+        return FAIL(WEIR_EINVAL, "the descriptors must hold this window's own once, not %u times",
+                    own);
+    return WEIR_OK;
+}
+
+static void free_group(struct weir_window *window)
+{
+    free(window->members);
+    free(window->written);
+    free(window->fence.tallies);
+    window->members = NULL;
+    window->written = window->fence.tallies = NULL;
+}
+
+int window_join(struct weir_window *window, const void *descriptors, uint32_t ranks)
+{
+    if (window->ranks)
+        return FAIL(WEIR_EINVAL, "the window has joined a group already");
+    if (!descriptors || !ranks || ranks > INT32_MAX)
+        return FAIL(WEIR_EINVAL, "weir_window_join() needs the descriptors of one rank or more");
+    window->members = calloc(ranks, sizeof *window->members);
+    window->written = calloc(ranks, sizeof *window->written);
+    window->fence.tallies = calloc(ranks, sizeof *window->fence.tallies);
+    const int status = window->members && window->written && window->fence.tallies
+                           ? enrol_all(window, descriptors, ranks)
+                           : FAIL(WEIR_ENOMEM, "out of memory for a window of %u ranks", ranks);
+    if (status) {
+        free_group(window);
+        return status;
+    }
+    window->ranks = ranks;
+    window_replay(window);
+    return WEIR_OK;
+}
+
+struct member *window_member(struct weir_window *window, const struct peer *peer, uint64_t key)
+{
+    for (uint32_t rank = 0; rank < window->ranks; rank++) {
+        struct member *member = &window->members[rank];
+        if (member->peer == peer && short_key(member->key) == short_key(key))
+            return member;
+    }
+    return NULL;
+}
+
+struct member *window_sender(struct weir_window *window, const struct peer *peer,
+                             const union rma_header *header)
+{
+    if (!window)
+        return NULL;
+    struct member *member = header->id < window->ranks ? &window->members[header->id] : NULL;
+    if (member && member->peer == peer && member->key == header->offset)
+        return member;
+    return window_member(window, peer, header->offset);
+}
+
+/* A guest's operation on a dead key would end its connection, so each is told first. */
+static void give_notice(struct weir_window *window)
+{
+    window->region.retired = true;
+    window->retire_by = now_ns() + RETIRE_NS;
+    for (uint32_t rank = 0; window->guests && rank < window->ranks; rank++) {
+        const struct member *member = &window->members[rank];
+        const union rma_header header = member_header(member, RMA_RETIRE);
+        if (member->guest)
+            rma_post(member->peer, &header, NULL, 0);
+    }
+}
+
+bool window_retire(struct weir_window *window)
+{
+    const bool fencing = window->fence.phase != FENCE_IDLE && window->fence.phase != FENCE_ENDED;
+    fence_doom(window, (struct doom){WEIR_EACCESS, window->epoch, fencing, NULL});
+    if (window->pending)
+        return false;
+    if (!window->region.retired) {
+        give_notice(window);
+        window_replay(window);
+    }
+    return !window->region.moving && (!window->guests || now_ns() > window->retire_by);
+}
+
+void window_destroy(struct weir_window *window)
+{
+    window->region.retired = true;
+    window_replay(window);
+    for (uint32_t rank = 0; rank < window->ranks; rank++) {
+        hoses_destroy(&window->members[rank]);
+        buckets_dismiss(&window->members[rank]);
+    }
+    buckets_destroy(window);
+    region_close(&window->region);
+    if (window->allocated)
+        munmap(window->region.base, window->region.length);
+    free_group(window);
+    free(window);
+}
+
+/* A rank that closes in good order may have finished the fence that this one is still in. */
+void window_peer_ended(struct weir_window *window, struct peer *peer)
+{
+    for (uint32_t rank = 0; rank < window->ranks; rank++) {
+        struct member *member = &window->members[rank];
+        if (member->peer != peer)
+            continue;
+        hoses_destroy(member);
+        buckets_dismiss(member);
+        if (peer->status != WEIR_ECLOSED)
+            fence_doom(window, (struct doom){peer->status, window->epoch, true, peer});
+        fence_advance(window);
+    }
+}

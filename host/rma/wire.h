@@ -1,0 +1,115 @@
+/* What endpoints say to each other about one-sided accesses. It is part of WIRE_VERSION. */
+#ifndef WEIR_RMA_WIRE_H
+#define WEIR_RMA_WIRE_H
+
+#include <weir_rma.h>
+
+#include "host/transfer/wire.h"
+
+/* Unless a type says otherwise, `key` names a region of the receiver. */
+enum rma_type {
+    /* Requests, which the target carries out. `id` names the access, and each gets one reply. */
+    RMA_WRITE = WIRE_FIRST_RMA, /* the bytes */
+    RMA_READ,                   /* a struct rma_extent */
+    RMA_OFFER,                  /* a struct rma_extent: the target moves as much as it can pin */
+    RMA_REPLY,                  /* form: an enum refusal; offset: the bytes moved; those read */
+
+    /* Fences. */
+    RMA_PUT,     /* the bytes; there is no reply */
+    RMA_COUNT,   /* form: the round; some struct rma_tally */
+    RMA_BARRIER, /* form: the round */
+    RMA_DOOM,    /* key: the sender's; form: minus the status. No fence ends `epoch` or a later */
+
+    /* Firehose. `offset` is the sender's key, and `id` its rank if it knows that. */
+    RMA_ASK,
+    RMA_TERMS,   /* a struct rma_terms */
+    RMA_MOVE,    /* 64-bit bucket numbers: `form` that are given up, and then those wanted */
+    RMA_MOVED,   /* a 32-bit key for each that was wanted; zero if it is not pinned */
+    RMA_RETIRE,  /* the receiver must stop using the sender's transport keys */
+    RMA_RETIRED, /* it has */
+
+    /* A request, plus its enum weir_atomic_operation. form: the type; operands, then comparands. */
+    RMA_ATOMIC = WIRE_FIRST_RMA + 32,
+};
+
+enum rma_flags {
+    RMA_WINDOW = 1,  /* the key is a window's, and `epoch` is the sender's */
+    RMA_LAST = 2,    /* put: the signal that ends the epoch's puts; count: the end of the round */
+    RMA_RAISED = 4,  /* some rank gave WEIR_RAISE */
+    RMA_WROTE = 8,   /* some rank has sent a signal */
+    RMA_READS = 16,  /* offer, atomic: data comes back */
+    RMA_AT_ONCE = 32 /* doom: even a fence that is under way */
+};
+
+enum refusal { ACCEPTED, REFUSED_KEY, REFUSED_BOUNDS, REFUSED_RIGHTS, REFUSED_MEMORY, REFUSALS };
+
+union rma_header {
+    union wire_header wire;
+    struct {
+        uint8_t type, flags, epoch, form;
+        uint32_t id;
+        uint64_t key, offset;
+    };
+};
+
+struct rma_extent {
+    uint64_t length;        /* all that is left of the access: the target checks it whole */
+    uint64_t lent, address; /* the origin's buffer, so far as it is registered */
+    uint32_t key, reserved;
+};
+
+/* So many signals are on their way to the rank that lies `distance` past the receiver. */
+struct rma_tally {
+    uint32_t distance, signals;
+};
+
+struct rma_terms {
+    uint32_t key;   /* of the whole window, or zero */
+    uint32_t hoses; /* otherwise, the buckets that the receiver may hold; may be zero */
+    uint32_t shift; /* a bucket's number is an address shifted by this */
+};
+
+enum { MOST_MOVES = UINT8_MAX };
+
+static inline union rma_header rma_answer(const union rma_header *header, enum rma_type type,
+                                          uint32_t rank)
+{
+    return (union rma_header){.type = type,
+                              .flags = RMA_WINDOW,
+                              .id = rank,
+                              .key = header->offset,
+                              .offset = header->key};
+}
+
+/*
+ * A key is a serial number above a slot. An immediate is a signal: the short form of the key, above
+ * the epoch's parity and RMA_RAISED.
+ */
+enum { SLOT_BITS = 20, SHORT_KEY_BITS = 28, SIGNAL_ODD = 1, SIGNAL_RAISED = 2, SIGNAL_SHIFT = 2 };
+
+static inline uint32_t short_key(uint64_t key)
+{
+    return key % (UINT32_C(1) << SHORT_KEY_BITS);
+}
+
+/* Epochs wrap. No rank is ever this many ahead of another. */
+enum { LONGEST_LEAD = 32 };
+
+static inline bool epoch_follows(uint8_t epoch, uint8_t other)
+{
+    return (int8_t)(epoch - other) > 0;
+}
+
+struct rma_descriptor {
+    uint8_t address[WEIR_ADDRESS_SIZE];
+    uint64_t key, base, length;
+    uint8_t reserved[40];
+};
+
+_Static_assert(sizeof(union rma_header) == 24 && offsetof(union rma_header, key) == 8, "layout");
+_Static_assert(sizeof(struct rma_extent) == 32 && sizeof(struct rma_terms) == 12, "layout");
+_Static_assert(sizeof(struct rma_descriptor) == WEIR_DESCRIPTOR_SIZE, "layout");
+_Static_assert(SHORT_KEY_BITS + SIGNAL_SHIFT == IMMEDIATE_SHIFT, "a signal fills an immediate");
+_Static_assert(2 * WEIR_ATOMIC_SIZE <= TRANSPORT_MAX_PAYLOAD, "an atomic is one message");
+
+#endif
