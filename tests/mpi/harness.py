@@ -270,7 +270,7 @@ def main(cases: Sequence[Case]) -> None:
     if not chosen:
         parser.error("no case has such a name; see --list")
     if given.list:
-        print("\n".join(case.name for case in chosen))
+        print("\n".join(dict.fromkeys(case.name for case in chosen)))
         return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     print(f"TEST_SEED={SEED}", flush=True)

@@ -93,16 +93,20 @@ def faults() -> Iterator[Case]:
             capacity(entries),
             ["sent_rendezvous >= 2", *(["service_runs > 0"] if entries == 0 else [])],
         )
-    for name, entries in (("dead-sender", None), ("dead-sender", 0), ("dead-receiver", None)):
-        yield Case(
-            f"faults/{name}/{label(entries)}",
-            ["liveness.c", name],
-            2,
-            capacity(entries),
-            ["1 in missing_ranks"],
-            finalizes=False,
-            verify=left_nothing,
-        )
+    # Open MPI returns the error to the program. MPICH aborts on any error from libfabric.
+    for libraries, prints in ((["ompi4", "ompi5"], r"\bok\b"), (["mpich5"], "has died")):
+        for name, entries in (("dead-sender", None), ("dead-sender", 0), ("dead-receiver", None)):
+            yield Case(
+                f"faults/{name}/{label(entries)}",
+                ["liveness.c", name],
+                2,
+                capacity(entries),
+                ["1 in missing_ranks"],
+                prints,
+                libraries=libraries,
+                finalizes=False,
+                verify=left_nothing,
+            )
 
     # These concern the path of the payload, which no capacity changes.
     payloads = ["buffers.c", "stale", "guarded", "fork"]
