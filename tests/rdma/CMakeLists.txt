@@ -3,12 +3,17 @@ if(NOT TARGET weir_rdma OR NOT TARGET with-mlx5-model)
 endif()
 include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 
-weir_test_program(rdma main.c rig.c opening.c handshake.c credits.c faults.c xrc.c entries.c)
-target_link_libraries(test-rdma PRIVATE mlx5_model_counts)
+add_library(weir_test_rdma STATIC rig.c)
+target_link_libraries(weir_test_rdma PUBLIC mlx5_model_counts weir_internal PkgConfig::CMOCKA)
+weir_test_program(rdma main.c opening.c handshake.c credits.c faults.c xrc.c entries.c)
+weir_test_program(rdma-landing landing.c)
+target_link_libraries(test-rdma PRIVATE weir_test_rdma)
+target_link_libraries(test-rdma-landing PRIVATE weir_test_rdma)
 
 set(model $<TARGET_FILE:with-mlx5-model>)
 weir_test(rdma-verbs system ${model} $<TARGET_FILE:test-rdma> verbs)
 weir_test(rdma-mlx5 system ${model} $<TARGET_FILE:test-rdma> mlx5)
+weir_test(rdma-landing system ${model} $<TARGET_FILE:test-rdma-landing>)
 
 # The transport suite. Ten seconds of silence are spared it: rdma-* test that with a faster clock.
 set(suite $<TARGET_FILE:test-transport> --light --except death_before_contact)
@@ -19,3 +24,26 @@ weir_test(transport-verbs system ${CMAKE_COMMAND} -E env MLX5_MODEL_LINK=roce ML
 
 weir_guest_command(transport-rxe ${suite} verbs:rxe0 verbs:rxe1)
 weir_guest_command(self-test-rxe $<TARGET_FILE:weir-command> info --self-test)
+
+find_package(Python3 COMPONENTS Interpreter)
+pkg_check_modules(OPEN_MPI IMPORTED_TARGET ompi-c)
+if(NOT TARGET weir-fi OR NOT Python3_FOUND OR NOT OPEN_MPI_FOUND)
+    weir_leave_out("the MPI tests over RDMA" "libfabric-dev, libopenmpi-dev and python3")
+    return()
+endif()
+
+foreach(group mlx5 verbs tupleq hosts)
+    weir_test(mpi-rdma-${group} mpi ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/mpi
+              ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/jobs.py ${PROJECT_BINARY_DIR} ${group})
+endforeach()
+
+# The harness compiles patterns.c itself. This target is for the linters.
+add_library(rdma_patterns OBJECT patterns.c)
+target_include_directories(rdma_patterns PRIVATE ${PROJECT_SOURCE_DIR}/tests/mpi/programs)
+target_link_libraries(rdma_patterns PRIVATE PkgConfig::OPEN_MPI)
+
+add_executable(rdma-matchcheck ${PROJECT_SOURCE_DIR}/tests/mpi/programs/matchcheck.c)
+target_link_libraries(rdma-matchcheck PRIVATE PkgConfig::OPEN_MPI)
+set_target_properties(rdma-matchcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+weir_guest_command(matchcheck-rxe ${CMAKE_CURRENT_SOURCE_DIR}/guest-matchcheck
+                   $<TARGET_FILE:weir-command> $<TARGET_FILE:rdma-matchcheck>)
