@@ -87,15 +87,20 @@ static bool newest_has_rival(struct hashed *table)
     return false;
 }
 
-bool publisher_publish(struct publisher *publisher, struct subscriber *subscriber,
-                       struct publication *publication)
+bool publisher_may_publish(struct publisher *publisher, const struct match_entry *key)
 {
     struct hashed *unpublished = publisher->unpublished;
     const uint32_t slot = hashed_newest(unpublished);
-    if (slot == HASHED_NONE || unpublished->nodes[slot].entry.cookie != publication->key.cookie ||
-        publication->key.source == MATCH_ANY_SOURCE || newest_has_rival(unpublished))
+    return slot != HASHED_NONE && unpublished->nodes[slot].entry.cookie == key->cookie &&
+           key->source != MATCH_ANY_SOURCE && !newest_has_rival(unpublished);
+}
+
+bool publisher_publish(struct publisher *publisher, struct subscriber *subscriber,
+                       struct publication *publication)
+{
+    if (!publisher_may_publish(publisher, &publication->key))
         return false;
-    hashed_remove_key(unpublished, slot);
+    hashed_remove_key(publisher->unpublished, hashed_newest(publisher->unpublished));
     publication->subscriber = subscriber;
     publication->number = ++subscriber->adverts;
     publication->listed = true;

@@ -48,6 +48,9 @@ struct match_list publisher_wrap(struct publisher *publisher, struct match_list 
 bool publisher_publish(struct publisher *publisher, struct subscriber *subscriber,
                        struct publication *publication);
 
+/* Whether publisher_publish() would agree. */
+bool publisher_may_publish(struct publisher *publisher, const struct match_entry *key);
+
 /* The sender has read this many adverts, so those receives are its alone: they leave the table. */
 void publisher_known(struct publisher *publisher, struct subscriber *subscriber, uint32_t known);
 

@@ -7,6 +7,8 @@
 
 #include "host/base/random.h"
 #include "host/core/endpoint.h"
+#include "host/daemon/locate.h"
+#include "host/transfer/remote.h"
 #include "host/transport/rdma/rdma.h"
 #include "host/transport/shm/shm.h"
 #include "rtl-model/loader.h"
@@ -32,7 +34,7 @@ static int open_shm(weir_endpoint *endpoint, const struct transport_config *conf
     const struct settings *settings = &endpoint->settings;
     const bool shared = settings->engine == PLACEMENT_EMBEDDED && settings->posted;
     const struct shm_config shm = {settings->single_copy,
-                                   shared ? assist_annex_bytes((uint32_t)settings->posted) : 0};
+                                   shared ? assist_annex_bytes((uint32_t)settings->posted) : 0, &endpoint->transfer.counters.staged_bytes};
     struct transport *transport;
     const int status = shm_transport_open(config, &shm, &transport);
     endpoint->transfer.address.node = shm_node();
@@ -63,6 +65,20 @@ static int open_rdma(weir_endpoint *endpoint, const struct transport_config *con
     return WEIR_OK;
 }
 
+static int start_matcher(weir_endpoint *endpoint, struct match_list posted,
+                         struct match_list unexpected)
+{
+    struct transfer *transfer = &endpoint->transfer;
+    const struct transport *network = transfer->paths[PATH_NETWORK].transport;
+    if (network && network->ops->open_slot && endpoint->settings.slots) {
+        struct hashed *unpublished = table_create(HASHED_POSTED, posted.capacity);
+        if (!unpublished)
+            return FAIL(WEIR_ENOMEM, "out of memory for the engine; lower --posted");
+        posted = publisher_wrap(&transfer->publisher, posted, unpublished);
+    }
+    return matcher_init(&transfer->matcher, posted, unexpected, &transfer->counters);
+}
+
 static int open_embedded(weir_endpoint *endpoint)
 {
     struct transfer *transfer = &endpoint->transfer;
@@ -76,8 +92,7 @@ static int open_embedded(weir_endpoint *endpoint)
     const struct transport *local = transfer->paths[PATH_LOCAL].transport;
     const struct match_list posted = local && shm_annex(local) ? assist_share(transfer, capacity)
                                                                : hashed_list(tables[HASHED_POSTED]);
-    return matcher_init(&transfer->matcher, posted, hashed_list(tables[HASHED_UNEXPECTED]),
-                        &transfer->counters);
+    return start_matcher(endpoint, posted, hashed_list(tables[HASHED_UNEXPECTED]));
 }
 
 static int open_rtl(weir_endpoint *endpoint)
@@ -97,13 +112,56 @@ static int open_rtl(weir_endpoint *endpoint)
                       &endpoint->rtl);
     if (status)
         return status;
-    return matcher_init(&endpoint->transfer.matcher, rtl_posted(endpoint->rtl),
-                        rtl_unexpected(endpoint->rtl), &endpoint->transfer.counters);
+    return start_matcher(endpoint, rtl_posted(endpoint->rtl), rtl_unexpected(endpoint->rtl));
+}
+
+static int attach_to_daemon(weir_endpoint *endpoint)
+{
+    const struct settings *settings = &endpoint->settings;
+    struct transfer *transfer = &endpoint->transfer;
+    struct address *address = &transfer->address;
+    struct daemon_contacts daemon;
+    int status = daemon_locate(settings->dpu, &daemon);
+    if (status)
+        return status;
+    /* Senders must reach the daemon as we do, and only the network serves those on other nodes. */
+    const bool by_network = daemon.has_network && address->has_path[PATH_NETWORK];
+    if (!by_network &&
+        !(daemon.has_local && address->has_path[PATH_LOCAL] && daemon.node == address->node))
+        return FAIL(WEIR_EUNREACHABLE,
+                    "host %s has no transport in common with the weir-dpu at %s; give both the "
+                    "same --transport",
+                    address->host, settings->dpu);
+    const struct transport_contact *contact = by_network ? &daemon.network : &daemon.local;
+    status =
+        remote_attach(transfer, &transfer->paths[by_network ? PATH_NETWORK : PATH_LOCAL], contact,
+                      settings->given.posted ? settings->posted : LINK_DEFAULT_CAPACITY,
+                      settings->given.unexpected ? settings->unexpected : LINK_DEFAULT_CAPACITY);
+    if (status)
+        return status;
+    address->has_daemon = true;
+    address->daemon = *contact;
+    address->has_path[by_network ? PATH_LOCAL : PATH_NETWORK] = false;
+    return WEIR_OK;
+}
+
+static int open_dpu(weir_endpoint *endpoint)
+{
+    const int status = attach_to_daemon(endpoint);
+    if (!status || status == WEIR_EVERSION || status == WEIR_EINVAL || endpoint->transfer.status ||
+        !endpoint->settings.dpu_fallback)
+        return status;
+    log_line(WEIR_LOG_WARNING,
+             "%s; this endpoint matches in process (--dpu-fallback off makes that an error)",
+             weir_last_error());
+    endpoint->transfer.counters.dpu_fallbacks++;
+    return open_embedded(endpoint);
 }
 
 int placement_open(weir_endpoint *endpoint)
 {
     struct address *address = &endpoint->transfer.address;
+    endpoint->transfer.publish_from = endpoint->settings.publish_from;
     address->version = WIRE_VERSION;
     address->identity = random_word();
     gethostname(address->host, sizeof address->host - 1);
@@ -115,6 +173,8 @@ int placement_open(weir_endpoint *endpoint)
         status = open_shm(endpoint, &config);
     if (status)
         return status;
+    if (endpoint->settings.engine == PLACEMENT_DPU)
+        return open_dpu(endpoint);
     return endpoint->settings.engine == PLACEMENT_RTL ? open_rtl(endpoint)
                                                       : open_embedded(endpoint);
 }

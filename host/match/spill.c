@@ -113,6 +113,11 @@ bool spill_is_published(const struct spill *spill, uint32_t hint)
     return hashed_is_hidden(spill->pending, hint);
 }
 
+bool spill_is_sent(struct spill *spill, uint32_t hint)
+{
+    return find_sent(spill, spill->pending->nodes[hint].age) != HASHED_NONE;
+}
+
 bool spill_probe(struct spill *spill, const struct match_entry *key, bool claim,
                  struct match_entry *header)
 {

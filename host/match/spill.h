@@ -44,6 +44,7 @@ void spill_cancel(struct spill *spill, uint32_t hint);
 void spill_retire(struct spill *spill, uint32_t hint);
 
 bool spill_is_published(const struct spill *spill, uint32_t hint);
+bool spill_is_sent(struct spill *spill, uint32_t hint);
 
 /* Searches the host's list alone. After a miss: spill_sync(), wait, and search again. */
 bool spill_probe(struct spill *spill, const struct match_entry *key, bool claim,

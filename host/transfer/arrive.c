@@ -3,6 +3,7 @@
 
 #include "host/base/copy.h"
 #include "host/transfer/transfer.h"
+#include "host/transfer/tuple.h"
 
 _Static_assert(sizeof(struct message) + sizeof(struct hashed_node) <= EAGER_OVERHEAD,
                "an eager message pays for its record");
@@ -15,17 +16,6 @@ static inline void give_credit(struct transfer *transfer, struct peer *peer, siz
     const union wire_header header = {.type = WIRE_CREDIT, .tag = peer->owed};
     peer->owed = 0;
     transfer_post(transfer, &peer->control, &header, NULL, 0, 0);
-}
-
-static inline void bind(struct transfer *transfer, struct request *request, struct peer *peer,
-                        uint64_t tag, uint64_t data, size_t length)
-{
-    assist_unposted(&transfer->assist, request);
-    request->peer = peer;
-    request->tag = tag;
-    request->data = data;
-    request->message_length = length;
-    request->length = smaller(request->length, length);
 }
 
 /* Copies the first `arrived` bytes of an eager payload, and directs the rest to the same place. */
@@ -89,7 +79,7 @@ struct message *message_create(struct transfer *transfer, struct peer *peer,
 void message_deliver(struct transfer *transfer, struct message *message, struct request *request,
                      bool under_way)
 {
-    bind(transfer, request, message->peer, message->tag, message->data, message->length);
+    receive_bind(transfer, request, message->peer, message->tag, message->data, message->length);
     if (message->eager) {
         start_filling(transfer, request, message->payload, message->arrived);
         transfer->unexpected_bytes -= message->length + EAGER_OVERHEAD;
@@ -126,8 +116,8 @@ bool head_is_sound(struct peer *peer, const union wire_header *header, size_t le
     return false;
 }
 
-void arrive_head(struct transfer *transfer, struct peer *peer, const union wire_header *header,
-                 const void *payload, size_t length)
+static inline void match_head(struct transfer *transfer, struct peer *peer,
+                              const union wire_header *header, const void *payload, size_t length)
 {
     /* Under the lock before anything else: until then, the sender may still mark the header. */
     if (UNLIKELY(!assist_lock(transfer) || !head_is_sound(peer, header, length)))
@@ -149,14 +139,22 @@ void arrive_head(struct transfer *transfer, struct peer *peer, const union wire_
 
     if (LIKELY(header->type == WIRE_EAGER)) {
         const size_t total = header->length;
-        bind(transfer, request, peer, header->tag, header->data, total);
+        receive_bind(transfer, request, peer, header->tag, header->data, total);
         start_filling(transfer, request, payload, length);
         give_credit(transfer, peer, total);
     } else {
         const struct wire_offer offer = *(const struct wire_offer *)payload;
-        bind(transfer, request, peer, header->tag, header->data, offer.length);
+        receive_bind(transfer, request, peer, header->tag, header->data, offer.length);
         rendezvous_accept(request, &offer, header->flags & WIRE_SENDER_WRITES);
     }
+}
+
+void arrive_head(struct transfer *transfer, struct peer *peer, const union wire_header *header,
+                 const void *payload, size_t length)
+{
+    match_head(transfer, peer, header, payload, length);
+    if (UNLIKELY(peer->tuples) && !(header->flags & WIRE_UNTAGGED))
+        tuple_count_head(peer);
 }
 
 void arrive_more(struct transfer *transfer, struct peer *peer, const void *payload, size_t length)

@@ -71,8 +71,9 @@ void assist_posting(struct transfer *transfer, struct request *receive)
     struct path *local = &transfer->paths[PATH_LOCAL];
     if (transfer->assist.shared && transfer->assist.keyed < MOST_KEYED_RECEIVES &&
         !(receive->flags & WEIR_UNTAGGED) && (!receive->peer || receive->peer->path == local))
-        transfer->assist.keyed +=
+        receive->keyed =
             request_register(receive, local, TRANSPORT_LOCAL_WRITE | TRANSPORT_REMOTE_WRITE);
+    transfer->assist.keyed += receive->keyed;
 }
 
 struct request *assist_accept(struct transfer *transfer, struct peer *peer, uint32_t index)
@@ -81,6 +82,10 @@ struct request *assist_accept(struct transfer *transfer, struct peer *peer, uint
     if (!request || !transfer->assist.shared || peer->path != &transfer->paths[PATH_LOCAL]) {
         peer_reject(peer, "a message for a receive that is not posted");
         return NULL;
+    }
+    if (transfer->publisher.unpublished) {
+        const struct match_entry key = receive_key(request);
+        publisher_forget(&transfer->publisher, &key);
     }
     matcher_retire(&transfer->matcher);
     transfer->counters.matched_engine++;

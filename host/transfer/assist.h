@@ -54,12 +54,6 @@ static inline void assist_leave(struct assist *assist)
 /* Gives a large receive a key, if a sender could use it. */
 void assist_posting(struct transfer *transfer, struct request *receive);
 
-static inline void assist_unposted(struct assist *assist, const struct request *receive)
-{
-    if (receive->region && assist->shared)
-        assist->keyed--;
-}
-
 /* The receive that a sender has marked a header with, or NULL if there is no such. */
 struct request *assist_accept(struct transfer *transfer, struct peer *peer, uint32_t index);
 

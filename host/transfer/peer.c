@@ -6,6 +6,9 @@
 #include <string.h>
 
 #include "host/transfer/transfer.h"
+#include "host/transfer/tuple.h"
+
+#define LOSS_GRACE_NS (500 * MILLISECOND)
 
 struct peer *peer_find(struct transfer *transfer, uint64_t identity)
 {
@@ -86,6 +89,8 @@ static void bind(struct peer *peer, struct connection *connection)
     peer->connection = peer->control.connection = connection;
     peer->path =
         &paths[connection->transport == paths[PATH_LOCAL].transport ? PATH_LOCAL : PATH_NETWORK];
+    if (connection->transport->ops->open_slot && !(peer->tuples = calloc(1, sizeof *peer->tuples)))
+        transfer_break(peer->transfer, WEIR_ENOMEM, "out of memory for a new peer");
 }
 
 static int connect_by(struct peer *peer, const struct address *theirs, enum path_kind kind)
@@ -123,13 +128,34 @@ int peer_connect(struct peer *peer)
     struct address theirs = {0};
     if (peer->addressed)
         address_unpack(peer->address, &theirs);
-    const int status = peer->connection ? WEIR_OK : connect_host(peer, &theirs);
+    int status = peer->connection ? WEIR_OK : connect_host(peer, &theirs);
+    if (!status && theirs.has_daemon)
+        status = route_open(peer, &theirs.daemon);
     if (status == WEIR_EPEER)
-        peer_end(peer, status, "%s", weir_last_error());
-    if (status)
+        peer_lose(peer, status, weir_last_error());
+    if (peer->status)
+        return peer_error(peer);
+    if (status || theirs.has_daemon)
         return status;
+    /* So that it can answer without having added us. A daemon passes the address on by itself. */
+    uint8_t address[WEIR_ADDRESS_SIZE];
+    address_pack(&peer->transfer->address, address);
     peer->heads.connection = peer->connection;
+    transfer_post(peer->transfer, &peer->heads, &(union wire_header){.type = WIRE_ADDRESS}, address,
+                  sizeof address, 0);
     return WEIR_OK;
+}
+
+void peer_on_address(struct peer *peer, const void *bytes, size_t length)
+{
+    struct address theirs;
+    if (length != WEIR_ADDRESS_SIZE || address_unpack(bytes, &theirs) ||
+        theirs.identity != peer->identity) {
+        peer_reject(peer, "an address that is not its own");
+        return;
+    }
+    memcpy(peer->address, bytes, sizeof peer->address);
+    peer->addressed = true;
 }
 
 void peer_accepted(void *context, struct connection *connection)
@@ -178,9 +204,39 @@ int peer_error(const struct peer *peer)
 
 void peer_ended(void *context, struct connection *connection, int status, const char *reason)
 {
-    (void)context;
     if (connection->owner)
-        peer_end(connection->owner, status, "%s", reason);
+        peer_lose(connection->owner, status, reason);
+    else
+        link_on_ended(context, connection, status, reason);
+}
+
+void peer_lose(struct peer *peer, int status, const char *reason)
+{
+    if (!peer->route && !peer->transfer->remote) {
+        peer_end(peer, status, "%s", reason);
+    } else if (!peer->loss) {
+        peer->loss = status;
+        peer->loss_reason = strdup(reason);
+        peer->lost_at = now_ns();
+        peer->transfer->losing = true;
+    }
+}
+
+void peers_tick(struct transfer *transfer, uint64_t now)
+{
+    if (!transfer->losing)
+        return;
+    transfer->losing = false;
+    for (uint32_t index = 0; index < transfer->peer_count; index++) {
+        struct peer *peer = transfer->peers[index];
+        if (!peer->loss || peer->status)
+            continue;
+        if (now < peer->lost_at + LOSS_GRACE_NS || (peer->loss == WEIR_ECLOSED && peer->at_daemon))
+            transfer->losing = true;
+        else
+            peer_end(peer, peer->loss, "%s",
+                     peer->loss_reason ? peer->loss_reason : weir_strerror(peer->loss));
+    }
 }
 
 static void fail_request(struct peer *peer, struct request *request)
@@ -201,15 +257,14 @@ static void fail_request(struct peer *peer, struct request *request)
 static void settle(struct peer *peer)
 {
     struct transfer *transfer = peer->transfer;
-    if (peer->connection)
-        peer->connection->transport->ops->disconnect(peer->connection);
+    path_disconnect(peer->path, peer->connection);
     peer->connection = NULL;
+    peer->settled = true;
     outbox_drop_all(&peer->heads, peer->status);
     outbox_drop_all(&peer->control, peer->status);
     peer->assembly = (struct assembly){0};
     for (uint32_t index = 1; index < transfer->requests.count; index++)
         fail_request(peer, request_at(&transfer->requests, index));
-    peer->settled = true;
     if (transfer->rma.peer_ended)
         transfer->rma.peer_ended(transfer->rma.context, peer);
 }
@@ -227,8 +282,14 @@ int peers_settle(struct transfer *transfer)
 void peers_destroy(struct transfer *transfer)
 {
     for (uint32_t index = 0; index < transfer->peer_count; index++) {
-        free(transfer->peers[index]->reason);
-        free(transfer->peers[index]);
+        struct peer *peer = transfer->peers[index];
+        if (peer->tuples)
+            adverts_destroy(&peer->tuples->adverts);
+        free(peer->tuples);
+        free(peer->route);
+        free(peer->loss_reason);
+        free(peer->reason);
+        free(peer);
     }
     free(transfer->peers);
     table_destroy(transfer->identities);

@@ -10,7 +10,14 @@ struct transfer;
 struct path {
     struct transport *transport; /* NULL if this endpoint has none of the kind */
     struct memory_domain *memory;
+    bool disconnected; /* all its connections at once */
 };
+
+static inline void path_disconnect(const struct path *path, struct connection *connection)
+{
+    if (connection && !path->disconnected)
+        path->transport->ops->disconnect(connection);
+}
 
 /* Where the rest of an eager payload goes: to a receive, or to an unexpected message. */
 struct assembly {
@@ -38,6 +45,11 @@ struct peer {
     char *reason;
     bool addressed, settled;
     struct peer *next_ended;
+    /* For peer_lose(). */
+    int loss;
+    char *loss_reason;
+    uint64_t lost_at;
+    bool at_daemon; /* our daemon may still hold messages from it */
 
     /* For assist.c. */
     bool assisting, assist_fresh;
@@ -56,9 +68,18 @@ struct peer *peer_find(struct transfer *transfer, uint64_t identity);
 /* Opens the connections, unless they are open. Returns the peer's status if it has ended. */
 int peer_connect(struct peer *peer);
 
+void peer_on_address(struct peer *peer, const void *address, size_t length);
+
 /* Safe in a handler. transfer_progress() then fails whatever depends on the peer. */
 __attribute__((cold, format(printf, 3, 4))) void peer_end(struct peer *peer, int status,
                                                           const char *format, ...);
+
+/*
+ * The same, for news of a peer's end. Where a daemon carries part of its traffic, the news may have
+ * overtaken its last messages, so it ends a moment later.
+ */
+void peer_lose(struct peer *peer, int status, const char *reason);
+void peers_tick(struct transfer *transfer, uint64_t now);
 
 /* Ends a peer that has sent something impossible. */
 __attribute__((cold)) void peer_reject(struct peer *peer, const char *what);

@@ -1,9 +1,16 @@
 /* The application's side of matching: receive, probe, claim and cancel. */
+#include "host/transfer/remote.h"
 #include "host/transfer/transfer.h"
+#include "host/transfer/tuple.h"
 
 static inline struct matcher *matcher_for(struct transfer *transfer, uint32_t flags)
 {
     return flags & WEIR_UNTAGGED ? &transfer->untagged : &transfer->matcher;
+}
+
+static inline bool is_remote(const struct transfer *transfer, uint32_t flags)
+{
+    return UNLIKELY(transfer->remote) && !(flags & WEIR_UNTAGGED);
 }
 
 static inline struct match_entry key_of(const struct peer *peer, uint64_t tag, uint64_t ignore,
@@ -12,9 +19,18 @@ static inline struct match_entry key_of(const struct peer *peer, uint64_t tag, u
     return (struct match_entry){tag, ignore, peer ? peer->identity : MATCH_ANY_SOURCE, cookie};
 }
 
-static inline uint64_t cookie_of(const struct request *request)
+struct match_entry receive_key(const struct request *request)
 {
-    return request->index | (request->region ? (uint64_t)request->region->key << 32 : 0);
+    const uint64_t key = request->keyed ? request->region->key : 0;
+    return key_of(request->peer, request->tag, request->ignore, key << 32 | request->index);
+}
+
+void receive_unexpose(struct transfer *transfer, struct request *request)
+{
+    transfer->assist.keyed -= request->keyed;
+    request->keyed = false;
+    if (request->tuple)
+        tuple_close(request);
 }
 
 /* Only a connection can tell that a peer has died. One that has ended may have left messages. */
@@ -23,7 +39,7 @@ static inline int watch(struct peer *peer)
     if (LIKELY(!peer || peer->connection || peer->status))
         return WEIR_OK;
     const int status = peer_connect(peer);
-    return peer->status ? WEIR_OK : status;
+    return peer->status || peer->loss ? WEIR_OK : status;
 }
 
 static inline void describe(struct request *request, void *buffer, size_t length, uint32_t flags,
@@ -55,11 +71,13 @@ int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer,
     if (length > transfer->eager_limit)
         assist_posting(transfer, request);
 
-    const struct match_entry key = key_of(peer, tag, ignore, cookie_of(request));
+    const struct match_entry key = receive_key(request);
     struct match_entry header;
-    status = matcher_receive(matcher_for(transfer, flags), &key, &header, &request->hint);
+    status = is_remote(transfer, flags)
+                 ? spill_receive(&transfer->remote->spill, &key, &header, &request->hint)
+                 : matcher_receive(matcher_for(transfer, flags), &key, &header, &request->hint);
     if (UNLIKELY(status < 0)) {
-        assist_unposted(&transfer->assist, request);
+        receive_unexpose(transfer, request);
         request_release_memory(request);
         request_free(&transfer->requests, request);
         return status;
@@ -68,27 +86,43 @@ int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer,
         message_deliver(transfer, message_of_cookie(header.cookie), request, false);
     else if (UNLIKELY(peer && peer->settled))
         receive_withdraw(transfer, request, peer->status, peer->reason);
+    else if (UNLIKELY(tuple_is_wanted(transfer, request)))
+        tuple_publish(transfer, request, &key);
     return WEIR_OK;
+}
+
+void receive_withdrawn(struct transfer *transfer, struct request *request)
+{
+    receive_unexpose(transfer, request);
+    request->message_length = request->data = 0;
+    request_fail(&transfer->requests, request, request->status, request->reason);
 }
 
 void receive_withdraw(struct transfer *transfer, struct request *request, int status,
                       const char *reason)
 {
-    const struct match_entry key =
-        key_of(request->peer, request->tag, request->ignore, cookie_of(request));
+    const struct match_entry key = receive_key(request);
+    if (!request->status) {
+        request->status = (int8_t)status;
+        request->reason = reason;
+    }
     /* A broken endpoint has no table worth keeping, and no sender can reach it any more. */
-    if (!transfer->wound_up &&
-        !(assist_lock(transfer) &&
-          matcher_cancel(matcher_for(transfer, request->flags), &key, request->hint)))
+    if (transfer->wound_up)
+        receive_withdrawn(transfer, request);
+    else if (request->tuple && tuple_withdraw(transfer, request))
         return;
-    assist_unposted(&transfer->assist, request);
-    request->message_length = request->data = 0;
-    request_fail(&transfer->requests, request, status, reason);
+    else if (is_remote(transfer, request->flags))
+        spill_cancel(&transfer->remote->spill, request->hint);
+    else if (assist_lock(transfer) &&
+             matcher_cancel(matcher_for(transfer, request->flags), &key, request->hint))
+        receive_withdrawn(transfer, request);
 }
 
 static int search(struct transfer *transfer, const struct match_entry *key, uint32_t flags,
                   struct match_entry *header)
 {
+    if (is_remote(transfer, flags))
+        return remote_probe(transfer, key, flags & WEIR_CLAIM, header);
     if (!assist_lock(transfer))
         return transfer_error(transfer);
     return matcher_probe(matcher_for(transfer, flags), key, flags & WEIR_CLAIM, header);

@@ -33,27 +33,41 @@ static void moved(struct transport_operation *operation, int status)
         request->state = request->operation == WEIR_RECEIVE ? REQUEST_AWAITING : REQUEST_OFFERED;
 }
 
-static bool move(struct request *request, enum transport_kind kind, size_t length, uint64_t address,
-                 uint32_t key, uint32_t immediate)
+struct transport_operation *movement_create(struct request *request, enum transport_kind kind,
+                                            size_t length, uint64_t address, uint32_t key)
 {
     struct movement *movement = malloc(sizeof *movement);
     if (!movement)
-        return false;
-    struct connection *connection = request->peer->connection;
+        return NULL;
     movement->request = request;
     movement->operation = (struct transport_operation){
         .done = moved,
         .kind = kind,
-        .flags = TRANSPORT_IMMEDIATE,
-        .immediate = immediate,
         .local = request->buffer,
-        .region = connection->transport->pins ? request->region : NULL,
+        .region = request->peer->path->transport->pins && length ? request->region : NULL,
         .length = length,
         .remote = address,
         .key = key,
     };
+    return &movement->operation;
+}
+
+void movement_submit(struct transport_operation *operation)
+{
+    struct request *request = ((struct movement *)operation)->request;
     request->state = REQUEST_MOVING;
-    connection->transport->ops->submit(connection, &movement->operation);
+    request->peer->path->transport->ops->submit(request->peer->connection, operation);
+}
+
+static bool move(struct request *request, enum transport_kind kind, size_t length, uint64_t address,
+                 uint32_t key, uint32_t immediate)
+{
+    struct transport_operation *operation = movement_create(request, kind, length, address, key);
+    if (!operation)
+        return false;
+    operation->flags = TRANSPORT_IMMEDIATE;
+    operation->immediate = immediate;
+    movement_submit(operation);
     return true;
 }
 
@@ -74,7 +88,7 @@ void rendezvous_accept(struct request *receive, const struct wire_offer *offer, 
     receive->offset = 0;
     if (peer->settled)
         request_fail(&peer->transfer->requests, receive, peer->status, peer->reason);
-    if (under_way || peer->status)
+    if (under_way || peer->status || !peer->connection)
         return;
     if ((offer->key || !receive->length) && can_read_into(receive) &&
         move(receive, TRANSPORT_READ, receive->length, offer->address, offer->key,

@@ -25,7 +25,8 @@ struct request {
     uint8_t state;        /* an enum request_state */
     uint8_t operation;    /* an enum weir_operation */
     int8_t status;        /* of a posted receive: what to report if it is withdrawn */
-    bool owns_buffer;
+    bool owns_buffer : 1;
+    bool keyed : 1; /* a posted receive whose cookie carries its key */
     uint32_t flags;
     uint32_t
         hint; /* a posted receive: the matcher's; a claim: its number; a staged send: the receive */

@@ -3,6 +3,7 @@
 
 #include "host/base/copy.h"
 #include "host/transfer/transfer.h"
+#include "host/transfer/tuple.h"
 
 enum {
     PIECE = 4096,             /* the receiver copies one piece out while we copy the next in */
@@ -21,18 +22,6 @@ static inline union wire_header head_of(enum wire_type type, uint32_t flags, siz
     return (union wire_header){.raw = {{type | wire_flags << 8 | length << 16, tag, data}}};
 }
 
-static inline bool may_be_eager(const struct peer *peer, size_t length, uint32_t flags)
-{
-    return length <= peer->transfer->eager_limit && !(flags & WEIR_SYNCHRONOUS) &&
-           peer->allowance >= (int64_t)(length + EAGER_OVERHEAD);
-}
-
-static inline void count_eager(struct peer *peer, size_t length)
-{
-    peer->allowance -= (int64_t)(length + EAGER_OVERHEAD);
-    peer->transfer->counters.sent_eager++;
-}
-
 void send_finish(struct request *request, int status)
 {
     struct transfer *transfer = request->peer->transfer;
@@ -47,6 +36,17 @@ void send_finish(struct request *request, int status)
         request_succeed(&transfer->requests, request);
 }
 
+static inline bool crosses_adverts(const struct request *request)
+{
+    return request->peer->tuples && !(request->flags & WEIR_UNTAGGED);
+}
+
+static inline void log_head(const struct request *request)
+{
+    if (crosses_adverts(request))
+        adverts_log(&request->peer->tuples->adverts, request->tag);
+}
+
 static int send_pieces(struct request *request, struct connection *connection)
 {
     do {
@@ -58,32 +58,51 @@ static int send_pieces(struct request *request, struct connection *connection)
             connection, &header, size ? request->buffer + request->offset : NULL, size, 0);
         if (status)
             return status;
-        if (!request->offset)
-            count_eager(request->peer, request->length);
+        if (!request->offset) {
+            send_count_eager(request->peer, request->length);
+            log_head(request);
+        }
         request->offset += size;
     } while (request->offset < request->length);
     send_finish(request, WEIR_OK);
     return WEIR_OK;
 }
 
+bool send_register(struct request *request)
+{
+    struct transfer *transfer = request->peer->transfer;
+    if (!request->region && transfer->keyed_offers < MOST_KEYED_OFFERS)
+        transfer->keyed_offers +=
+            request_register(request, request->peer->path, TRANSPORT_REMOTE_READ);
+    return request->region != NULL;
+}
+
+struct wire_offer send_prepare_offer(struct request *request)
+{
+    /* Pinning is not worth it for a small payload; without a key, the receiver asks for it. */
+    const size_t small = request->peer->path->transport->pins ? TRANSPORT_MAX_PAYLOAD : 0;
+    const bool keyed = request->length > small && send_register(request);
+    return (struct wire_offer){request->length, (uintptr_t)request->buffer,
+                               keyed ? request->region->key : 0, request->index};
+}
+
+void send_offered(struct request *request)
+{
+    request->state = REQUEST_OFFERED;
+    request->peer->transfer->counters.sent_rendezvous++;
+}
+
 static int send_offer(struct request *request, struct connection *connection)
 {
-    struct peer *peer = request->peer;
-    struct transfer *transfer = peer->transfer;
-    /* Pinning is not worth it for a small payload; without a key, the receiver asks for it. */
-    if (!request->region && transfer->keyed_offers < MOST_KEYED_OFFERS &&
-        request->length > (peer->path->transport->pins ? TRANSPORT_MAX_PAYLOAD : 0))
-        transfer->keyed_offers += request_register(request, peer->path, TRANSPORT_REMOTE_READ);
     const union wire_header header =
         head_of(WIRE_OFFER, request->flags, 0, request->tag, request->data);
-    const struct wire_offer offer = {request->length, (uintptr_t)request->buffer,
-                                     request->region ? request->region->key : 0, request->index};
+    const struct wire_offer offer = send_prepare_offer(request);
     const int status = connection_send(connection, &header, &offer, sizeof offer, TRANSPORT_URGENT);
     if (status)
         return status;
-    request->state = REQUEST_OFFERED;
-    transfer->counters.sent_rendezvous++;
-    assist_offered(transfer, peer);
+    log_head(request);
+    send_offered(request);
+    assist_offered(request->peer->transfer, request->peer);
     return WEIR_OK;
 }
 
@@ -92,7 +111,12 @@ static int send_letter(struct letter *letter, struct outbox *outbox)
     struct request *request = (struct request *)letter;
     if (!outbox->connection)
         return request->peer->status;
-    if (request->offset || may_be_eager(request->peer, request->length, request->flags))
+    if (!request->offset && crosses_adverts(request)) {
+        const int taken = tuple_send(request, outbox->connection);
+        if (taken)
+            return taken < 0 ? taken : WEIR_OK;
+    }
+    if (request->offset || send_may_be_eager(request->peer, request->length, request->flags))
         return send_pieces(request, outbox->connection);
     return send_offer(request, outbox->connection);
 }
@@ -139,6 +163,8 @@ __attribute__((noinline)) static int send_slowly(struct transfer *transfer, stru
     /* Allowance comes back in messages, which a program that only sends would never read. */
     if (length <= transfer->eager_limit && peer->allowance < (int64_t)(length + EAGER_OVERHEAD))
         transfer_progress(transfer);
+    else if (peer->tuples && !peer->status) /* for adverts */
+        peer->path->transport->ops->poll(peer->path->transport);
     int status = peer_connect(peer);
     if (status)
         return status;
@@ -153,7 +179,7 @@ __attribute__((noinline)) static int send_slowly(struct transfer *transfer, stru
     outbox_flush(&peer->heads);
     const bool is_next = !peer->heads.first;
     /* An injected payload may leave from the caller's buffer, but not wait in it. */
-    if (is_next && (!(flags & WEIR_INJECT) || may_be_eager(peer, length, flags)) &&
+    if (is_next && (!(flags & WEIR_INJECT) || send_may_be_eager(peer, length, flags)) &&
         send_letter(&request->letter, &peer->heads) == WEIR_OK)
         return WEIR_OK;
     if (flags & WEIR_INJECT && (status = keep_copy(transfer, request))) {
@@ -171,14 +197,14 @@ int transfer_send(struct transfer *transfer, struct peer *peer, const void *buff
 {
     struct connection *connection = peer->heads.connection;
     const bool reported = !(flags & (WEIR_INJECT | WEIR_QUIET));
-    if (UNLIKELY(!connection || peer->heads.first || length > PIECE ||
-                 !may_be_eager(peer, length, flags) || (reported && !transfer->requests.free)))
+    if (UNLIKELY(!connection || peer->heads.first || peer->tuples || length > PIECE ||
+                 !send_may_be_eager(peer, length, flags) || (reported && !transfer->requests.free)))
         return send_slowly(transfer, peer, buffer, length, tag, data, flags, context);
 
     const union wire_header header = head_of(WIRE_EAGER, flags, length, tag, data);
     if (UNLIKELY(connection_send(connection, &header, buffer, length, 0)))
         return send_slowly(transfer, peer, buffer, length, tag, data, flags, context);
-    count_eager(peer, length);
+    send_count_eager(peer, length);
     if (reported) {
         struct request *request = request_new(&transfer->requests);
         describe(request, peer, buffer, length, tag, data, flags, context);

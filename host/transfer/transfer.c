@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/transfer/remote.h"
+#include "host/transfer/tuple.h"
+
 __attribute__((noinline)) static void on_other(struct transfer *transfer, struct peer *peer,
                                                const union wire_header *header, const void *payload,
                                                size_t length)
@@ -12,10 +15,14 @@ __attribute__((noinline)) static void on_other(struct transfer *transfer, struct
         arrive_more(transfer, peer, payload, length);
     else if (header->type == WIRE_CREDIT)
         peer->allowance += (uint32_t)header->tag;
+    else if (header->type == WIRE_ADDRESS)
+        peer_on_address(peer, payload, length);
     else if (header->type == WIRE_PULL)
         rendezvous_on_pull(peer, header);
     else if (header->type == WIRE_DATA)
         rendezvous_on_data(peer, header, payload, length);
+    else if (header->type >= WIRE_FIRST_TUPLE && header->type < WIRE_FIRST_RMA)
+        tuple_on_message(peer, header, payload, length);
     else if (header->type >= WIRE_FIRST_RMA && transfer->rma.message)
         transfer->rma.message(transfer->rma.context, peer, header, payload, length);
     else
@@ -26,13 +33,17 @@ static void on_message(void *context, struct connection *connection,
                        const struct transport_header *raw, const void *payload, size_t length)
 {
     const union wire_header *header = (const union wire_header *)raw;
+    struct transfer *transfer = context;
     struct peer *peer = connection->owner;
-    if (UNLIKELY(!peer || peer->status))
+    if (UNLIKELY(!peer))
+        link_on_message(transfer, connection, header, payload, length);
+    else if (UNLIKELY(peer->status))
         return;
-    if (LIKELY(header->type == WIRE_EAGER || header->type == WIRE_OFFER))
-        arrive_head(context, peer, header, payload, length);
+    else if (LIKELY((header->type == WIRE_EAGER || header->type == WIRE_OFFER) &&
+                    !transfer->remote))
+        arrive_head(transfer, peer, header, payload, length);
     else
-        on_other(context, peer, header, payload, length);
+        on_other(transfer, peer, header, payload, length);
 }
 
 static void on_immediate(void *context, struct connection *connection, uint32_t value)
@@ -41,9 +52,11 @@ static void on_immediate(void *context, struct connection *connection, uint32_t 
     struct peer *peer = connection->owner;
     const enum immediate_kind kind = value >> IMMEDIATE_SHIFT;
     value %= UINT32_C(1) << IMMEDIATE_SHIFT;
-    if (!peer || peer->status)
+    if (!peer)
+        link_on_immediate(transfer, connection, kind, value);
+    else if (peer->status)
         return;
-    if (kind == IMMEDIATE_RMA && transfer->rma.immediate)
+    else if (kind == IMMEDIATE_RMA && transfer->rma.immediate)
         transfer->rma.immediate(transfer->rma.context, peer, value);
     else
         rendezvous_on_immediate(peer, kind, value);
@@ -53,6 +66,7 @@ const struct transport_handlers transfer_handlers = {
     .accepted = peer_accepted,
     .message = on_message,
     .immediate = on_immediate,
+    .filled = tuple_on_filled,
     .ended = peer_ended,
 };
 
@@ -61,7 +75,7 @@ int transfer_init(struct transfer *transfer, size_t eager_limit, uint64_t unexpe
     transfer->eager_limit = eager_limit;
     transfer->unexpected_budget = unexpected_budget;
     transfer->messages.next = transfer->messages.previous = &transfer->messages;
-    if (!(transfer->identities = map_create()))
+    if (!(transfer->identities = map_create()) || !(transfer->links.identities = map_create()))
         return FAIL(WEIR_ENOMEM, "out of memory for an endpoint");
     const struct match_list none = {0};
     return matcher_init(&transfer->untagged, none, none, &transfer->untagged_counters);
@@ -96,6 +110,13 @@ __attribute__((cold)) static int wind_up(struct transfer *transfer)
     transfer->wound_up = true;
     for (uint32_t index = 0; index < transfer->peer_count; index++)
         peer_end(transfer->peers[index], transfer->status, "%s", transfer->reason);
+    for (size_t kind = 0; kind < PATHS; kind++) {
+        struct path *path = &transfer->paths[kind];
+        if ((path->disconnected = path->transport && path->transport->ops->disconnect_all))
+            path->transport->ops->disconnect_all(path->transport);
+    }
+    for (struct link *link = transfer->links.first; link; link = link->next)
+        link_disconnect(link);
     peers_settle(transfer);
     for (uint32_t index = 1; index < transfer->requests.count; index++) {
         struct request *request = request_find(&transfer->requests, index, REQUEST_POSTED);
@@ -133,6 +154,9 @@ void transfer_tick(struct transfer *transfer, uint64_t now)
         if (transport)
             transport->ops->tick(transport, now);
     }
+    if (transfer->links.first && !transfer->status)
+        links_tick(transfer, now);
+    peers_tick(transfer, now);
 }
 
 bool transfer_owes(const struct transfer *transfer)
@@ -157,6 +181,9 @@ void transfer_destroy(struct transfer *transfer)
     }
     requests_destroy(&transfer->requests);
     peers_destroy(transfer);
+    remote_destroy(transfer);
+    links_destroy(transfer);
+    table_destroy(transfer->publisher.unpublished);
     matcher_destroy(&transfer->matcher);
     matcher_destroy(&transfer->untagged);
 }

@@ -5,12 +5,13 @@
 #ifndef WEIR_TRANSFER_H
 #define WEIR_TRANSFER_H
 
+#include "engine/publisher.h"
 #include "host/base/error.h"
 #include "host/match/map.h"
 #include "host/match/matcher.h"
 #include "host/memory/memory.h"
 #include "host/transfer/assist.h"
-#include "host/transfer/peer.h"
+#include "host/transfer/link.h"
 #include "host/transfer/request.h"
 
 /* A message that has arrived before its receive. */
@@ -42,15 +43,17 @@ struct transfer {
     struct peer **peers;
     uint32_t peer_count;
     int status; /* not zero once the endpoint is broken */
-    size_t eager_limit;
+    size_t eager_limit, publish_from;
     struct path paths[PATHS];
     struct outbox *waiting;
     struct peer *ended; /* and not yet settled */
     struct assist assist;
     struct counters counters;
 
+    struct remote *remote; /* if the engine runs in a daemon; `matcher` is then unused */
     struct matcher matcher;
-    struct matcher untagged; /* its engine has no room, so the host matches */
+    struct publisher publisher; /* wraps its posted list, if receives can be published */
+    struct matcher untagged;    /* its engine has no room, so the host matches */
 
     struct message messages; /* closes the ring of all */
     uint64_t unexpected_bytes, unexpected_budget;
@@ -60,10 +63,11 @@ struct transfer {
     uint32_t claims;
 
     struct hashed *identities; /* to the indices of peers */
+    struct links links;
     struct transfer_client rma;
     struct address address;
     struct counters untagged_counters; /* kept apart: the engine could not have matched these */
-    bool closing, wound_up;
+    bool closing, wound_up, losing;
     char reason[ERROR_TEXT_SIZE];
 };
 
@@ -112,6 +116,22 @@ static inline bool assist_lock(struct transfer *transfer)
 int transfer_send(struct transfer *transfer, struct peer *peer, const void *buffer, size_t length,
                   uint64_t tag, uint64_t data, uint32_t flags, void *context);
 void send_finish(struct request *request, int status);
+/* Gives the send a key, unless it has one. False if that cannot be done now. */
+bool send_register(struct request *request);
+struct wire_offer send_prepare_offer(struct request *request);
+void send_offered(struct request *request);
+
+static inline bool send_may_be_eager(const struct peer *peer, size_t length, uint32_t flags)
+{
+    return length <= peer->transfer->eager_limit && !(flags & WEIR_SYNCHRONOUS) &&
+           peer->allowance >= (int64_t)(length + EAGER_OVERHEAD);
+}
+
+static inline void send_count_eager(struct peer *peer, size_t length)
+{
+    peer->allowance -= (int64_t)(length + EAGER_OVERHEAD);
+    peer->transfer->counters.sent_eager++;
+}
 
 /* receive.c. A NULL peer stands for any. */
 int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer, size_t length,
@@ -123,6 +143,25 @@ int transfer_receive_claimed(struct transfer *transfer, weir_message message, vo
 /* Ends a posted receive with this status, unless it turns out to be matched. */
 void receive_withdraw(struct transfer *transfer, struct request *request, int status,
                       const char *reason);
+
+/* The end of that, once the receive is off the engine's books. */
+void receive_withdrawn(struct transfer *transfer, struct request *request);
+/* Gives up the key or the slot by which senders could reach a posted receive. */
+void receive_unexpose(struct transfer *transfer, struct request *request);
+struct match_entry receive_key(const struct request *request);
+
+/* The receive has matched this message. */
+static inline void receive_bind(struct transfer *transfer, struct request *request,
+                                struct peer *peer, uint64_t tag, uint64_t data, size_t length)
+{
+    if (UNLIKELY(request->region))
+        receive_unexpose(transfer, request);
+    request->peer = peer;
+    request->tag = tag;
+    request->data = data;
+    request->message_length = length;
+    request->length = smaller(request->length, length);
+}
 
 /* A posted receive's cookie is its request's index, below its buffer's key if senders may use it.
  */
@@ -152,6 +191,10 @@ static inline struct message *message_of_cookie(uint64_t cookie)
 /* rendezvous.c */
 /* Registers the request's buffer on a path. False if that cannot be done now. */
 bool request_register(struct request *request, struct path *path, unsigned access);
+/* An operation on the request's buffer whose completion ends the request. NULL without memory. */
+struct transport_operation *movement_create(struct request *request, enum transport_kind kind,
+                                            size_t length, uint64_t address, uint32_t key);
+void movement_submit(struct transport_operation *operation);
 /* The receiver's answer to a matched offer. `under_way`: whoever matched it is moving the payload.
  */
 void rendezvous_accept(struct request *receive, const struct wire_offer *offer, bool under_way);

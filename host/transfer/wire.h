@@ -16,6 +16,7 @@ enum wire_type {
 
     /* Between the hosts. */
     WIRE_CREDIT = 16, /* tag: more bytes that may be sent eagerly */
+    WIRE_ADDRESS,     /* the sender's address, ahead of its first head */
     WIRE_PULL,        /* id: the send; tag: the receive; data: the bytes to send as WIRE_DATA */
     WIRE_DATA,        /* id: the receive; tag: the offset */
 

@@ -80,6 +80,7 @@ struct shm_transport {
     struct shm_region *regions, *free_regions;
     uint32_t regions_used;
 
+    uint64_t *staged_bytes;
     int segment_id;
     void *pulse;
 };

@@ -202,6 +202,7 @@ int shm_transport_open(const struct transport_config *config, const struct shm_c
     transport->base = (struct transport){&shm_ops, "shm", {config->identity, {0}}, -1, false};
     transport->handlers = config->handlers;
     transport->context = config->context;
+    transport->staged_bytes = shm->staged_bytes;
     const int status = set_up(transport, shm);
     if (status)
         shm_close(&transport->base);

@@ -20,6 +20,8 @@ static bool pump(struct shm_connection *connection, struct pump *pump, enum cell
         if (ring_send_staged(connection, kind, &header, data + pump->offset, size))
             break;
         pump->offset += size;
+        if (transport_of(connection)->staged_bytes)
+            *transport_of(connection)->staged_bytes += size;
     }
     pump->sent = pump->offset >= length;
     return pieces > 0;
