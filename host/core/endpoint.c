@@ -9,6 +9,7 @@
 #include "host/base/random.h"
 #include "host/report/report.h"
 #include "host/report/tally.h"
+#include "host/trace/live.h"
 #include "rtl-model/loader.h"
 
 #define LINGER_NS (10 * SECOND)
@@ -21,6 +22,19 @@ int endpoint_refuse(weir_endpoint *endpoint)
                               "open a new one in the child");
 }
 
+__attribute__((cold)) static void publish(weir_endpoint *endpoint, uint64_t now)
+{
+    struct transfer *transfer = &endpoint->transfer;
+    struct memory_counters memory = {0};
+    if (transfer->paths[PATH_NETWORK].memory)
+        memory_read_counters(transfer->paths[PATH_NETWORK].memory, &memory);
+    struct live_levels levels = {.pinned_bytes = memory.registered_bytes, .endpoints = 1};
+    transfer_depths(transfer, &levels.posted, &levels.unexpected);
+    endpoint->last_published = now;
+    live_publish(endpoint->live, endpoint_counters(endpoint), &levels);
+    trace_flush(transfer->trace);
+}
+
 void endpoint_tick(weir_endpoint *endpoint)
 {
     const uint64_t now = now_ns();
@@ -29,6 +43,8 @@ void endpoint_tick(weir_endpoint *endpoint)
         return;
     atomic_store_explicit(&endpoint->last_tick, now, memory_order_relaxed);
     transfer_tick(&endpoint->transfer, now);
+    if (now - endpoint->last_published >= LIVE_PERIOD_NS)
+        publish(endpoint, now);
 }
 
 int endpoint_linger(weir_endpoint *endpoint, uint64_t patience)
@@ -71,8 +87,19 @@ const struct counters *endpoint_counters(weir_endpoint *endpoint)
     return counters;
 }
 
+void endpoint_sign_off(weir_endpoint *endpoint)
+{
+    report_close(endpoint->report, endpoint_counters(endpoint));
+    trace_close(endpoint->transfer.trace);
+    live_close(endpoint->live);
+    endpoint->report = NULL;
+    endpoint->transfer.trace = NULL;
+    endpoint->live = NULL;
+}
+
 static void destroy(weir_endpoint *endpoint)
 {
+    endpoint_sign_off(endpoint);
     transfer_shut(&endpoint->transfer);
     transfer_destroy(&endpoint->transfer);
     placement_close(endpoint);
@@ -122,8 +149,11 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
     }
     if (!status)
         status = placement_open(endpoint);
-    if (!status)
+    if (!status) {
+        endpoint->transfer.trace = trace_open(settings, endpoint->transfer.address.identity);
+        endpoint->live = live_open(LIVE_ENDPOINT, settings);
         status = service_start(endpoint);
+    }
     if (status) {
         char reason[ERROR_TEXT_SIZE];
         memcpy(reason, weir_last_error(), sizeof reason);
@@ -145,7 +175,6 @@ int weir_close(weir_endpoint *endpoint)
     const int status = endpoint_linger(endpoint, LINGER_NS);
     if (status)
         log_line(WEIR_LOG_WARNING, "%s", weir_last_error());
-    report_close(endpoint->report, endpoint_counters(endpoint));
     destroy(endpoint);
     return status;
 }

@@ -21,6 +21,8 @@ struct weir_endpoint {
     struct rtl_table *rtl;
 
     struct report *report;
+    struct live *live;
+    uint64_t last_published;
     struct weir_endpoint *next; /* in the registry */
     struct settings settings;
 };
@@ -56,6 +58,9 @@ int endpoint_linger(weir_endpoint *endpoint, uint64_t patience);
 
 /* Brings in the counters that other parts keep. */
 const struct counters *endpoint_counters(weir_endpoint *endpoint);
+
+/* Delivers the final counters and ends the trace. The endpoint stays usable. */
+void endpoint_sign_off(weir_endpoint *endpoint);
 
 /* placement.c: opens the transports and the engine that the settings ask for. */
 int placement_open(weir_endpoint *endpoint);

@@ -1,6 +1,5 @@
 /* The process's open endpoints: a forked child may not use them, and an exit must finish them. */
 #include "host/core/endpoint.h"
-#include "host/report/report.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static weir_endpoint *endpoints;
@@ -57,8 +56,7 @@ __attribute__((destructor)) static void at_exit(void)
         if (!gate_seize(&endpoint->gate, now_ns() + SECOND / 10))
             continue;
         endpoint_linger(endpoint, SECOND);
-        report_close(endpoint->report, endpoint_counters(endpoint));
-        endpoint->report = NULL;
+        endpoint_sign_off(endpoint);
         gate_release(&endpoint->gate);
     }
     pthread_mutex_unlock(&lock);

@@ -57,7 +57,7 @@ struct message *message_create(struct transfer *transfer, struct peer *peer,
         .peer = peer,
         .tag = header->tag,
         .data = header->data,
-        .length = eager ? header->length : ((const struct wire_offer *)payload)->length,
+        .length = head_length(header, payload),
         .arrived = (uint32_t)length,
         .eager = eager,
     };
@@ -122,6 +122,8 @@ static inline void match_head(struct transfer *transfer, struct peer *peer,
     /* Under the lock before anything else: until then, the sender may still mark the header. */
     if (UNLIKELY(!assist_lock(transfer) || !head_is_sound(peer, header, length)))
         return;
+    if (is_traced(transfer, header->flags & WIRE_UNTAGGED))
+        trace_arrival(transfer->trace, peer->identity, header->tag, head_length(header, payload));
     struct request *request;
     if (LIKELY(!header->id)) {
         struct matcher *matcher =

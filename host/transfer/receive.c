@@ -82,6 +82,8 @@ int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer,
         request_free(&transfer->requests, request);
         return status;
     }
+    if (is_traced(transfer, flags & WEIR_UNTAGGED))
+        trace_post(transfer->trace, &key, length, &request->serial);
     if (status)
         message_deliver(transfer, message_of_cookie(header.cookie), request, false);
     else if (UNLIKELY(peer && peer->settled))
@@ -93,6 +95,9 @@ int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer,
 
 void receive_withdrawn(struct transfer *transfer, struct request *request)
 {
+    const struct match_entry key = receive_key(request);
+    if (is_traced(transfer, request->flags & WEIR_UNTAGGED))
+        trace_cancel(transfer->trace, &key, request->serial);
     receive_unexpose(transfer, request);
     request->message_length = request->data = 0;
     request_fail(&transfer->requests, request, request->status, request->reason);
@@ -139,7 +144,10 @@ int transfer_probe(struct transfer *transfer, struct peer *peer, uint64_t tag, u
         return WEIR_ENOMEM;
     const struct match_entry key = key_of(peer, tag, ignore, 0);
     struct match_entry header;
-    if ((status = search(transfer, &key, flags, &header)) <= 0)
+    status = search(transfer, &key, flags, &header);
+    if (is_traced(transfer, flags & WEIR_UNTAGGED))
+        trace_probe(transfer->trace, &key, status > 0 && flags & WEIR_CLAIM);
+    if (status <= 0)
         return !status && peer && peer->settled ? peer_error(peer) : status;
 
     struct message *message = message_of_cookie(header.cookie);

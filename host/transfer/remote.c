@@ -62,9 +62,9 @@ static void cancelled(void *context, uint64_t cookie)
 
 static void note_depth(struct transfer *transfer)
 {
-    const struct remote *remote = transfer->remote;
-    counter_raise(&transfer->counters.peak_unexpected,
-                  (uint64_t)remote->listed->count + remote->spill.forwarded->count);
+    uint64_t posted, unexpected;
+    transfer_depths(transfer, &posted, &unexpected);
+    counter_raise(&transfer->counters.peak_unexpected, unexpected);
 }
 
 static bool survives(struct transfer *transfer, int status)
@@ -116,6 +116,7 @@ static bool on_head(struct transfer *transfer, struct peer *peer, union wire_hea
     if (!head_is_sound(peer, &header, length))
         return false;
     note_depth(transfer);
+    trace_arrival(transfer->trace, peer->identity, header.tag, head_length(&header, payload));
     struct message *message = message_create(transfer, peer, &header, payload, length);
     if (message &&
         survives(transfer, map_put(&remote->listed, ++remote->heads, (uintptr_t)message)) &&

@@ -45,6 +45,7 @@ struct request {
     union {
         size_t offset; /* the bytes that have gone or come */
         struct message *message;
+        uint32_t serial; /* of a posted receive, in the trace */
     };
     struct tuple *tuple; /* of a receive that has a slot */
     const char *reason;

@@ -159,6 +159,19 @@ void transfer_tick(struct transfer *transfer, uint64_t now)
     peers_tick(transfer, now);
 }
 
+void transfer_depths(const struct transfer *transfer, uint64_t *posted, uint64_t *unexpected)
+{
+    const struct remote *remote = transfer->remote;
+    const struct matcher *matcher = &transfer->matcher;
+    if (remote) {
+        *posted = remote->spill.pending->count;
+        *unexpected = (uint64_t)remote->listed->count + remote->spill.forwarded->count;
+    } else {
+        *posted = (uint64_t)matcher->engine.posted_count + matcher->held->count;
+        *unexpected = (uint64_t)matcher->engine.unexpected_count + matcher->forwarded->count;
+    }
+}
+
 bool transfer_owes(const struct transfer *transfer)
 {
     return !transfer->status && transfer->injected_bytes > 0;

@@ -10,6 +10,7 @@
 #include "host/match/map.h"
 #include "host/match/matcher.h"
 #include "host/memory/memory.h"
+#include "host/trace/trace.h"
 #include "host/transfer/assist.h"
 #include "host/transfer/link.h"
 #include "host/transfer/request.h"
@@ -48,6 +49,7 @@ struct transfer {
     struct outbox *waiting;
     struct peer *ended; /* and not yet settled */
     struct assist assist;
+    struct trace *trace; /* NULL unless one is being recorded */
     struct counters counters;
 
     struct remote *remote; /* if the engine runs in a daemon; `matcher` is then unused */
@@ -81,6 +83,9 @@ int transfer_init(struct transfer *transfer, size_t eager_limit, uint64_t unexpe
 int transfer_progress(struct transfer *transfer);
 void transfer_tick(struct transfer *transfer, uint64_t now);
 
+/* The depths of the queues now, engine and host together. */
+void transfer_depths(const struct transfer *transfer, uint64_t *posted, uint64_t *unexpected);
+
 /* Whether a send that has completed is still in our hands. */
 bool transfer_owes(const struct transfer *transfer);
 
@@ -110,6 +115,12 @@ void transfer_post(struct transfer *transfer, struct outbox *outbox,
 static inline bool assist_lock(struct transfer *transfer)
 {
     return LIKELY(!transfer->assist.open) || assist_wait(transfer);
+}
+
+/* Untagged messages never reach the engine, so they are not recorded. */
+static inline bool is_traced(const struct transfer *transfer, bool untagged)
+{
+    return UNLIKELY(transfer->trace) && !untagged;
 }
 
 /* send.c */
@@ -174,6 +185,12 @@ static inline struct request *request_of_cookie(struct transfer *transfer, uint6
 void arrive_head(struct transfer *transfer, struct peer *peer, const union wire_header *header,
                  const void *payload, size_t length);
 void arrive_more(struct transfer *transfer, struct peer *peer, const void *payload, size_t length);
+static inline uint64_t head_length(const union wire_header *header, const void *payload)
+{
+    return header->type == WIRE_EAGER ? header->length
+                                      : ((const struct wire_offer *)payload)->length;
+}
+
 /* False, and the peer ends, if a head cannot be what it says. */
 bool head_is_sound(struct peer *peer, const union wire_header *header, size_t length);
 /* NULL, and the endpoint breaks, if memory has run out. */

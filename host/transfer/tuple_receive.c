@@ -112,6 +112,8 @@ static void complete_landed(struct peer *peer)
         if (!retire(transfer, receive))
             return;
         transfer->counters.matched_tuple++;
+        trace_arrival(transfer->trace, peer->identity, tuple->header.tag,
+                      tuple->message ? tuple->message->length : tuple->length);
         if (tuple->message) {
             message_deliver(transfer, tuple->message, receive, false);
         } else {
