@@ -8,6 +8,7 @@
 #include "host/memory/helper.h"
 #include "host/memory/pool.h"
 #include "host/memory/watch.h"
+#include "host/transport/rdma/rdma.h"
 
 #define LONGEST_DELAY (3600 * SECOND)
 
@@ -23,9 +24,10 @@ static void reset_in_child(void)
     pool_reset();
 }
 
-static void prepare_for_forks(void)
+static void install_hooks(void)
 {
     pthread_atfork(NULL, NULL, reset_in_child);
+    rdma_on_growth(pool_trim);
 }
 
 static int no_memory(void)
@@ -36,7 +38,7 @@ static int no_memory(void)
 static int join_pool(struct memory_domain *domain)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, prepare_for_forks);
+    pthread_once(&once, install_hooks);
     domain->index = malloc(MAX_ENTRIES * sizeof(struct entry *));
     if (domain->config.policy == MEMORY_HELPER)
         domain->history = calloc(1, sizeof *domain->history);

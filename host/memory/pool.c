@@ -239,6 +239,15 @@ static struct entry *choose_victim(void)
     return victim;
 }
 
+void pool_trim(void)
+{
+    pool_lock();
+    size_t budget = pool.committed ? pool_budget() : 0;
+    for (struct entry *victim; pool.committed > budget && (victim = choose_victim());)
+        pool_unpin(victim);
+    pool_unlock();
+}
+
 /* False if there is nothing left to try. */
 static bool free_something(void)
 {

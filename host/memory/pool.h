@@ -17,6 +17,8 @@ size_t page_span(uintptr_t start, uintptr_t end);
 uint64_t pool_cost(const struct entry *entry);
 /* Whether every change to the address space that the watcher has logged is applied. */
 bool pool_up_to_date(void);
+/* Unpins idle memory until the budget, which may have shrunk, holds again. Takes the lock. */
+void pool_trim(void);
 
 /* These need the lock. */
 

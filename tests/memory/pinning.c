@@ -163,6 +163,20 @@ static void four_times_the_limit(void)
     CHECK_EQUAL(kernel_count(), queues);
 }
 
+static void makes_room_for_connections(void)
+{
+    set_up();
+    size_t budget = memory_budget(domain);
+    const struct transport_region *region;
+    CHECK_EQUAL(memory_acquire(domain, map_pages(budget), budget, 0, &region), WEIR_OK);
+    memory_release(domain, region);
+    CHECK_EQUAL(counters().registered_bytes, budget);
+    send_message(connect_to(self.index), 8, 0);
+    CHECK(memory_budget(domain) < budget);
+    CHECK_EQUAL(counters().registered_bytes, 0);
+    memory_close(domain);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -174,6 +188,7 @@ int main(int argc, char **argv)
         {"helper_across_fork", across_fork, 2, MEMORY_HELPER},
         {"cache_agrees_with_the_kernel", four_times_the_limit, 2, MEMORY_CACHE},
         {"helper_agrees_with_the_kernel", four_times_the_limit, 2, MEMORY_HELPER},
+        {"cache_makes_room_for_connections", makes_room_for_connections, 2, MEMORY_CACHE},
         {0},
     };
     return run_scenarios(argc, argv, (const struct scenario *[]){scenarios}, 1);
