@@ -117,6 +117,19 @@ static void a_silent_peer_is_not_taken_for_dead(void **state)
     send_and_receive(watcher, sleeper, 8);
 }
 
+static void a_message_is_handed_over_once_the_peers_card_has_it(void **state)
+{
+    (void)state;
+    struct node *sender = open_node(1), *receiver = open_node(2);
+    join(sender, receiver);
+    receiver->asleep = true;
+    assert_int_equal(try_send(sender, receiver, 8), WEIR_OK);
+    assert_false(rdma_handed_over(sender->transport));
+    UNTIL(rdma_handed_over(sender->transport));
+    receiver->transport->ops->poll(receiver->transport);
+    assert_int_equal(contact_of(receiver, sender)->received, contact_of(sender, receiver)->sent);
+}
+
 static void counts_wrap(void **state)
 {
     (void)state;
@@ -145,6 +158,7 @@ int run_credit_tests(void)
         RIG_TEST(a_peer_that_polls_is_not_woken),
         RIG_TEST(a_backlog_wakes_its_own_side),
         RIG_TEST(a_silent_peer_is_not_taken_for_dead),
+        RIG_TEST(a_message_is_handed_over_once_the_peers_card_has_it),
         RIG_TEST(counts_wrap),
     };
     return cmocka_run_group_tests(credits, NULL, NULL);

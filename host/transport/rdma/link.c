@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/base/random.h"
 #include "host/transport/rdma/hot.h"
 
 /* How long peers wait for a link whose first member does not answer. */
@@ -35,7 +36,7 @@ static int create_link(struct rdma_peer *peer, struct rdma_link **created)
     link->since = now_ns();
     link->domain = rdma->profile.domain ? peer->profile.domain : 0;
     link->route = peer->route;
-    link->sequence = rdma_random() & WIRE_NUMBER_MASK;
+    link->sequence = random_word() & WIRE_NUMBER_MASK;
     rdma_map_add(&rdma->links_by_number, &link->entry, link->queue_pair->qp_num);
     LIST_INSERT_HEAD(&rdma->links, link, sibling);
     *created = link;

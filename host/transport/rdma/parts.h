@@ -33,7 +33,6 @@ bool rdma_join_locally(struct rdma *rdma, struct ibv_qp *queue_pair, const struc
 void rdma_halt_queue_pair(struct ibv_qp *queue_pair);
 void rdma_domain_open(struct rdma *rdma);
 void rdma_domain_close(struct rdma *rdma);
-uint32_t rdma_random(void);
 
 /* datagram.c */
 
@@ -120,6 +119,9 @@ void rdma_watch_tick(struct rdma_peer *peer, uint64_t now);
 bool rdma_probe(struct rdma_peer *peer);
 void rdma_probe_returned(struct rdma_peer *peer);
 void rdma_sweep(struct rdma *rdma);
+/* Whether the cards of all peers have taken every message. If not, it asks, and poll() finds out.
+ */
+bool rdma_handed_over(struct transport *transport);
 
 /* peer.c */
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/base/random.h"
 #include "host/transport/rdma/parts.h"
 
 /* The most that ended() waits for the last arrivals, and for the peer to say it has stopped. */
@@ -51,7 +52,7 @@ int rdma_peer_create(struct rdma *rdma, uint64_t identity, const struct wire_rou
     peer->connection = (struct connection){.transport = &rdma->transport, .identity = identity};
     peer->rdma = rdma;
     peer->route = *route;
-    peer->token = rdma_random();
+    peer->token = (uint32_t)random_word() | UINT32_C(1) << 31; /* never zero */
     rdma_map_add(&rdma->peers_by_identity, &peer->entry, identity);
     LIST_INSERT_HEAD(&rdma->peers, peer, sibling);
     int status = acquire_resources(peer);

@@ -4,7 +4,6 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,14 +17,6 @@ enum {
     COMPLETION_SIZE = 64,
     DOMAIN_PATH_SIZE = 40,
 };
-
-uint32_t rdma_random(void)
-{
-    uint32_t value;
-    if (getrandom(&value, sizeof value, GRND_NONBLOCK) != sizeof value)
-        value = (uint32_t)now_ns();
-    return value ? value : 1;
-}
 
 struct ibv_cq *rdma_create_completion_queue(struct rdma *rdma, unsigned entries,
                                             struct ibv_comp_channel *channel)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/base/random.h"
 #include "host/transport/rdma/parts.h"
 
 /* Longer than a card takes to give up, so that its own cause is the one reported. */
@@ -248,8 +249,7 @@ static bool open_end(struct trial *trial, struct end *end, const struct rdma_con
 {
     static const struct transport_handlers handlers = {on_accepted, on_message, on_immediate,
                                                        on_filled, on_ended};
-    struct transport_config common = {(uint64_t)rdma_random() << 32 | rdma_random(), &handlers,
-                                      end};
+    struct transport_config common = {random_word(), &handlers, end};
     end->trial = trial;
     end->memory = calloc(1, SIZE);
     return expect(trial, end->memory != NULL, "out of memory") &&

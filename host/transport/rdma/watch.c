@@ -70,6 +70,32 @@ void rdma_probe_returned(struct rdma_peer *peer)
     }
 }
 
+static bool has_messages_under_way(const struct rdma_peer *peer)
+{
+    const struct rdma_link *link = peer->link;
+    for (uint32_t count = link->retired; count != link->posted; count++) {
+        const struct rdma_record *record = &link->records[count % RDMA_LINK_DEPTH];
+        if (record->peer == peer && record->purpose == RDMA_FOR_MESSAGE)
+            return true;
+    }
+    return false;
+}
+
+/* Small messages have no completion of their own: a probe behind them brings one. */
+bool rdma_handed_over(struct transport *transport)
+{
+    bool all = true;
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma_of(transport)->peers); peer;
+         peer = LIST_NEXT(peer, sibling)) {
+        if (peer->stage == RDMA_OPEN &&
+            (peer->replay || (peer->link && has_messages_under_way(peer)))) {
+            ask_for_probe(peer);
+            all = false;
+        }
+    }
+    return all;
+}
+
 static void sweep_peer(struct rdma_peer *peer)
 {
     if (atomic_load_explicit(&rdma_mailbox(peer)->farewell, memory_order_relaxed))
