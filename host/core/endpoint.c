@@ -50,7 +50,7 @@ void endpoint_tick(weir_endpoint *endpoint)
 int endpoint_linger(weir_endpoint *endpoint, uint64_t patience)
 {
     struct transfer *transfer = &endpoint->transfer;
-    uint64_t deadline = 0, owed = 0;
+    uint64_t deadline = 0, owed = UINT64_MAX;
     transfer->closing = true;
     while (transfer_owes(transfer)) {
         if (owed != transfer->injected_bytes) {

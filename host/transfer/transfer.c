@@ -174,7 +174,10 @@ void transfer_depths(const struct transfer *transfer, uint64_t *posted, uint64_t
 
 bool transfer_owes(const struct transfer *transfer)
 {
-    return !transfer->status && transfer->injected_bytes > 0;
+    struct transport *network = transfer->paths[PATH_NETWORK].transport;
+    return !transfer->status &&
+           (transfer->injected_bytes > 0 ||
+            (network && network->ops->handed_over && !network->ops->handed_over(network)));
 }
 
 void transfer_shut(struct transfer *transfer)

@@ -176,6 +176,10 @@ struct transport_ops {
     /* Empties wake_fd and arms it again. The caller polls afterwards, and only then sleeps. */
     void (*rearm)(struct transport *transport);
 
+    /* Whether every message sent would survive this process's exit; if not, poll on. NULL: always.
+     */
+    bool (*handed_over)(struct transport *transport);
+
     /* Hands over the messages already sent, waiting a bounded time, and disconnects everything. */
     void (*close)(struct transport *transport);
 };

@@ -166,6 +166,7 @@ static int set_up(struct rdma *rdma, const struct rdma_config *config)
 static const struct transport_ops shared_ops = {
     .connect = rdma_peer_connect,
     .disconnect = rdma_peer_disconnect,
+    .handed_over = rdma_handed_over,
     .disconnect_all = disconnect_all,
     .send = rdma_send,
     .register_memory = rdma_register,
