@@ -5,8 +5,9 @@ if(NOT LIBFABRIC_FOUND)
 endif()
 
 add_library(weir-fi MODULE
-    address_vector.c completion.c completion_queue.c counter.c domain.c endpoint.c errors.c
-    event_queue.c fabric.c info.c multi_receive.c parked.c provider.c receive.c region.c send.c)
+    address_vector.c atomic.c completion.c completion_queue.c counter.c domain.c endpoint.c errors.c
+    event_queue.c fabric.c info.c multi_receive.c parked.c provider.c receive.c region.c
+    rma.c send.c)
 target_link_libraries(weir-fi PRIVATE weir PkgConfig::LIBFABRIC Threads::Threads)
 target_compile_definitions(weir-fi PRIVATE
     PROVIDER_MAJOR=${PROJECT_VERSION_MAJOR} PROVIDER_MINOR=${PROJECT_VERSION_MINOR})

@@ -43,7 +43,8 @@ static bool reconsider(struct endpoint *endpoint, struct weir_completion *comple
     } else if ((flags & STATE_DISCARD) && status == WEIR_ETRUNCATED) {
         completion->status = WEIR_OK;
         completion->length = completion->message_length;
-    } else if (status == WEIR_ECLOSED && !(flags & (STATE_MULTI | STATE_DISCARD))) {
+    } else if (status == WEIR_ECLOSED && (flags & STATE(FI_RECV)) &&
+               !(flags & (STATE_MULTI | STATE_DISCARD))) {
         return !parked_add(endpoint, flags, completion->context, completion->reason);
     }
     status = completion->status;
@@ -56,7 +57,9 @@ void completion_deliver(struct endpoint *endpoint, struct weir_completion *compl
 {
     if (completion->status < 0 && !reconsider(endpoint, completion))
         return;
-    struct side *side = completion->flags & STATE(FI_RECV) ? &endpoint->receive : &endpoint->send;
+    struct side *side = endpoint->sides;
+    while (!(completion->flags & side->direction))
+        side++;
     bool failed = completion->status < 0;
     bool released = (completion->flags & STATE_MULTI) && multi_receive_finish(endpoint, completion);
     if (side->counter)

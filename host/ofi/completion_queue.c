@@ -49,9 +49,9 @@ void queue_review(struct completion_queue *queue)
             last = each;
         }
     }
-    bool direct = feeders == 1 && queue->entry_size == sizeof(struct fi_cq_tagged_entry) &&
-                  last->send.queue == last->receive.queue && !last->send.counter &&
-                  !last->receive.counter;
+    bool direct =
+        feeders == 1 && queue->entry_size == sizeof(struct fi_cq_tagged_entry) &&
+        (!last->send.queue || !last->receive.queue || last->send.queue == last->receive.queue);
     queue->direct = direct ? last : NULL;
 }
 

@@ -16,7 +16,7 @@ struct queued {
 struct completion_queue {
     struct fid_cq handle;
     struct domain *domain;
-    struct endpoint *direct; /* the only endpoint, if its completions all come here unchanged */
+    struct endpoint *direct; /* the only endpoint, if it has no other queue */
     bool just_drained;
     size_t count, first, capacity; /* of the ring; the capacity is a power of two */
     struct queued *ring;

@@ -2,6 +2,8 @@
 #include "completion_queue.h"
 #include "counter.h"
 #include "endpoint.h"
+#include "one_sided.h"
+#include "region.h"
 
 #include <stdlib.h>
 
@@ -64,7 +66,7 @@ static struct fi_ops_domain operations = {
     .poll_open = UNSUPPORTED,
     .stx_ctx = UNSUPPORTED,
     .srx_ctx = UNSUPPORTED,
-    .query_atomic = UNSUPPORTED,
+    .query_atomic = atomic_query,
     .query_collective = UNSUPPORTED,
 };
 

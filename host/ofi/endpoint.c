@@ -3,8 +3,10 @@
 #include "completion_queue.h"
 #include "counter.h"
 #include "multi_receive.h"
+#include "one_sided.h"
 #include "parked.h"
 #include "receive.h"
+#include "region.h"
 #include "send.h"
 
 #include <rdma/fi_cm.h>
@@ -18,48 +20,49 @@ static struct endpoint *endpoint_from(struct fid *handle)
     return CONTAINER_OF(handle, struct endpoint, handle.fid);
 }
 
-static bool side_is_bound(const struct side *side, const struct fid *object)
-{
-    return (side->queue && &side->queue->handle.fid == object) ||
-           (side->counter && &side->counter->handle.fid == object);
-}
-
 bool endpoint_is_bound(const struct endpoint *endpoint, const struct fid *object)
 {
-    return endpoint->vector == object || side_is_bound(&endpoint->send, object) ||
-           side_is_bound(&endpoint->receive, object);
+    for (const struct side *side = endpoint->sides; side < endpoint->sides + SIDES; side++)
+        if ((side->queue && &side->queue->handle.fid == object) ||
+            (side->counter && &side->counter->handle.fid == object))
+            return true;
+    return endpoint->vector == object;
+}
+
+/* Writes and reads share the queue and the operation flags of sends, but have their own counters.
+ */
+static bool shares(const struct side *side, uint64_t flags)
+{
+    return flags & (side->direction == STATE(FI_RECV) ? FI_RECV : FI_TRANSMIT);
 }
 
 static int bind_queue(struct endpoint *endpoint, struct completion_queue *queue, uint64_t flags)
 {
-    if (flags & ~(FI_SEND | FI_RECV | FI_SELECTIVE_COMPLETION))
+    if (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION))
         return -FI_EBADFLAGS;
-    if (queue->domain != endpoint->domain || ((flags & FI_SEND) && endpoint->send.queue) ||
+    if (queue->domain != endpoint->domain || ((flags & FI_TRANSMIT) && endpoint->send.queue) ||
         ((flags & FI_RECV) && endpoint->receive.queue))
         return -FI_EINVAL;
-    if (flags & FI_SEND) {
-        endpoint->send.queue = queue;
-        endpoint->send.selective = flags & FI_SELECTIVE_COMPLETION;
-    }
-    if (flags & FI_RECV) {
-        endpoint->receive.queue = queue;
-        endpoint->receive.selective = flags & FI_SELECTIVE_COMPLETION;
+    for (struct side *side = endpoint->sides; side < endpoint->sides + SIDES; side++) {
+        if (shares(side, flags)) {
+            side->queue = queue;
+            side->selective = flags & FI_SELECTIVE_COMPLETION;
+        }
     }
     return 0;
 }
 
-/* MPICH binds a counter of reads and writes even to an endpoint that can do neither. */
 static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
 {
-    if (flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE))
+    if (flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE))
         return -FI_EBADFLAGS;
-    if (counter->domain != endpoint->domain || ((flags & FI_SEND) && endpoint->send.counter) ||
-        ((flags & FI_RECV) && endpoint->receive.counter))
-        return -FI_EINVAL;
-    if (flags & FI_SEND)
-        endpoint->send.counter = counter;
-    if (flags & FI_RECV)
-        endpoint->receive.counter = counter;
+    for (int i = 0; i < SIDES; i++)
+        if (counter->domain != endpoint->domain ||
+            ((endpoint->sides[i].direction & STATE(flags)) && endpoint->sides[i].counter))
+            return -FI_EINVAL;
+    for (int i = 0; i < SIDES; i++)
+        if (endpoint->sides[i].direction & STATE(flags))
+            endpoint->sides[i].counter = counter;
     return 0;
 }
 
@@ -96,21 +99,28 @@ static void review_queues(const struct endpoint *endpoint)
         queue_review(endpoint->receive.queue);
 }
 
-static void set_operation_flags(struct side *side, uint64_t flags)
+/* `which` is FI_TRANSMIT or FI_RECV. */
+static void set_operation_flags(struct endpoint *endpoint, uint64_t which, uint64_t flags)
 {
-    side->operation_flags = flags;
-    side->usual_flags = side_flags(side, flags);
+    for (struct side *side = endpoint->sides; side < endpoint->sides + SIDES; side++) {
+        if (shares(side, which)) {
+            side->operation_flags = flags;
+            side->usual_flags = side_flags(side, flags);
+        }
+    }
 }
 
 static int enable(struct endpoint *endpoint)
 {
+    bool reports = false;
+    for (int i = 0; i < SIDES; i++)
+        reports |= endpoint->sides[i].queue || endpoint->sides[i].counter;
     if (!endpoint->vector)
         return -FI_ENOAV;
-    if (!endpoint->send.queue && !endpoint->receive.queue && !endpoint->send.counter &&
-        !endpoint->receive.counter)
+    if (!reports)
         return -FI_ENOCQ;
-    set_operation_flags(&endpoint->send, endpoint->send.operation_flags);
-    set_operation_flags(&endpoint->receive, endpoint->receive.operation_flags);
+    set_operation_flags(endpoint, FI_TRANSMIT, endpoint->send.operation_flags);
+    set_operation_flags(endpoint, FI_RECV, endpoint->receive.operation_flags);
     endpoint->enabled = true;
     review_queues(endpoint);
     return 0;
@@ -119,17 +129,16 @@ static int enable(struct endpoint *endpoint)
 /* `flags` names the side, beside the flags to set. */
 static int access_flags(struct endpoint *endpoint, int command, uint64_t *flags)
 {
-    if (!flags || !(*flags & FI_SEND) == !(*flags & FI_RECV))
+    uint64_t which = flags ? *flags & (FI_TRANSMIT | FI_RECV) : 0;
+    if (which != FI_TRANSMIT && which != FI_RECV)
         return -FI_EINVAL;
-    struct side *side = *flags & FI_SEND ? &endpoint->send : &endpoint->receive;
-    uint64_t served = *flags & FI_SEND ? SEND_FLAGS : RECEIVE_FLAGS;
-    uint64_t wanted = *flags & ~(FI_SEND | FI_RECV);
+    uint64_t wanted = *flags & ~which;
     if (command == FI_GETOPSFLAG)
-        *flags = side->operation_flags;
-    else if (wanted & ~served)
+        *flags = (which == FI_RECV ? &endpoint->receive : &endpoint->send)->operation_flags;
+    else if (wanted & ~(which == FI_RECV ? RECEIVE_FLAGS : SEND_FLAGS))
         return -FI_EBADFLAGS;
     else
-        set_operation_flags(side, wanted);
+        set_operation_flags(endpoint, which, wanted);
     return 0;
 }
 
@@ -199,6 +208,7 @@ static int close_endpoint(struct fid *handle)
     while (*link != endpoint)
         link = &(*link)->next;
     *link = endpoint->next;
+    region_detach_all(endpoint);
     review_queues(endpoint);
     domain_unlock(domain);
 
@@ -285,13 +295,18 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
                    .ops = &operations,
                    .cm = &connection_operations,
                    .msg = &untagged_operations,
-                   .tagged = &tagged_operations},
+                   .rma = &rma_operations,
+                   .tagged = &tagged_operations,
+                   .atomic = &atomic_operations},
         .domain = CONTAINER_OF(domain, struct domain, handle),
         .directed = info->caps & FI_DIRECTED_RECV,
         .send = {.direction = STATE(FI_SEND),
                  .operation_flags = info->tx_attr ? info->tx_attr->op_flags & SEND_FLAGS : 0},
         .receive = {.direction = STATE(FI_RECV),
                     .operation_flags = info->rx_attr ? info->rx_attr->op_flags & RECEIVE_FLAGS : 0},
+        .write.direction = STATE(FI_WRITE),
+        .read.direction = STATE(FI_READ),
+        .by_address = info->domain_attr && (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR),
         .least_multi_room = USUAL_LEAST_MULTI_ROOM};
     /* Not WEIR_THREAD_SAFE: the domain's lock already covers every call. */
     int status = weir_open(NULL, &endpoint->weir);

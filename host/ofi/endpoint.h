@@ -1,4 +1,4 @@
-/* Endpoints. The calls that move data are in send.c and receive.c. */
+/* Endpoints. The calls that move data are in send.c, receive.c, rma.c and atomic.c. */
 #ifndef WEIR_OFI_ENDPOINT_H
 #define WEIR_OFI_ENDPOINT_H
 
@@ -21,10 +21,11 @@
  */
 enum { STATE_SHIFT = 16 };
 #define STATE(entry_flags) ((uint32_t)(entry_flags) << STATE_SHIFT)
-#define STATE_SILENT STATE(1u << 7)   /* on success, count it but write no entry */
+#define STATE_COUNTED STATE(1u << 6)  /* its side has a counter */
+#define STATE_SILENT STATE(1u << 7)   /* on success, write no entry */
 #define STATE_DISCARD STATE(1u << 14) /* a discarded message: its truncation is success */
 #define STATE_MULTI STATE(1u << 15)   /* the context is a struct multi_buffer */
-#define STATE_MARKS (STATE_SILENT | STATE_DISCARD | STATE_MULTI)
+#define STATE_MARKS (STATE_COUNTED | STATE_SILENT | STATE_DISCARD | STATE_MULTI)
 
 #define TAGGED STATE(FI_TAGGED)
 #define UNTAGGED (STATE(FI_MSG) | WEIR_UNTAGGED)
@@ -38,12 +39,14 @@ enum { STATE_SHIFT = 16 };
 /* Where the completions of one kind of operation go. */
 struct side {
     uint32_t usual_flags; /* Weir's flags for a call that takes none */
-    uint32_t direction;   /* STATE(FI_SEND) or STATE(FI_RECV) */
+    uint32_t direction;   /* the STATE of FI_SEND, FI_RECV, FI_WRITE or FI_READ */
     struct completion_queue *queue;
     struct counter *counter;
     uint64_t operation_flags;
     bool selective;
 };
+
+enum { SIDES = 4 };
 
 struct endpoint {
     struct fid_ep handle;
@@ -51,8 +54,15 @@ struct endpoint {
     struct domain *domain;
     struct peer_map map;
     bool enabled;
-    bool directed; /* receives heed their source address */
-    struct side send, receive;
+    bool directed;   /* receives heed their source address */
+    bool by_address; /* peers name the memory of its regions by address, not by offset */
+    union {
+        struct {
+            struct side send, receive, write, read;
+        };
+        struct side sides[SIDES];
+    };
+    struct region *regions;
     struct multi_buffer *multi_buffers; /* in the order of posting */
     size_t least_multi_room;
     struct parked *parked;
@@ -68,7 +78,7 @@ static inline struct endpoint *endpoint_of(struct fid_ep *handle)
 /* Weir's flags for an operation with these libfabric flags. */
 static inline uint32_t side_flags(const struct side *side, uint64_t flags)
 {
-    uint32_t result = side->direction;
+    uint32_t result = side->direction | (side->counter ? STATE_COUNTED : 0);
     if (flags & FI_INJECT)
         result |= WEIR_INJECT;
     if (flags & FI_MATCH_COMPLETE)

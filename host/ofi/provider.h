@@ -82,6 +82,4 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 int event_queue_open(struct fid_fabric *fabric, struct fi_eq_attr *attributes,
                      struct fid_eq **result, void *context);
 
-extern struct fi_ops_mr region_operations;
-
 #endif

@@ -67,6 +67,7 @@ static void it_refuses_what_it_cannot_do(void **state)
 {
     (void)state;
     ASSERT_NO_OFFER(caps |= FI_HMEM);
+    ASSERT_NO_OFFER(caps |= FI_RMA); /* without its rules for regions */
     ASSERT_NO_OFFER(caps |= FI_COLLECTIVE);
     ASSERT_NO_OFFER(addr_format = FI_SOCKADDR_IN);
     ASSERT_NO_OFFER(ep_attr->type = FI_EP_MSG);

@@ -37,8 +37,8 @@ static struct port port_open(struct rig *rig, struct shape shape, fi_addr_t plac
         struct fi_cntr_attr counter = {.wait_obj = FI_WAIT_UNSPEC};
         OK(fi_cntr_open(rig->domain, &counter, &port.sent, NULL));
         OK(fi_cntr_open(rig->domain, &counter, &port.received, NULL));
-        OK(fi_ep_bind(port.endpoint, &port.sent->fid, FI_SEND));
-        OK(fi_ep_bind(port.endpoint, &port.received->fid, FI_RECV));
+        OK(fi_ep_bind(port.endpoint, &port.sent->fid, FI_SEND | FI_WRITE));
+        OK(fi_ep_bind(port.endpoint, &port.received->fid, FI_RECV | FI_READ));
     }
     OK(fi_ep_bind(port.endpoint, &rig->vector->fid, 0));
     OK(fi_enable(port.endpoint));
@@ -58,6 +58,8 @@ struct rig rig_open(struct shape shape)
     rig_install();
     struct fi_info *hints = rig_hints();
     hints->caps |= shape.undirected ? 0 : FI_DIRECTED_RECV;
+    hints->caps |= shape.region_mode ? FI_RMA | FI_ATOMIC : 0;
+    hints->domain_attr->mr_mode = shape.region_mode;
     hints->domain_attr->threading = shape.thread_safe ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
     OK(fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &rig.info));
     fi_freeinfo(hints);

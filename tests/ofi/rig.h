@@ -27,14 +27,15 @@ enum { SENDER, RECEIVER };
 /* All zero is what Open MPI sets up. */
 struct shape {
     bool thread_safe, split_queues, selective, counters, undirected;
+    int region_mode; /* if set, the endpoints have FI_RMA and FI_ATOMIC */
     enum fi_cq_format format;
     enum fi_av_type vector_type;
 };
 
 struct port {
     struct fid_ep *endpoint;
-    struct fid_cq *sends, *receives; /* the same, unless the queues are split */
-    struct fid_cntr *sent, *received;
+    struct fid_cq *sends, *receives;  /* the same, unless the queues are split */
+    struct fid_cntr *sent, *received; /* they also count writes and reads */
 };
 
 struct rig {
