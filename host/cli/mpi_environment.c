@@ -14,9 +14,10 @@ static const struct {
     {"OMPI_MCA_pml", "cm", false},
     {"OMPI_MCA_mtl", "ofi", false},
     {"OMPI_MCA_mtl_ofi_provider_include", "weir", false},
-    /* These serve only windows. Open MPI 4 and 5 name the components differently, and a list that
-     * names a missing one is an error, so they say only what to leave out. */
-    {"OMPI_MCA_btl", "^ofi,openib,uct,usnic", true},
+    /* These serve only windows, which Open MPI 5 puts on Weir through its ofi component. Open MPI 4
+     * and 5 name the components differently, and a list that names a missing one is an error, so
+     * they say only what to leave out. */
+    {"OMPI_MCA_btl", "^openib,uct,usnic", true},
     {"OMPI_MCA_osc", "^ucx", true},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", false},
     {"MPIR_CVAR_NOLOCAL", "1", false},

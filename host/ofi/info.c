@@ -185,8 +185,10 @@ static void echo(struct fi_info *info, const struct fi_info *hints)
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
              const struct fi_info *hints, struct fi_info **result)
 {
-    /* Weir's addresses are exchanged, never looked up by host name. */
-    if (version < FI_VERSION(1, 5) || node || service || (flags & FROM_UTILITY_PROVIDER) ||
+    /* Weir's addresses are exchanged, never looked up. A local port means nothing, and does no
+     * harm. */
+    bool needs_lookup = node || (service && !(flags & FI_SOURCE));
+    if (version < FI_VERSION(1, 5) || needs_lookup || (flags & FROM_UTILITY_PROVIDER) ||
         (hints && !fits(hints)))
         return -FI_ENODATA;
     struct fi_info *info = fi_allocinfo();

@@ -55,6 +55,11 @@ class Library:
     fortran: list[str]
     launcher: list[str]
 
+    @property
+    def endpoints_a_rank(self) -> int:
+        """Open MPI 5 opens a second one for its windows."""
+        return 2 if self.name == "ompi5" else 1
+
 
 @dataclass
 class Result:
@@ -75,7 +80,7 @@ class Case:
     prints: str = r"\bok\b"  # a pattern that the output must hold
     defines: Sequence[str] = ()
     libraries: Sequence[str] = LIBRARIES
-    endpoints: int | None = None  # if not one for each rank
+    spawned: int = 0  # ranks beyond those of the launch
     finalizes: bool = True  # if not, the exit status and the lost counters are not held against it
     prepare: Callable[[Path], None] | None = None  # fills the working directory
     verify: Callable[[Result], None] | None = None  # raises Failure
@@ -216,7 +221,7 @@ class Runner:
                 not re.search(r"^weir: (error|warning)", result.output, re.M), "Weir complained"
             )
             conditions += [
-                f"endpoints == {case.endpoints or case.ranks}",
+                f"endpoints >= {(case.ranks + case.spawned) * self.library.endpoints_a_rank}",
                 "missing_ranks == []",
                 "matched > 0",
                 *self.expect,

@@ -145,7 +145,7 @@ def features() -> Iterator[Case]:
         )
     yield Case("features/windows/single", ["windows.c"], 3)
     yield Case("features/windows/threaded", ["windows.c"], 3, defines=["THREADED"])
-    yield Case("features/spawn", ["spawn.c"], endpoints=4)
+    yield Case("features/spawn", ["spawn.c"], spawned=2)
     for binding in ("MPIF_H", "USE_MPI", "USE_MPI_F08"):
         yield Case(
             f"features/fortran/{binding.lower()}",

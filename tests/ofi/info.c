@@ -78,6 +78,16 @@ static void it_refuses_what_it_cannot_do(void **state)
     ASSERT_NO_OFFER(domain_attr->data_progress = FI_PROGRESS_AUTO);
 }
 
+static void a_local_port_is_ignored_and_a_host_is_not_looked_up(void **state)
+{
+    (void)state;
+    struct fi_info *info, *hints = rig_hints();
+    REFUSED(fi_getinfo(API_VERSION, "127.0.0.1", "9228", 0, hints, &info), FI_ENODATA);
+    OK(fi_getinfo(API_VERSION, NULL, "9228", FI_SOURCE, hints, &info));
+    fi_freeinfo(info);
+    fi_freeinfo(hints);
+}
+
 static void it_ranks_last_and_is_never_layered_on(void **state)
 {
     (void)state;
@@ -110,6 +120,7 @@ int main(void)
         cmocka_unit_test(it_offers_what_mpi_needs_and_starts_nothing),
         cmocka_unit_test(primary_capabilities_come_only_on_request),
         cmocka_unit_test(it_refuses_what_it_cannot_do),
+        cmocka_unit_test(a_local_port_is_ignored_and_a_host_is_not_looked_up),
         cmocka_unit_test(it_ranks_last_and_is_never_layered_on),
     };
     rig_install();
