@@ -11,7 +11,10 @@
 #include "host/cli/library.h"
 #include "host/cli/places.h"
 #include "host/report/courier.h"
-#include "host/transport/rdma/rdma.h"
+#include "host/transport/rdma/config.h"
+#include "host/transport/rdma/selftest.h"
+
+enum { OPTION_SELF_TEST };
 
 void info_line(const char *subject, const char *format, ...)
 {
@@ -60,6 +63,7 @@ static void print_device(void *context, const char *text)
 {
     (void)context;
     printf("  %s\n", text);
+    fflush(stdout);
 }
 
 static char *source_of(const struct invocation *invocation, const struct setting *row)
@@ -89,8 +93,22 @@ static void show_settings(const struct invocation *invocation)
     }
 }
 
+static int self_test(const struct settings *settings)
+{
+    const struct rdma_config only = rdma_config_from(settings);
+    puts("RDMA self-test");
+    if (rdma_self_test(&only, print_device, NULL)) {
+        complain("%s", weir_last_error());
+        return EXIT_FAILURE;
+    }
+    puts("Every path works.");
+    return EXIT_SUCCESS;
+}
+
 static int show_info(struct invocation *invocation)
 {
+    if (invocation->values[OPTION_SELF_TEST])
+        return self_test(&invocation->settings);
     printf("Weir %s\n", weir_version());
     show_endpoint();
     show_provider();
@@ -111,6 +129,10 @@ const struct command info_command = {
     .description = "Tries what Weir needs of this machine, and says why anything is unavailable. "
                    "Also lists the MPI libraries on the PATH, and the settings in force with "
                    "their sources.",
+    .options =
+        {[OPTION_SELF_TEST] =
+             {"self-test", NULL,
+              "instead, move data over every RDMA path of this machine, and say which work"}},
     .takes_settings = true,
     .run = show_info,
 };

@@ -14,6 +14,7 @@ set(model $<TARGET_FILE:with-mlx5-model>)
 weir_test(rdma-verbs system ${model} $<TARGET_FILE:test-rdma> verbs)
 weir_test(rdma-mlx5 system ${model} $<TARGET_FILE:test-rdma> mlx5)
 weir_test(rdma-landing system ${model} $<TARGET_FILE:test-rdma-landing>)
+weir_test(rdma-info system ${CMAKE_CURRENT_SOURCE_DIR}/info $<TARGET_FILE:weir-command> ${model})
 
 # The transport suite. Ten seconds of silence are spared it: rdma-* test that with a faster clock.
 set(suite $<TARGET_FILE:test-transport> --light --except death_before_contact)

@@ -1,0 +1,24 @@
+/* What the settings ask of an RDMA transport. */
+#ifndef WEIR_TRANSPORT_RDMA_CONFIG_H
+#define WEIR_TRANSPORT_RDMA_CONFIG_H
+
+#include "host/settings/settings.h"
+#include "host/transport/rdma/rdma.h"
+
+/* The result points into `settings`. */
+static inline struct rdma_config rdma_config_from(const struct settings *settings)
+{
+    struct rdma_config config = {
+        .device = settings->device,
+        .port = (int)settings->port,
+        .gid_index = settings->given.gid_index ? (int)settings->gid_index : -1,
+        .slots = (int)settings->slots,
+    };
+    if (settings->transport == CHOOSE_VERBS)
+        config.kind = RDMA_VERBS;
+    else if (settings->transport == CHOOSE_MLX5)
+        config.kind = RDMA_MLX5;
+    return config;
+}
+
+#endif
