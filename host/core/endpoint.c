@@ -9,6 +9,7 @@
 #include "host/base/random.h"
 #include "host/report/report.h"
 #include "host/report/tally.h"
+#include "host/rma/rma.h"
 #include "host/trace/live.h"
 #include "rtl-model/loader.h"
 
@@ -152,6 +153,7 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
     if (!status) {
         endpoint->transfer.trace = trace_open(settings, endpoint->transfer.address.identity);
         endpoint->live = live_open(LIVE_ENDPOINT, settings);
+        rma_listen(&endpoint->transfer);
         status = service_start(endpoint);
     }
     if (status) {

@@ -239,6 +239,7 @@ int access_start(struct rma *rma, const struct access *model, uint32_t flags, vo
         destroy(access);
         return no_memory();
     }
+    rma->transfer->counters.region_accesses++;
     describe(access->request, model, flags, context);
     queue_append(&lane->waiting, access);
     lane_advance(lane);
