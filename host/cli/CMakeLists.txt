@@ -1,8 +1,11 @@
 add_library(weir_commands STATIC
     env.c info.c perf.c run.c
-    child.c collector.c command.c environment.c help.c info_machine.c info_mpi.c library.c
-    mpi_environment.c options.c perf_pair.c perf_patterns.c places.c reach.c)
-target_link_libraries(weir_commands PUBLIC weir_internal)
+    child.c collector.c complain.c environment.c figures.c help.c info_machine.c info_mpi.c
+    json.c library.c mpi_environment.c options.c perf_pair.c perf_patterns.c places.c reach.c
+    sheet.c)
+target_link_libraries(weir_commands PUBLIC weir_trace_reader)
+add_subdirectory(size)
+add_subdirectory(top)
 
 cmake_path(ABSOLUTE_PATH WEIR_PLUGIN_DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE plugins)
 file(RELATIVE_PATH plugins ${CMAKE_INSTALL_FULL_BINDIR} ${plugins})

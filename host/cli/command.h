@@ -3,6 +3,7 @@
 #ifndef WEIR_CLI_COMMAND_H
 #define WEIR_CLI_COMMAND_H
 
+#include "host/cli/complain.h"
 #include "host/settings/settings.h"
 
 enum { EXIT_USAGE = 2, MOST_OPTIONS = 12 };
@@ -33,18 +34,7 @@ struct command {
     int (*run)(struct invocation *invocation); /* returns the exit status */
 };
 
-extern const struct command run_command, env_command, info_command, perf_command;
-
-/* Prints "weir: TEXT" on standard error. */
-__attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
-
-/* The same as a hook for weir_set_log(). */
-void complain_of_log(void *context, int level, const char *text);
-
-/* Returns its argument, or ends the program if an allocation gave NULL. */
-__attribute__((returns_nonnull)) void *allocated(void *memory);
-
-/* The caller frees the result. */
-__attribute__((format(printf, 1, 2), returns_nonnull)) char *text_printf(const char *format, ...);
+extern const struct command run_command, env_command, info_command, perf_command, size_command,
+    top_command;
 
 #endif

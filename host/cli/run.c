@@ -16,6 +16,7 @@
 #include "host/report/courier.h"
 #include "host/report/stats_file.h"
 #include "host/settings/parse.h"
+#include "host/trace/folder.h"
 
 #define COLLECT_CHOICES "auto|local|network"
 
@@ -204,9 +205,13 @@ static int run(struct invocation *invocation)
     environment_prepare(invocation);
     struct job job;
     job_identify(&job);
-    if (job.self.rank != NO_RANK && !command_is_launcher(invocation->operands))
-        return run_as_rank(invocation, &job);
-    return run_as_launcher(invocation, collect);
+    const bool as_rank = job.self.rank != NO_RANK && !command_is_launcher(invocation->operands);
+    const char *trace = invocation->settings.trace;
+    if (*trace && trace_folder_prepare(trace, as_rank ? &job : NULL) < 0) {
+        complain("--trace: %s", weir_last_error());
+        return EXIT_USAGE;
+    }
+    return as_rank ? run_as_rank(invocation, &job) : run_as_launcher(invocation, collect);
 }
 
 const struct command run_command = {

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -72,6 +75,17 @@ static void start_window(struct output *output)
 #ifdef MADV_POPULATE_WRITE
     madvise(output->window, room, MADV_POPULATE_WRITE); /* cheaper than a fault for each page */
 #endif
+}
+
+bool output_make_folder(const char *path)
+{
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        char *above = strndup(path, (size_t)(slash - path));
+        if (above)
+            mkdir(above, 0777);
+        free(above);
+    }
+    return mkdir(path, 0777) == 0 || errno == EEXIST;
 }
 
 bool output_may_map(int file)

@@ -19,6 +19,9 @@ struct output {
     bool mapped;
 };
 
+/* Makes a folder and those above it. False, with errno set, if it is not there afterwards. */
+bool output_make_folder(const char *path);
+
 /* Whether this file's system overwrites in place, and so never runs out of room under a store. */
 bool output_may_map(int file);
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "host/base/error.h"
@@ -119,15 +118,15 @@ static bool is_of_another_job(const char *path, const struct trace_header *mine)
     const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return false;
-    const bool whole = read(file, &theirs, sizeof theirs) == sizeof theirs && theirs.ranks;
+    const bool whole = read(file, &theirs, sizeof theirs) == sizeof theirs;
     close(file);
-    return whole && *theirs.program && memcmp(theirs.job, mine->job, sizeof theirs.job) != 0;
+    return whole && *theirs.host && memcmp(theirs.job, mine->job, sizeof theirs.job) != 0;
 }
 
 /* Never replaces a file. Returns its descriptor, or a negative status. */
 static int create_file(const char *folder, const struct trace_header *header, char path[PATH_SIZE])
 {
-    mkdir(folder, 0777);
+    output_make_folder(folder);
     for (int number = 0; number < MOST_FILES_OF_A_RANK; number++) {
         if (header->rank == NO_RANK)
             snprintf(path, PATH_SIZE, "%s/process-%s-%d.%d" TRACE_SUFFIX, folder, header->host,

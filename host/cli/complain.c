@@ -1,4 +1,4 @@
-#include "host/cli/command.h"
+#include "host/cli/complain.h"
 
 #include <stdarg.h>
 #include <stdio.h>

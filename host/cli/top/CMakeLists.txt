@@ -1,0 +1,1 @@
+target_sources(weir_commands PRIVATE snapshot.c top.c)
