@@ -94,9 +94,12 @@ static inline ssize_t read_directly(struct completion_queue *queue,
                                     struct fi_cq_tagged_entry *entries, size_t count)
 {
     struct endpoint *endpoint = queue->direct;
-    /* Open MPI reads until it gets nothing, and the program waits for that last, empty poll. */
-    if (queue->just_drained) {
-        queue->just_drained = false;
+    /*
+     * Open MPI reads until it gets nothing, and the program waits for that last, empty poll. MPICH
+     * yields the core after an empty read, so whatever is posted in between ends this shortcut.
+     */
+    if (endpoint->just_drained) {
+        endpoint->just_drained = false;
         return -FI_EAGAIN;
     }
     struct weir_completion batch[BATCH];
@@ -109,7 +112,7 @@ static inline ssize_t read_directly(struct completion_queue *queue,
          done++)
         entries[done] = completion_entry(&batch[done]);
     if (LIKELY(done == polled && done > 0)) {
-        queue->just_drained = polled < wanted && !endpoint->multi_buffers;
+        endpoint->just_drained = polled < wanted && !endpoint->multi_buffers;
         /* Untagged messages must not starve behind a steady flow of tagged ones. */
         if (endpoint->multi_buffers)
             completion_follow_up(endpoint);

@@ -16,8 +16,7 @@ struct queued {
 struct completion_queue {
     struct fid_cq handle;
     struct domain *domain;
-    struct endpoint *direct; /* the only endpoint, if it has no other queue */
-    bool just_drained;
+    struct endpoint *direct;       /* the only endpoint, if it has no other queue */
     size_t count, first, capacity; /* of the ring; the capacity is a power of two */
     struct queued *ring;
     size_t entry_size; /* every format is a prefix of the tagged one */

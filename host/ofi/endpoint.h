@@ -54,8 +54,9 @@ struct endpoint {
     struct domain *domain;
     struct peer_map map;
     bool enabled;
-    bool directed;   /* receives heed their source address */
-    bool by_address; /* peers name the memory of its regions by address, not by offset */
+    bool just_drained; /* the last read took every completion, and nothing was posted since */
+    bool directed;     /* receives heed their source address */
+    bool by_address;   /* peers name the memory of its regions by address, not by offset */
     union {
         struct {
             struct side send, receive, write, read;

@@ -33,6 +33,7 @@ static inline uint32_t injected_flags(const struct endpoint *endpoint)
 static inline int access_begin(struct endpoint *endpoint, fi_addr_t address, weir_peer *peer)
 {
     domain_lock(endpoint->domain);
+    endpoint->just_drained = false;
     *peer = peer_at(&endpoint->map, address);
     int error = !endpoint->enabled ? -FI_EOPBADSTATE : *peer == NO_PEER ? -FI_EINVAL : 0;
     if (UNLIKELY(error))

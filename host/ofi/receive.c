@@ -31,6 +31,7 @@ post_locked(struct endpoint *endpoint, void *buffer, size_t length, fi_addr_t ad
     /* An untagged receive must not overtake the shared buffers that were posted before it. */
     if ((flags & WEIR_UNTAGGED) && ((flags & STATE_MULTI) || endpoint->multi_buffers))
         return multi_receive_post(endpoint, peer, buffer, length, flags, context);
+    endpoint->just_drained = false;
     int status = weir_receive(endpoint->weir, peer, buffer, length, tag, ignore, flags, context);
     return LIKELY(status >= 0) ? 0 : refused(endpoint, status, flags, context);
 }

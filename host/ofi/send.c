@@ -32,6 +32,7 @@ post_locked(struct endpoint *endpoint, const void *buffer, size_t length, fi_add
     bool owes_entry = (flags & (WEIR_INJECT | STATE_SILENT)) == WEIR_INJECT;
     if (UNLIKELY(owes_entry && !completion_has_room(&endpoint->send, 1)))
         return -FI_ENOMEM;
+    endpoint->just_drained = false;
     int status = weir_send(endpoint->weir, peer, buffer, length, tag, data, flags, context);
     if (UNLIKELY(status < 0 || owes_entry || ((flags & WEIR_INJECT) && endpoint->send.counter)))
         return finish(endpoint, status, length, flags, context);

@@ -98,6 +98,21 @@ static void a_queue_serves_several_endpoints_and_names_sources(void **state)
     rig_close(&rig);
 }
 
+/* MPICH gives up its core whenever a read finds nothing. */
+static void the_first_read_after_a_post_polls(void **state)
+{
+    (void)state;
+    struct rig rig = rig_open((struct shape){0});
+    struct fi_cq_tagged_entry entries[8];
+    OK(send_tagged(&rig.sender, NO_PIECE, 0, 0, NULL));
+    rig_expect(&rig, rig.sender.sends, NULL, 0);
+    for (int i = 0; i < 3; i++) {
+        OK(send_tagged(&rig.sender, NO_PIECE, 0, 0, NULL));
+        assert_int_equal(fi_cq_read(rig.sender.sends, entries, 8), 1);
+    }
+    rig_close(&rig);
+}
+
 static void a_blocking_read_ends_by_timeout_or_signal(void **state)
 {
     (void)state;
@@ -135,6 +150,7 @@ int main(void)
         cmocka_unit_test(counters_count_silent_operations),
         cmocka_unit_test(unread_entries_are_kept_in_order),
         cmocka_unit_test(a_queue_serves_several_endpoints_and_names_sources),
+        cmocka_unit_test(the_first_read_after_a_post_polls),
         cmocka_unit_test(a_blocking_read_ends_by_timeout_or_signal),
         cmocka_unit_test(the_reason_fits_the_callers_buffer),
     };
