@@ -21,13 +21,14 @@ set(suite $<TARGET_FILE:test-transport> --light --except death_before_contact)
 weir_test(transport-mlx5 system ${model} ${suite} mlx5)
 # The other paths, on a poor fabric: verbs talks to mlx5 without XRC, over RoCE that loses datagrams.
 weir_test(transport-verbs system ${CMAKE_COMMAND} -E env MLX5_MODEL_LINK=roce MLX5_MODEL_XRC=0
-          MLX5_MODEL_MAX_MESSAGE=65536 MLX5_MODEL_DROP_UD_PERCENT=10 ${model} ${suite} verbs mlx5)
+          MLX5_MODEL_MAX_MESSAGE=262144 MLX5_MODEL_DROP_UD_PERCENT=10 ${model} ${suite} verbs mlx5)
 
 weir_test(conformance-mlx5 system ${model} env WEIR_TRANSPORT=mlx5 WEIR_PUBLISH_FROM=0
           $<TARGET_FILE:test-conformance> --capacities 4 --divide 4 --except dead_before_first_contact)
 
 weir_guest_command(transport-rxe ${suite} verbs:rxe0 verbs:rxe1)
-weir_guest_command(self-test-rxe $<TARGET_FILE:weir-command> info --self-test)
+weir_guest_command(self-test-rxe prlimit --memlock=8388608 ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user
+                   $<TARGET_FILE:weir-command> info --self-test)
 
 find_package(Python3 COMPONENTS Interpreter)
 pkg_check_modules(OPEN_MPI IMPORTED_TARGET ompi-c)

@@ -130,6 +130,18 @@ static void a_message_is_handed_over_once_the_peers_card_has_it(void **state)
     assert_int_equal(contact_of(receiver, sender)->received, contact_of(sender, receiver)->sent);
 }
 
+static void a_mailbox_that_has_long_been_stale_gives_no_credit(void **state)
+{
+    (void)state;
+    struct node *sender = open_node(1), *receiver = open_node(2);
+    join(sender, receiver);
+    struct rdma_peer *out = rdma_peer_of(contact_of(sender, receiver)->connection);
+    rdma_mailbox(out)->limit = out->used - (UINT32_C(3) << 30);
+    while (try_send(sender, receiver, 8) == WEIR_OK)
+        continue;
+    assert_true(contact_of(sender, receiver)->sent <= 1 + window_of(receiver, sender));
+}
+
 static void counts_wrap(void **state)
 {
     (void)state;
@@ -159,6 +171,7 @@ int run_credit_tests(void)
         RIG_TEST(a_backlog_wakes_its_own_side),
         RIG_TEST(a_silent_peer_is_not_taken_for_dead),
         RIG_TEST(a_message_is_handed_over_once_the_peers_card_has_it),
+        RIG_TEST(a_mailbox_that_has_long_been_stale_gives_no_credit),
         RIG_TEST(counts_wrap),
     };
     return cmocka_run_group_tests(credits, NULL, NULL);

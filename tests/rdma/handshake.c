@@ -147,6 +147,22 @@ static void a_hello_of_another_version_is_answered_and_not_accepted(void **state
     assert_null(contact_of(present, future)->connection);
 }
 
+static void a_server_does_not_answer_strangers(void **state)
+{
+    (void)state;
+    struct node *stranger = open_node(2);
+    rig_config.isolate = true;
+    struct node *server = open_node(1);
+    stranger->asleep = server->asleep = true;
+    struct wire_datagram datagram = hello_between(stranger, server);
+    datagram.envelope.to++;
+    int64_t before = mlx5_model_count("requests.ud");
+    send_datagram(stranger, server, &datagram);
+    UNTIL(rdma_datagrams_poll(rdma_of(server->transport)) == 1);
+    UNTIL(rdma_datagrams_sent(rdma_of(server->transport)));
+    assert_int_equal(mlx5_model_count("requests.ud"), before + 1);
+}
+
 static void malformed_datagrams_harm_no_one(void **state)
 {
     (void)state;
@@ -222,6 +238,7 @@ int run_handshake_tests(void)
         RIG_TEST(both_ends_must_agree_on_xrc),
         RIG_TEST(another_version_is_named_with_both_hosts),
         RIG_TEST(a_hello_of_another_version_is_answered_and_not_accepted),
+        RIG_TEST(a_server_does_not_answer_strangers),
         RIG_TEST(malformed_datagrams_harm_no_one),
         RIG_TEST(an_oversized_datagram_is_survived),
     };

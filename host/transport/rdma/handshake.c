@@ -273,6 +273,9 @@ void rdma_handle_datagram(struct rdma *rdma, struct wire_datagram *datagram, siz
         return;
     clean(envelope->host, sizeof envelope->host);
     bool ours = envelope->to == rdma->transport.contact.identity;
+    /* Finding the path for an answer can block, so a server gives strangers none. */
+    if (!ours && rdma->isolate)
+        return;
     struct rdma_peer *peer = ours ? addressee(rdma, envelope) : NULL;
     if (peer && !*peer->host)
         memcpy(peer->host, envelope->host, sizeof peer->host);

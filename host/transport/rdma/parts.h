@@ -78,6 +78,7 @@ bool rdma_post(struct rdma_peer *peer, struct rdma_work *work, enum rdma_purpose
                struct transport_operation *operation);
 void rdma_retire(struct rdma_link *link, const struct rdma_record *record);
 void rdma_free_send_buffer(struct rdma *rdma, uint8_t buffer);
+void rdma_read_limit(struct rdma_peer *peer);
 bool rdma_has_credit(struct rdma_peer *peer);
 void rdma_use_credit(struct rdma_peer *peer, unsigned flags);
 struct wire_message rdma_message_for(struct rdma_peer *peer, enum wire_message_kind kind,

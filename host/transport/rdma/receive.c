@@ -10,7 +10,6 @@
 enum {
     LEAST_WINDOW = 2,
     RESTING_WINDOW = 8,
-    LARGEST_WINDOW = 64,
     ALLOWANCE = 192,
     HELD_BACK = 1, /* by the data path */
 };
@@ -91,12 +90,7 @@ bool rdma_grant_credits(struct rdma_peer *peer)
 
 void rdma_release_credits(struct rdma_peer *peer)
 {
-    uint32_t written = atomic_load_explicit(&rdma_mailbox(peer)->limit, memory_order_relaxed);
-    if (rdma_before(peer->limit, written))
-        peer->limit = written;
-    /* Keeps a mailbox that is never written from looking new once the counts have wrapped. */
-    atomic_compare_exchange_strong_explicit(&rdma_mailbox(peer)->limit, &written, peer->limit,
-                                            memory_order_relaxed, memory_order_relaxed);
+    rdma_read_limit(peer);
     uint32_t credits = peer->limit - peer->used;
     if (credits <= 2 * RESTING_WINDOW)
         return;
@@ -112,7 +106,7 @@ static void deliver_message(struct rdma_peer *peer, const struct wire_message *m
     if (rdma_before(peer->limit, message->limit))
         peer->limit = message->limit;
     if (UNLIKELY(message->hungry))
-        borrow(peer, smaller(peer->window, LARGEST_WINDOW - peer->window), ALLOWANCE);
+        borrow(peer, smaller(peer->window, WIRE_LARGEST_WINDOW - peer->window), ALLOWANCE);
 
     if (LIKELY(message->kind == WIRE_MESSAGE && length <= TRANSPORT_MAX_PAYLOAD)) {
         rdma->handlers.message(rdma->context, &peer->connection, &message->header, message + 1,

@@ -103,15 +103,22 @@ void rdma_retire(struct rdma_link *link, const struct rdma_record *record)
     }
 }
 
+/* While messages bring the credits, the mailbox falls behind: so far that it may seem to be ahead.
+ */
+void rdma_read_limit(struct rdma_peer *peer)
+{
+    uint32_t limit = atomic_load_explicit(&rdma_mailbox(peer)->limit, memory_order_relaxed);
+    if (rdma_before(peer->limit, limit) && limit - peer->used <= WIRE_LARGEST_WINDOW)
+        peer->limit = limit;
+}
+
 bool rdma_has_credit(struct rdma_peer *peer)
 {
     if (LIKELY(rdma_before(peer->used, peer->limit)))
         return true;
-    uint32_t limit = atomic_load_explicit(&rdma_mailbox(peer)->limit, memory_order_relaxed);
-    if (rdma_before(peer->used, limit)) {
-        peer->limit = limit;
+    rdma_read_limit(peer);
+    if (rdma_before(peer->used, peer->limit))
         return true;
-    }
     peer->hungry = true;
     rdma_watch(peer);
     return false;

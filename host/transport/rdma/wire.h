@@ -14,6 +14,7 @@ enum {
     WIRE_VERSION = 1,
     WIRE_QUEUE_KEY = 0x57656972, /* the Q_Key of every datagram queue pair */
     WIRE_NUMBER_MASK = 0xffffff, /* queue numbers and packet sequence numbers have 24 bits */
+    WIRE_LARGEST_WINDOW = 64,    /* credits that a sender may hold at once */
     WIRE_HOST_SIZE = 60,
     WIRE_CAUSE_SIZE = 140,
 };
