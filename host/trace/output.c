@@ -66,6 +66,7 @@ static void start_window(struct output *output)
     output->next = output->window;
     const size_t room =
         output->mapped ? write_at(output->file, zeros, WINDOW_BYTES, output->offset) : WINDOW_BYTES;
+    output->shortage = room < WINDOW_BYTES ? errno : 0;
     if (room < sizeof *output->next ||
         ((output->mapped || !output->window) && !map_window(output))) {
         stop(output, errno);
@@ -116,8 +117,8 @@ void output_flush(struct output *output)
 static void slide(struct output *output)
 {
     output_flush(output);
-    if (!output->error && used_bytes(output) < WINDOW_BYTES)
-        stop(output, ENOSPC);
+    if (output->shortage)
+        stop(output, output->shortage);
     if (output->error)
         return;
     output->offset += WINDOW_BYTES;

@@ -15,7 +15,8 @@ struct output {
     uint64_t offset;  /* of the window, in the file */
     uint64_t flushed; /* bytes of the window */
     int file;
-    int error; /* an errno */
+    int error;    /* an errno */
+    int shortage; /* the same, for when this window is full: it got only part of its room */
     bool mapped;
 };
 

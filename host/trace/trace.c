@@ -40,6 +40,18 @@ static void warn_once(struct trace *trace)
              trace->path, strerror(trace->output.error));
 }
 
+int64_t trace_stamp(struct trace *trace)
+{
+    const int64_t now = quick_clock_read(&trace->clock);
+    const uint64_t events = trace->dense > TRACE_DENSE_RUN ? TRACE_STRIDE : 1;
+    const uint64_t gap = (uint64_t)(now - trace->stamped);
+    trace->stamped = now;
+    trace->dense = gap < events * TRACE_DENSE_NS ? trace->dense + (events == 1) : 0;
+    trace->coast = trace->dense > TRACE_DENSE_RUN ? TRACE_STRIDE - 1 : 0;
+    trace->pace = (uint32_t)(gap / TRACE_STRIDE);
+    return now > trace->time ? now : trace->time;
+}
+
 void trace_record_slowly(struct trace *trace, uint32_t word, uint64_t source, uint64_t tag,
                          uint64_t ignore, int64_t now)
 {
@@ -56,8 +68,8 @@ void trace_record_slowly(struct trace *trace, uint32_t word, uint64_t source, ui
         if (ignore)
             put_wide(output, ignore);
     }
-    const uint64_t step = now > trace->time ? (uint64_t)(now - trace->time) : 0;
-    trace->time += (int64_t)step;
+    const uint64_t step = (uint64_t)(now - trace->time);
+    trace->time = now;
     for (uint64_t left = step / TRACE_LONGEST_STEP, part; left; left -= part) {
         part = smaller(left, UINT32_MAX >> TRACE_SLOT_SHIFT);
         output_put(output, TRACE_WAIT | (uint32_t)part << TRACE_SLOT_SHIFT);

@@ -22,6 +22,10 @@ struct trace {
     struct output output;
     struct quick_clock clock;
     int64_t time;     /* of the last event */
+    int64_t stamped;  /* the clock's last reading */
+    uint32_t dense;   /* readings in a row that came in quick succession */
+    uint32_t coast;   /* events that may still go without a reading */
+    uint32_t pace;    /* the nanoseconds that each of them is taken to last */
     uint64_t changes; /* events other than probes */
     uint32_t posts;
     bool warned;
@@ -37,6 +41,15 @@ void trace_flush(struct trace *trace);
 
 /* Marks the trace as whole, and frees it. */
 void trace_close(struct trace *trace);
+
+/*
+ * Reading the clock costs more than all the rest. So in a long run of events that are less than
+ * TRACE_DENSE_NS apart, only one in TRACE_STRIDE does, and the others keep the pace.
+ */
+enum { TRACE_DENSE_NS = 500, TRACE_DENSE_RUN = 64, TRACE_STRIDE = 8 };
+
+/* Reads the clock, and sets `coast`. Never before the last event's time. */
+int64_t trace_stamp(struct trace *trace);
 
 /* The rest of trace_record(): a new key, a long wait or a full window. */
 void trace_record_slowly(struct trace *trace, uint32_t word, uint64_t source, uint64_t tag,
@@ -57,7 +70,7 @@ static inline bool trace_slot_holds(const struct trace_slot *slot, uint64_t sour
 static inline void trace_record(struct trace *trace, enum trace_kind kind, uint64_t source,
                                 uint64_t tag, uint64_t ignore, uint64_t length)
 {
-    const int64_t now = quick_clock_read(&trace->clock);
+    const int64_t now = trace->coast-- ? trace->time + trace->pace : trace_stamp(trace);
     const uint64_t step = (uint64_t)(now - trace->time);
     const uint32_t slot = trace_slot_of(source, tag, ignore);
     const uint32_t size = 63 - (uint32_t)__builtin_clzll(smaller(length, INT32_MAX) * 2 + 1);
