@@ -1,0 +1,2 @@
+weir_unit_test(engine-hashed hashed.c)
+weir_unit_test(engine-protocol protocol.c)
