@@ -1,10 +1,10 @@
 # Ranks and self-checking operations, over weir.h alone. Its users choose the library to link.
-add_library(weir_test_job STATIC job.c operation.c traffic.c)
-target_link_libraries(weir_test_job PUBLIC weir_test_support Threads::Threads)
+add_library(weir_test_job STATIC job.c operation.c runner.c traffic.c)
+target_link_libraries(weir_test_job PUBLIC weir_test_support Threads::Threads PkgConfig::CMOCKA)
 
 add_executable(test-conformance
     suite.c transfers.c probes.c arguments.c queues.c buffers.c progress.c endings.c order.c)
-target_link_libraries(test-conformance PRIVATE weir_test_job weir PkgConfig::CMOCKA)
+target_link_libraries(test-conformance PRIVATE weir_test_job weir)
 set_target_properties(test-conformance PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 

@@ -97,8 +97,10 @@ static void dead_before_first_contact(struct rank *rank)
         rank_die(rank);
     meet_idly(rank);
     struct operation *receive = operation_new(NULL, TINY, 0);
-    CHECK_EQUAL(failure_of(rank, receive, try_receive(rank, receive, SENDER, 1, 0)), WEIR_EPEER);
-    check_ended(rank, SENDER, WEIR_EPEER);
+    const int status = failure_of(rank, receive, try_receive(rank, receive, SENDER, 1, 0));
+    /* On a network, silence may also mean that there is no path. */
+    CHECK(status == WEIR_EPEER || status == WEIR_EUNREACHABLE, "%s", weir_strerror(status));
+    check_ended(rank, SENDER, status);
 }
 
 /* More than a ring holds is still in the sender's hands when it leaves. */

@@ -54,6 +54,13 @@ void *allocate(size_t count, size_t size)
     return memory;
 }
 
+void *allocate_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK_THAT(memory != MAP_FAILED);
+    return memory;
+}
+
 size_t resident_bytes(void)
 {
     /* statm is cheaper, but lags by up to 64 pages for each thread or core. */
@@ -135,10 +142,12 @@ int rank_open(struct rank *rank)
         status = weir_address(rank->endpoint, rank->board->ranks[rank->index].address);
     rank->board->ranks[rank->index].open = !status;
     meet_idly(rank);
-    for (int other = 0; other < rank->count && !status; other++)
+    for (int other = 0; other < rank->count && !status; other++) {
+        rank->peers[other] = WEIR_ANY_PEER;
         if (rank->board->ranks[other].open)
             status = weir_peer_add(rank->endpoint, rank->board->ranks[other].address,
                                    &rank->peers[other]);
+    }
     meet_idly(rank);
     return status;
 }
@@ -230,9 +239,7 @@ static enum verdict supervise(const struct job *job, const struct board *board, 
 
 enum verdict job_run(const struct job *job)
 {
-    struct board *board =
-        mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK_THAT(board != MAP_FAILED);
+    struct board *board = allocate_shared(sizeof *board);
     const int ranks = job->scenario->ranks, count = job->in_threads ? 1 : ranks;
     pid_t processes[MOST_RANKS];
     fflush(NULL);

@@ -16,8 +16,8 @@ enum { MOST_RANKS = 64, DEFAULT_CAPACITY = -1, KIB = 1024, MIB = 1024 * 1024 };
 
 struct rank {
     int index, count;
-    weir_endpoint *endpoint; /* closed at the end, unless the scenario has cleared this */
-    weir_peer peers[MOST_RANKS];
+    weir_endpoint *endpoint;     /* closed at the end, unless the scenario has cleared this */
+    weir_peer peers[MOST_RANKS]; /* WEIR_ANY_PEER for a rank that could not open */
     uint64_t random;
     const struct job *job;
     struct board *board;
@@ -92,6 +92,9 @@ bool setting_is(const char *name, const char *value, const char *fallback);
 
 /* Zeroed memory, or the job fails. */
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size);
+
+/* Zeroed memory that later children share, or the job fails. */
+void *allocate_shared(size_t size);
 
 size_t resident_bytes(void);
 

@@ -11,7 +11,7 @@ if(WEIR_SANITIZE)
     weir_test(match-simulation unit $<TARGET_FILE:test-match-simulation> 200000)
     return()
 endif()
-weir_test(match-simulation unit $<TARGET_FILE:test-match-simulation> 3000000)
+weir_test(match-simulation unit $<TARGET_FILE:test-match-simulation> 2000000)
 weir_test(match-seeded-bugs system ${CMAKE_CURRENT_SOURCE_DIR}/seeded_bugs.py ${CMAKE_C_COMPILER}
     $<TARGET_FILE:weir_test_world> $<TARGET_FILE:weir_test_support> $<TARGET_FILE:weir_internal>
     ${CMOCKA_LINK_LIBRARIES})

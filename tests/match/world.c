@@ -11,7 +11,7 @@
 
 enum { APPLICATION, FIRST_PART, FIRST_SENDER = FIRST_PART + PLACEMENT_PARTS };
 enum { SEND, TO_ENGINE, FROM_ENGINE, TO_SLOT, SENDER_ACTORS };
-enum { ACTORS = FIRST_SENDER + MOST_SENDERS * SENDER_ACTORS, MOST_STEPS = 10000000 };
+enum { ACTORS = FIRST_SENDER + MOST_SENDERS * SENDER_ACTORS, MOST_LOTS = 32, MOST_STEPS = 1000000 };
 
 void world_fail(const struct world *world, const char *format, ...)
 {
@@ -121,28 +121,38 @@ static bool act(struct world *world, unsigned actor)
     }
 }
 
-/* Each actor's pace changes now and then, by up to 64 times. It ends when nothing can move. */
+/* Gives each actor from 1 to 32 lots, and returns how many there are. */
+static unsigned deal_lots(struct world *world, uint8_t lots[ACTORS * MOST_LOTS])
+{
+    unsigned count = 0;
+    for (unsigned actor = 0; actor < ACTORS; actor++) {
+        const unsigned share = MOST_LOTS >> world_below(world, 1 + world_below(world, 6));
+        memset(lots + count, (int)actor, share);
+        count += share;
+    }
+    return count;
+}
+
+static bool anyone_acts(struct world *world, unsigned first)
+{
+    for (unsigned i = 0; i < ACTORS; i++)
+        if (act(world, (first + i) % ACTORS))
+            return true;
+    return false;
+}
+
+/* The actors' paces change now and then. It ends when nothing can move. */
 static void schedule(struct world *world)
 {
-    uint64_t paces[ACTORS];
-    for (unsigned steps = 0, idle = 0;; steps++) {
+    uint8_t lots[ACTORS * MOST_LOTS];
+    for (unsigned steps = 0, idle = 0, count = 0;; steps++) {
         DEMAND(world, steps < MOST_STEPS);
-        if (steps % 1024 == 0)
-            for (unsigned actor = 0; actor < ACTORS; actor++)
-                paces[actor] = 64 >> world_below(world, 1 + world_below(world, 7));
-        const uint64_t dice = random_next(&world->random);
-        const unsigned actor = (unsigned)(dice >> 32) % ACTORS;
-        if (dice % 64 >= paces[actor] / (actor < FIRST_SENDER ? 1 : 2) + (dice % 64 == 0))
-            continue;
+        if (steps % 512 == 0)
+            count = deal_lots(world, lots);
+        const unsigned actor = lots[(random_next(&world->random) >> 32) * count >> 32];
         idle = act(world, actor) ? 0 : idle + 1;
-        if (idle < ACTORS)
-            continue;
-        unsigned next = 0;
-        while (next < ACTORS && !act(world, (actor + next) % ACTORS))
-            next++;
-        if (next == ACTORS)
+        if (idle % ACTORS == ACTORS - 1 && !anyone_acts(world, actor))
             return;
-        idle = 0;
     }
 }
 

@@ -11,7 +11,7 @@
 #include "host/match/matcher.h"
 #include "host/match/spill.h"
 
-enum { MOST_CALLS = 400, MOST_SENDERS = 3, MOST_WINDOW = 64, WIRE_SIZE = 2048, NOTHING = -1 };
+enum { MOST_CALLS = 400, MOST_SENDERS = 3, MOST_WINDOW = 64, WIRE_SIZE = 1024, NOTHING = -1 };
 
 enum packet_kind {
     PACKET_HEAD,

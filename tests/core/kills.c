@@ -1,0 +1,160 @@
+/* usage: test-core-kills [COUNT]. Kills a rank at so many random points. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "host/transport/shm/shm.h"
+#include "tests/core/leftovers.h"
+#include "tests/core/trade.h"
+
+enum { RANKS = 3, VICTIM = 2 };
+
+/* Shared by the ranks. The flags order nothing. */
+struct news {
+    pid_t processes[RANKS];
+    _Atomic bool noticed, engine_lost;
+};
+
+static unsigned long kill_count = 30;
+static bool dies_holding_the_lock;
+
+typedef bool visitor(void *context, struct transport_header *header, const void *payload);
+
+/* A sender calls this only while it holds the receiver's table. */
+void __real_shm_revisit(struct connection *connection, visitor *visit, void *context);
+void __wrap_shm_revisit(struct connection *connection, visitor *visit, void *context)
+{
+    __real_shm_revisit(connection, visit, context);
+    if (dies_holding_the_lock)
+        raise(SIGKILL);
+}
+
+/* The kernel's timer strikes in the middle of anything. */
+static void die_soon(struct rank *rank)
+{
+    const uint64_t delay =
+        1 + random_below(&rank->random, 100 * MICROSECOND << random_below(&rank->random, 9));
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    timer_t timer;
+    rank_leave(rank);
+    CHECK_OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
+    CHECK_OK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = (long)delay}, NULL));
+}
+
+static void outlive_a_victim(struct rank *rank)
+{
+    static struct trade trade, afterwards;
+    struct news *news = rank->job->argument;
+    news->processes[rank->index] = getpid();
+    trade = (struct trade){rank, rank->job->seed % 3 * 50, .abandoned = &news->noticed};
+    if (rank->index == VICTIM)
+        die_soon(rank);
+    for (uint64_t round = 0; trade_round(&trade, round, ANY_RANK); round++) {
+    }
+    CHECK(rank->index != VICTIM, "the victim saw an error: %s", weir_strerror(trade.status));
+    news->noticed = true;
+    trade_await(&trade, VICTIM);
+    struct weir_completion found = {.size = sizeof found};
+    while (!weir_probe(rank->endpoint, rank->peers[VICTIM], UINT64_MAX, 0, 0, &found)) {
+    }
+
+    /* The survivors go on, unless the victim took an engine with it. */
+    afterwards = (struct trade){.rank = rank};
+    trade_round(&afterwards, UINT32_MAX, VICTIM);
+    const int status = afterwards.status;
+    if (status == WEIR_EENGINE)
+        news->engine_lost = true;
+    trade_close(&afterwards);
+    trade_close(&trade);
+    meet_idly(rank);
+    CHECK(!status || news->engine_lost, "the survivors failed: %s", weir_strerror(status));
+}
+
+static void run_and_look_for_leftovers(const struct scenario *scenario, int capacity, uint64_t seed)
+{
+    struct news *news = allocate_shared(sizeof *news);
+    const struct job job = {scenario, capacity, .seconds = 40, seed, news};
+    if (job_run(&job) != JOB_PASSED)
+        fail_msg("TEST_SEED=%llu starts with the job that failed", (unsigned long long)seed);
+    for (int i = 0; i < RANKS; i++) {
+        /* A daemon lets go of its clients' memory a moment later. */
+        for (int wait = 0; wait < 2000 && segments_made_by(news->processes[i]); wait++)
+            usleep(10000);
+        assert_int_equal(segments_made_by(news->processes[i]), 0);
+    }
+    munmap(news, sizeof *news);
+}
+
+static void killed_at_random_points(void **state)
+{
+    (void)state;
+    static const int capacities[] = {DEFAULT_CAPACITY, 1, 4, 0};
+    for (uint64_t seed = test_seed(); seed != test_seed() + kill_count; seed++) {
+        const struct scenario scenario = {"kills", outlive_a_victim, RANKS, 0,
+                                          seed % 5 ? NULL : "single_copy=off"};
+        run_and_look_for_leftovers(&scenario, capacities[seed % COUNT_OF(capacities)], seed);
+    }
+}
+
+static void die_in_the_table(struct rank *rank)
+{
+    enum { RECEIVER, BYSTANDER, LENGTH = 100000 };
+    ((struct news *)rank->job->argument)->processes[rank->index] = getpid();
+    flush(rank, BYSTANDER, RECEIVER);
+    struct operation *waiting = rank->index == RECEIVER
+                                    ? start_receive(rank, BYSTANDER, LENGTH, 1, 0, 0)
+                                    : start_receive(rank, RECEIVER, 8, 1, 0, 0);
+    meet_idly(rank);
+    if (rank->index == VICTIM) {
+        rank_leave(rank);
+        dies_holding_the_lock = true;
+        /* The receiver's service thread may get to an offer first. */
+        for (;; usleep(2000)) {
+            start_send(rank, RECEIVER, LENGTH, 2, 0, 0);
+            for (int i = 0; i < 100; i++)
+                progress(rank);
+        }
+    }
+    while (rank->index == RECEIVER && kill(rank_process(rank, VICTIM), 0) == 0)
+        usleep(1000);
+    if (rank->index == BYSTANDER) {
+        const int status = finish(rank, waiting)->status;
+        CHECK(status == WEIR_EPEER || status == WEIR_ECLOSED, "%s", weir_strerror(status));
+        return;
+    }
+    while (try_progress(rank) >= 0) {
+    }
+    CHECK(strstr(weir_last_error(), "a peer died"), "%s", weir_last_error());
+    expect_failure(rank, waiting, WEIR_EENGINE);
+    CHECK_EQUAL(weir_receive(rank->endpoint, WEIR_ANY_PEER, NULL, 0, 0, 0, 0, NULL), WEIR_EENGINE);
+    CHECK_EQUAL(weir_send(rank->endpoint, 0, NULL, 0, 0, 0, 0, NULL), WEIR_EENGINE);
+    rank_close(rank);
+}
+
+static void killed_while_it_holds_the_receivers_table(void **state)
+{
+    (void)state;
+    const struct scenario scenario = {"lock", die_in_the_table, RANKS, 0,
+                                      "engine=embedded,transport=shm"};
+    run_and_look_for_leftovers(&scenario, DEFAULT_CAPACITY, test_seed());
+    run_and_look_for_leftovers(&scenario, 1, test_seed());
+}
+
+int main(int count, char **arguments)
+{
+    if (count > 1)
+        kill_count = strtoul(arguments[1], NULL, 10);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(killed_at_random_points),
+        cmocka_unit_test(killed_while_it_holds_the_receivers_table),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,33 @@
+/* Traffic of every kind that stops at the first error. Whatever succeeds must be right. */
+#ifndef WEIR_TESTS_CORE_TRADE_H
+#define WEIR_TESTS_CORE_TRADE_H
+
+#include "tests/conformance/operation.h"
+
+enum { MOST_TRADED = 2048 };
+
+struct trade {
+    struct rank *rank;
+    size_t depth;                  /* tiny messages each way, beside one of each kind */
+    int status;                    /* the first error */
+    const _Atomic bool *abandoned; /* may be NULL; once it is set, a round stops waiting */
+    size_t count;
+    struct traded {
+        struct operation *operation;
+        int other; /* or ANY_RANK */
+        bool is_receive;
+        size_t length;
+        uint64_t data;
+    } operations[MOST_TRADED];
+};
+
+/* One round with every other rank but `without`. After an error, operations are left under way. */
+bool trade_round(struct trade *trade, uint64_t round, int without);
+
+/* Waits for the operations with this rank to end, as they must once it is dead. */
+void trade_await(struct trade *trade, int other);
+
+/* Closes the endpoint, whatever its state, and frees what is left. */
+void trade_close(struct trade *trade);
+
+#endif
