@@ -1,1 +1,1 @@
-target_sources(weir_sources INTERFACE locate.c)
+target_sources(weir_sources INTERFACE locate.c place.c)

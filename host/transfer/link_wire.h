@@ -39,8 +39,8 @@ enum link_type {
     LINK_INTRODUCE, /* id: a new source, never zero; the address of that sender */
     LINK_GONE,      /* id: a source that will send no more; tag: the negated WEIR_E* status. No
                        relay from it is under way */
-    LINK_MATCH,     /* tag: the receive's id; data: the head's number; flags */
-    LINK_FORWARD,   /* data: the head's number */
+    LINK_MATCH,     /* tag: the receive's id; data: the head's number; flags; id as in a forward */
+    LINK_FORWARD,   /* data: the head's number; id: an RTL table's cycles since the last report */
     LINK_BOUNCE,    /* tag: the receive's id, here and below */
     LINK_SYNCED,
     LINK_PUBLISHED,

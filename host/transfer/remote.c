@@ -160,6 +160,7 @@ static bool on_event(struct transfer *transfer, enum event_kind kind,
         event.header.tag = message->tag;
         event.header.source = message->peer->identity;
         remote->relaying = header->flags & LINK_RELAYING;
+        transfer->counters.rtl_cycles += header->id;
     }
     survives(transfer, spill_event(&remote->spill, &event));
     return true;

@@ -1,0 +1,21 @@
+pkg_check_modules(DPDK libdpdk>=20.11)
+if(NOT DPDK_FOUND)
+    weir_leave_out(weir-dpu libdpdk-dev)
+    return()
+endif()
+
+# Only the three libraries in use. C11 atomics in the rings let ThreadSanitizer follow them.
+add_library(weir_dpdk INTERFACE)
+target_include_directories(weir_dpdk SYSTEM INTERFACE ${DPDK_INCLUDE_DIRS})
+target_compile_options(weir_dpdk INTERFACE ${DPDK_CFLAGS_OTHER})
+target_compile_definitions(weir_dpdk INTERFACE RTE_USE_C11_MEM_MODEL=)
+target_link_directories(weir_dpdk INTERFACE ${DPDK_LIBRARY_DIRS})
+target_link_libraries(weir_dpdk INTERFACE rte_hash rte_ring rte_eal)
+
+add_library(weir_service STATIC
+    arena.c client.c commands.c endpoint.c options.c outcomes.c relay.c routes.c service.c shards.c)
+target_link_libraries(weir_service PUBLIC weir_internal weir_dpdk)
+
+add_executable(weir-dpu control.c loop.c main.c)
+target_link_libraries(weir-dpu PRIVATE weir_service)
+install(TARGETS weir-dpu)

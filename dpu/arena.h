@@ -1,0 +1,24 @@
+/* DPDK's runtime, and the daemon's memory. All of it is mapped at the start, and none later. */
+#ifndef WEIR_DPU_ARENA_H
+#define WEIR_DPU_ARENA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "dpu/options.h"
+
+enum { ARENA_OVERHEAD = 512 }; /* at most, for each allocation */
+
+/* Starts the EAL and its lcores, and maps the heap for engines. Once for a process. */
+int arena_start(const struct options *options);
+bool arena_is_huge(void);
+
+/* Zeroed pages: huge ones where the system has enough. NULL, with an error text, if it has none. */
+void *arena_map(size_t size);
+void arena_unmap(void *memory, size_t size);
+
+/* Zeroed and aligned to a cache line. NULL if the heap is full. */
+void *arena_allocate(size_t size);
+void arena_free(void *memory);
+
+#endif

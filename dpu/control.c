@@ -1,0 +1,169 @@
+#include "dpu/control.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dpu/arena.h"
+#include "host/daemon/locate.h"
+#include "host/daemon/place.h"
+#include "host/transport/shm/shm.h"
+
+static bool watch(struct control *control, int socket, uint32_t events)
+{
+    struct epoll_event event = {events, {.fd = socket}};
+    return epoll_ctl(control->events, EPOLL_CTL_ADD, socket, &event) == 0;
+}
+
+/* A daemon that was killed leaves its socket's file behind. */
+static bool is_stale(const struct place *place)
+{
+    struct stat file;
+    if (!place_has_file(place) || lstat(place->local.sun_path, &file) || !S_ISSOCK(file.st_mode))
+        return false;
+    const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const bool refused = connect(probe, &place->any, place->length) && errno == ECONNREFUSED;
+    close(probe);
+    return refused;
+}
+
+static int listen_at(struct control *control, const char *text)
+{
+    struct place place;
+    const int status = place_parse(text, &place), on = 1;
+    if (status)
+        return status;
+    if (is_stale(&place))
+        unlink(place.local.sun_path);
+    const int listener = socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (listener < 0 || bind(listener, &place.any, place.length) || listen(listener, SOMAXCONN) ||
+        !watch(control, listener, EPOLLIN)) {
+        const bool taken = errno == EADDRINUSE;
+        error_describe("cannot listen at %s: %s; %s", text, strerror(errno),
+                       taken ? "is another weir-dpu running?" : "name another place with --listen");
+        close(listener);
+        return taken ? WEIR_EAGAIN : WEIR_ESYSTEM;
+    }
+    control->listeners[control->listener_count++] = listener;
+    return WEIR_OK;
+}
+
+int control_open(struct control *control, const struct options *options)
+{
+    *control = (struct control){.options = options, .events = epoll_create1(EPOLL_CLOEXEC)};
+    int status = WEIR_OK;
+    for (unsigned i = 0; i < options->place_count && !status; i++)
+        status = listen_at(control, options->places[i]);
+    return status;
+}
+
+static void print_route(FILE *answer, const char *name, const struct transport *transport)
+{
+    fprintf(answer, "%s ", name);
+    for (size_t i = 0; i < TRANSPORT_ROUTE_SIZE; i++)
+        fprintf(answer, "%02x", transport->contact.route[i]);
+    fprintf(answer, " %s\n", transport->name);
+}
+
+static void print_answer(FILE *answer, const struct service *service)
+{
+    const struct transport *local = service->transports[PATH_LOCAL];
+    const struct transport *network = service->transports[PATH_NETWORK];
+    const struct service_counts *counts = &service->counts;
+    fprintf(answer, "weir-dpu %d\nhost %s\nrelease %s\nstate %s\npid %d\n", WIRE_VERSION,
+            service->options->host, weir_version(), service->draining ? "draining" : "ready",
+            (int)getpid());
+    fprintf(answer, "table %s\nhugepages %s\n", service->options->rtl_depth ? "rtl" : "hashed",
+            arena_is_huge() ? "yes" : "no");
+    fprintf(answer, "identity %" PRIu64 "\nnode %u\n", (local ? local : network)->contact.identity,
+            shm_node());
+    if (local)
+        print_route(answer, "local", local);
+    if (network)
+        print_route(answer, "network", network);
+#define PRINT(field) fprintf(answer, #field " %" PRIu64 "\n", counts->field)
+    PRINT(clients);
+    PRINT(endpoints);
+    PRINT(routes);
+    PRINT(matched);
+    PRINT(forwarded);
+    PRINT(published);
+    PRINT(relayed);
+    PRINT(relayed_bytes);
+    PRINT(refused);
+    PRINT(dropped);
+#undef PRINT
+    fputc('\n', answer);
+}
+
+/* The answer fits a new socket's buffer, so no caller can make the daemon wait. */
+static void answer(struct control *control, int caller, const struct service *service)
+{
+    const bool is_private = control->options->is_private;
+    char text[DAEMON_ANSWER_SIZE] = "";
+    FILE *stream = !is_private || place_is_mine(caller) ? fmemopen(text, sizeof text, "w") : NULL;
+    if (stream) {
+        print_answer(stream, service);
+        fclose(stream);
+        send(caller, text, strlen(text), MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+    if (stream && is_private && watch(control, caller, EPOLLRDHUP)) {
+        control->holders++;
+        control->was_held = true;
+    } else {
+        close(caller);
+    }
+}
+
+static bool is_listener(const struct control *control, int socket)
+{
+    for (unsigned i = 0; i < control->listener_count; i++)
+        if (control->listeners[i] == socket)
+            return true;
+    return false;
+}
+
+void control_serve(struct control *control, const struct service *service)
+{
+    struct epoll_event events[BURST];
+    const int count = epoll_wait(control->events, events, BURST, 0);
+    for (int i = 0; i < count; i++) {
+        const int socket = events[i].data.fd;
+        if (!is_listener(control, socket)) {
+            close(socket);
+            control->holders--;
+            continue;
+        }
+        for (int taken = 0, caller;
+             taken < BURST && (caller = accept4(socket, NULL, NULL, SOCK_CLOEXEC)) >= 0; taken++)
+            answer(control, caller, service);
+    }
+}
+
+void control_close(struct control *control)
+{
+    for (unsigned i = 0; i < control->listener_count; i++) {
+        struct place place = {.length = sizeof place.storage};
+        if (!getsockname(control->listeners[i], &place.any, &place.length) &&
+            place_has_file(&place))
+            unlink(place.local.sun_path);
+        close(control->listeners[i]);
+    }
+    close(control->events);
+}
+
+void control_notify(const char *state)
+{
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct place place;
+    if (!name || (*name != '/' && *name != '@') || place_parse(name, &place))
+        return;
+    const int manager = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sendto(manager, state, strlen(state), MSG_DONTWAIT | MSG_NOSIGNAL, &place.any, place.length);
+    close(manager);
+}

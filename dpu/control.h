@@ -1,0 +1,26 @@
+/*
+ * The control sockets. Whoever connects is sent the daemon's contacts and its state; nothing is
+ * ever read as a command. The front answers, so an answer shows that the front is running.
+ */
+#ifndef WEIR_DPU_CONTROL_H
+#define WEIR_DPU_CONTROL_H
+
+#include "dpu/service.h"
+
+struct control {
+    const struct options *options;
+    int events; /* an epoll descriptor: readable when control_serve() has work */
+    int listeners[MOST_PLACES];
+    unsigned listener_count;
+    unsigned holders; /* open connections to a private daemon */
+    bool was_held;
+};
+
+int control_open(struct control *control, const struct options *options);
+void control_serve(struct control *control, const struct service *service);
+void control_close(struct control *control);
+
+/* Tells systemd of a change of state, if it is listening. */
+void control_notify(const char *state);
+
+#endif

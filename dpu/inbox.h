@@ -1,0 +1,56 @@
+/* What a client has sent and the daemon has not yet acted on. The window bounds it. */
+#ifndef WEIR_DPU_INBOX_H
+#define WEIR_DPU_INBOX_H
+
+#include <string.h>
+
+#include "host/base/base.h"
+#include "host/transfer/link_wire.h"
+
+struct record {
+    union wire_header header;
+    uint64_t due;
+    uint64_t length;
+    char payload[];
+};
+
+_Static_assert(sizeof(struct record) <= LINK_OVERHEAD, "a message pays for its record");
+
+/* A record never wraps: one that starts within the window may run on past its end. */
+enum { INBOX_BYTES = LINK_WINDOW + LINK_OVERHEAD + TRANSPORT_MAX_PAYLOAD };
+
+struct inbox {
+    char *bytes;
+    uint32_t read, write, count;
+};
+
+static inline uint32_t inbox_after(uint32_t offset, size_t length)
+{
+    offset += link_cost(length);
+    return offset < LINK_WINDOW ? offset : 0;
+}
+
+static inline void inbox_append(struct inbox *inbox, const union wire_header *header,
+                                const void *payload, size_t length, uint64_t due)
+{
+    if (!inbox->count++) /* a light load stays within a few cache lines */
+        inbox->read = inbox->write = 0;
+    struct record *record = (struct record *)(inbox->bytes + inbox->write);
+    *record = (struct record){*header, due, length};
+    if (length)
+        memcpy(record->payload, payload, length);
+    inbox->write = inbox_after(inbox->write, length);
+}
+
+static inline const struct record *inbox_first(const struct inbox *inbox)
+{
+    return inbox->count ? (const struct record *)(inbox->bytes + inbox->read) : NULL;
+}
+
+static inline void inbox_remove(struct inbox *inbox, const struct record *first)
+{
+    inbox->read = inbox_after(inbox->read, first->length);
+    inbox->count--;
+}
+
+#endif
