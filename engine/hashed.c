@@ -8,7 +8,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { STRAY = HASHED_CLASSES, HIDDEN, ALL_CLASSES = (1 << HASHED_CLASSES) - 1 };
+enum { STRAY = HASHED_CLASSES, HIDDEN, QUEUED, ALL_CLASSES = (1 << HASHED_CLASSES) - 1 };
 
 _Static_assert(sizeof(struct hashed_node) == 64, "a node is one cache line");
 
@@ -124,6 +124,8 @@ INLINE uint32_t allocate(struct hashed *table, const struct match_entry *entry)
         slot = table->untouched++;
     else
         table->free = table->nodes[slot].newer;
+    /* Matches out of order leave the free slots scattered. */
+    __builtin_prefetch(&table->nodes[table->free]);
     struct hashed_node *node = &table->nodes[slot];
     const uint32_t newest = hashed_newest(table);
     /* Field by field: the caller has just stored them, and a wider load would stall on that. */
@@ -148,7 +150,8 @@ INLINE void release(struct hashed *table, uint32_t slot)
     node->age = 0;
     node->newer = table->free;
     table->free = slot;
-    table->count--;
+    if (--table->count == 0)
+        table->indexed = false;
 }
 
 #define FOR_EACH_CLASS(index, table)                                                               \
@@ -175,7 +178,13 @@ INLINE uint32_t add_class(struct hashed *table, struct hashed_class class)
     return index;
 }
 
-/* Posted keys. A class lasts as long as it has a key. */
+/*
+ * Posted keys. A short list whose matches come near its front is quickest as a plain queue, so it
+ * is indexed only once it stops being one, and stays so until it is empty. A class lasts as long as
+ * it has a key.
+ */
+
+enum { LONGEST_QUEUE = 128, LONGEST_WALK = 4 };
 
 INLINE uint32_t *place_of_key(struct hashed *table, uint32_t class_index,
                               const struct match_entry *key)
@@ -194,11 +203,30 @@ INLINE void index_key(struct hashed *table, uint32_t slot, const struct match_en
     ring_append(table, 0, place_of_key(table, index, key), slot);
 }
 
+__attribute__((noinline)) static void index_keys(struct hashed *table)
+{
+    for (uint32_t slot = hashed_oldest(table); slot; slot = table->nodes[slot].newer)
+        if (!hashed_is_hidden(table, slot))
+            index_key(table, slot, &table->nodes[slot].entry);
+    table->indexed = table->count > 0;
+}
+
+__attribute__((noinline)) static uint32_t index_newest_key(struct hashed *table, uint32_t slot,
+                                                           const struct match_entry *key)
+{
+    if (table->indexed)
+        index_key(table, slot, key);
+    else
+        index_keys(table);
+    return slot;
+}
+
 uint32_t hashed_insert_key(struct hashed *posted, const struct match_entry *key)
 {
     const uint32_t slot = allocate(posted, key);
-    index_key(posted, slot, key);
-    return slot;
+    posted->nodes[slot].class_index = QUEUED;
+    return posted->indexed || posted->count > LONGEST_QUEUE ? index_newest_key(posted, slot, key)
+                                                            : slot;
 }
 
 static uint32_t oldest_stray(const struct hashed *table, const struct match_entry *header)
@@ -223,6 +251,14 @@ INLINE uint32_t search_keys(struct hashed *table, const struct match_entry *head
 {
     uint32_t best = HASHED_NONE;
     *place = &table->strays;
+    if (!table->indexed) {
+        uint32_t slot = hashed_oldest(table);
+        for (int i = 0; i < LONGEST_WALK; i++, slot = table->nodes[slot].newer)
+            if (slot == HASHED_NONE || (match_accepts(&table->nodes[slot].entry, header) &&
+                                        !hashed_is_hidden(table, slot)))
+                return slot;
+        index_keys(table);
+    }
     if (__builtin_expect(table->strays != HASHED_NONE, 0))
         best = oldest_stray(table, header);
     FOR_EACH_CLASS (index, table) {
@@ -257,7 +293,7 @@ bool hashed_is_hidden(const struct hashed *posted, uint32_t slot)
 void hashed_hide_key(struct hashed *posted, uint32_t slot)
 {
     struct hashed_node *node = &posted->nodes[slot];
-    if (node->class_index != HIDDEN)
+    if (node->class_index <= STRAY)
         unindex_key(posted, place_of_key(posted, node->class_index, &node->entry), slot);
     node->class_index = HIDDEN;
 }
@@ -268,16 +304,29 @@ void hashed_remove_key(struct hashed *posted, uint32_t slot)
     release(posted, slot);
 }
 
-bool hashed_take_key(struct hashed *posted, const struct match_entry *header,
-                     struct match_entry *found)
+__attribute__((noinline)) static bool
+take_any_key(struct hashed *posted, const struct match_entry *header, struct match_entry *found)
 {
     uint32_t *place;
     const uint32_t slot = search_keys(posted, header, &place);
     if (slot == HASHED_NONE)
         return false;
     *found = posted->nodes[slot].entry;
-    unindex_key(posted, place, slot);
+    if (posted->indexed)
+        unindex_key(posted, place, slot);
     release(posted, slot);
+    return true;
+}
+
+bool hashed_take_key(struct hashed *posted, const struct match_entry *header,
+                     struct match_entry *found)
+{
+    const uint32_t oldest = hashed_oldest(posted);
+    const struct hashed_node *node = &posted->nodes[oldest];
+    if (node->class_index != QUEUED || !match_accepts(&node->entry, header))
+        return take_any_key(posted, header, found);
+    *found = node->entry;
+    release(posted, oldest);
     return true;
 }
 
@@ -342,10 +391,8 @@ void hashed_move(struct hashed *to, const struct hashed *from)
     to->free = from->free;
     to->untouched = from->untouched;
     to->inserted = from->inserted;
-    if (to->kind == HASHED_POSTED)
-        for (uint32_t slot = hashed_oldest(to); slot; slot = to->nodes[slot].newer)
-            if (!hashed_is_hidden(to, slot))
-                index_key(to, slot, &to->nodes[slot].entry);
+    if (from->indexed)
+        index_keys(to);
 }
 
 /* The engine's view. */
@@ -374,12 +421,13 @@ static bool evict(void *list, struct match_entry *found)
     return copy_out(list, slot, found) && remove_slot(list, slot);
 }
 
-static void insert_key(void *list, const struct match_entry *key)
+__attribute__((flatten)) static void insert_key(void *list, const struct match_entry *key)
 {
     hashed_insert_key(list, key);
 }
 
-static bool take_key(void *list, const struct match_entry *header, struct match_entry *found)
+__attribute__((flatten)) static bool take_key(void *list, const struct match_entry *header,
+                                              struct match_entry *found)
 {
     return hashed_take_key(list, header, found);
 }
@@ -408,6 +456,11 @@ static uint32_t find_in_ring(const struct hashed *table, uint32_t first, uint64_
 
 bool hashed_cancel_key(struct hashed *posted, const struct match_entry *key)
 {
+    const uint32_t oldest = hashed_oldest(posted);
+    if (oldest != HASHED_NONE && posted->nodes[oldest].entry.cookie == key->cookie)
+        return remove_slot(posted, oldest);
+    if (!posted->indexed)
+        index_keys(posted);
     const uint32_t index = find_class(posted, class_of(key));
     uint32_t slot = find_in_ring(posted, *place_of_key(posted, index, key), key->cookie);
     if (slot == HASHED_NONE && index != STRAY)

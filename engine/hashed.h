@@ -45,6 +45,7 @@ struct hashed {
     uint32_t free, untouched; /* slots that were used before, and the first that never was */
     uint32_t classes_in_use;  /* a bit for each */
     uint32_t strays;          /* the ring of posted keys that have no class */
+    bool indexed;             /* posted keys are in their classes; see hashed.c */
     uint64_t inserted;
     uint64_t buckets_offset, links_offset;
     uint32_t class_count[HASHED_CLASSES];

@@ -8,6 +8,9 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* A hot path is one function, FLAT, with everything that it calls inlined but what is ASIDE. */
+#define FLAT __attribute__((flatten))
+#define ASIDE __attribute__((noinline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
@@ -38,6 +41,16 @@ static inline size_t larger(size_t a, size_t b)
 static inline size_t round_up(size_t value, size_t unit)
 {
     return (value + unit - 1) & ~(unit - 1);
+}
+
+/* Takes a line from other caches ahead of a store, which would otherwise stall those behind it. */
+static inline void prefetch_for_write(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
 }
 
 static inline void cpu_relax(void)

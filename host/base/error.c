@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "host/base/base.h"
+
 static _Thread_local char last_error[ERROR_TEXT_SIZE];
 
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -12,7 +14,7 @@ static void (*log_hook)(void *context, int level, const char *text);
 static void *log_context;
 static _Atomic int log_level = WEIR_LOG_WARNING;
 
-void error_describe(const char *format, ...)
+ASIDE void error_describe(const char *format, ...)
 {
     char text[ERROR_TEXT_SIZE];
     va_list arguments;

@@ -1,20 +1,24 @@
 #include "host/base/idle.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "host/base/base.h"
 
-/* A yield that finds nobody else takes well under this, and two switches take longer. */
-#define SWITCH_NS 1500
-enum { FREE_AFTER_YIELDS = 16 };
+enum { YIELDS_PER_LOOK = 16 };
 
-void idle_yield(struct idle *idle)
+/* The kernel's count says whether anything else ran. A yield's duration does not: it varies. */
+ASIDE void idle_yield(struct idle *idle)
 {
-    const uint64_t start = now_ns();
+    static _Thread_local long switches;
+    struct rusage usage;
     sched_yield();
-    const uint32_t crowded = atomic_load_explicit(&idle->crowded, memory_order_relaxed);
-    if (now_ns() - start > SWITCH_NS)
-        atomic_store_explicit(&idle->crowded, FREE_AFTER_YIELDS, memory_order_relaxed);
-    else if (crowded)
-        atomic_store_explicit(&idle->crowded, crowded - 1, memory_order_relaxed);
+    uint32_t crowded = atomic_load_explicit(&idle->crowded, memory_order_relaxed);
+    if (crowded > 1) {
+        crowded--;
+    } else if (getrusage(RUSAGE_THREAD, &usage) == 0) {
+        crowded = usage.ru_nivcsw != switches ? YIELDS_PER_LOOK : 0;
+        switches = usage.ru_nivcsw;
+    }
+    atomic_store_explicit(&idle->crowded, crowded, memory_order_relaxed);
 }

@@ -12,7 +12,7 @@
 
 struct idle {
     uint32_t polls; /* in a row that found nothing */
-    /* Yields that may still return at once before the core counts as free. Only a heuristic. */
+    /* Yields until the next look at whether the core is free; zero if it is. Only a heuristic. */
     _Atomic uint32_t crowded;
 };
 

@@ -36,7 +36,7 @@ __attribute__((cold)) static void publish(weir_endpoint *endpoint, uint64_t now)
     trace_flush(transfer->trace);
 }
 
-void endpoint_tick(weir_endpoint *endpoint)
+ASIDE void endpoint_tick(weir_endpoint *endpoint)
 {
     const uint64_t now = now_ns();
     if (now - atomic_load_explicit(&endpoint->last_tick, memory_order_relaxed) <

@@ -26,7 +26,7 @@ void gate_destroy(struct gate *gate)
     pthread_mutex_destroy(&gate->mutex);
 }
 
-bool gate_enter_slowly(struct gate *gate)
+ASIDE bool gate_enter_slowly(struct gate *gate)
 {
     if (atomic_load_explicit(&gate->mode, memory_order_relaxed) == GATE_FORKED)
         return false;

@@ -40,8 +40,8 @@ static inline int check_send(const struct peer *peer, size_t length, uint32_t fl
     return WEIR_OK;
 }
 
-int weir_send(weir_endpoint *endpoint, weir_peer index, const void *buffer, size_t length,
-              uint64_t tag, uint64_t data, uint32_t flags, void *context)
+FLAT int weir_send(weir_endpoint *endpoint, weir_peer index, const void *buffer, size_t length,
+                   uint64_t tag, uint64_t data, uint32_t flags, void *context)
 {
     struct peer *peer = NULL;
     int status = endpoint_enter(endpoint);
@@ -56,8 +56,8 @@ int weir_send(weir_endpoint *endpoint, weir_peer index, const void *buffer, size
     return endpoint_leave(endpoint, status);
 }
 
-int weir_receive(weir_endpoint *endpoint, weir_peer index, void *buffer, size_t length,
-                 uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
+FLAT int weir_receive(weir_endpoint *endpoint, weir_peer index, void *buffer, size_t length,
+                      uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
 {
     struct peer *peer = NULL;
     int status = endpoint_enter(endpoint);
@@ -171,7 +171,7 @@ static inline void report(struct request *request, struct weir_completion *compl
     request->status = WEIR_OK;
 }
 
-int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions, int count)
+FLAT int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions, int count)
 {
     if (UNLIKELY(count < 0))
         return FAIL(WEIR_EINVAL, "cannot poll for %d completions", count);

@@ -9,7 +9,7 @@
 #include "host/core/endpoint.h"
 #include "host/daemon/locate.h"
 #include "host/transfer/remote.h"
-#include "host/transport/rdma/rdma.h"
+#include "host/transport/rdma/config.h"
 #include "host/transport/shm/shm.h"
 #include "rtl-model/loader.h"
 
@@ -34,7 +34,8 @@ static int open_shm(weir_endpoint *endpoint, const struct transport_config *conf
     const struct settings *settings = &endpoint->settings;
     const bool shared = settings->engine == PLACEMENT_EMBEDDED && settings->posted;
     const struct shm_config shm = {settings->single_copy,
-                                   shared ? assist_annex_bytes((uint32_t)settings->posted) : 0, &endpoint->transfer.counters.staged_bytes};
+                                   shared ? assist_annex_bytes((uint32_t)settings->posted) : 0,
+                                   &endpoint->transfer.counters.staged_bytes};
     struct transport *transport;
     const int status = shm_transport_open(config, &shm, &transport);
     endpoint->transfer.address.node = shm_node();
@@ -44,15 +45,7 @@ static int open_shm(weir_endpoint *endpoint, const struct transport_config *conf
 static int open_rdma(weir_endpoint *endpoint, const struct transport_config *config)
 {
     const struct settings *settings = &endpoint->settings;
-    const struct rdma_config rdma = {
-        .kind = settings->transport == CHOOSE_VERBS  ? RDMA_VERBS
-                : settings->transport == CHOOSE_MLX5 ? RDMA_MLX5
-                                                     : RDMA_AUTO,
-        .device = settings->device,
-        .port = (int)settings->port,
-        .gid_index = settings->given.gid_index ? (int)settings->gid_index : -1,
-        .slots = (int)settings->slots,
-    };
+    const struct rdma_config rdma = rdma_config_from(settings);
     struct transport *transport;
     const int status = rdma_transport_open(config, &rdma, &transport);
     if (!status)

@@ -19,7 +19,7 @@ void table_destroy(struct hashed *table)
         munmap(table, hashed_size(table->kind, table->capacity));
 }
 
-int overflow_grow(struct hashed **table, size_t entries)
+ASIDE int overflow_grow(struct hashed **table, size_t entries)
 {
     if (entries > HASHED_MAX_CAPACITY)
         return FAIL(WEIR_ELIMIT, "a match list holds at most %u entries; receive some messages",

@@ -73,8 +73,8 @@ static uint64_t resolve(struct spill *spill, uint32_t slot)
     return node.entry.cookie;
 }
 
-int spill_receive(struct spill *spill, const struct match_entry *key, struct match_entry *header,
-                  uint32_t *hint)
+ASIDE int spill_receive(struct spill *spill, const struct match_entry *key,
+                        struct match_entry *header, uint32_t *hint)
 {
     if (spill_probe(spill, key, true, header))
         return 1;

@@ -76,8 +76,8 @@ struct message *message_create(struct transfer *transfer, struct peer *peer,
     return message;
 }
 
-void message_deliver(struct transfer *transfer, struct message *message, struct request *request,
-                     bool under_way)
+ASIDE void message_deliver(struct transfer *transfer, struct message *message,
+                           struct request *request, bool under_way)
 {
     receive_bind(transfer, request, message->peer, message->tag, message->data, message->length);
     if (message->eager) {
@@ -93,9 +93,8 @@ void message_deliver(struct transfer *transfer, struct message *message, struct 
     free(message);
 }
 
-__attribute__((noinline)) static void keep(struct transfer *transfer, struct matcher *matcher,
-                                           struct peer *peer, const union wire_header *header,
-                                           const void *payload, size_t length)
+ASIDE static void keep(struct transfer *transfer, struct matcher *matcher, struct peer *peer,
+                       const union wire_header *header, const void *payload, size_t length)
 {
     const struct message *message = message_create(transfer, peer, header, payload, length);
     if (!message)

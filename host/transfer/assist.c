@@ -38,7 +38,7 @@ static bool try_lock(struct shared_table *shared, uint64_t word, uint64_t mark)
                                                    memory_order_acquire, memory_order_relaxed);
 }
 
-bool assist_wait(struct transfer *transfer)
+ASIDE bool assist_wait(struct transfer *transfer)
 {
     struct shared_table *shared = transfer->assist.shared;
     for (unsigned spins = 0; !transfer->status; spins++) {
@@ -66,7 +66,7 @@ void assist_unlock(struct assist *assist)
     assist->open = true;
 }
 
-void assist_posting(struct transfer *transfer, struct request *receive)
+ASIDE void assist_posting(struct transfer *transfer, struct request *receive)
 {
     struct path *local = &transfer->paths[PATH_LOCAL];
     if (transfer->assist.shared && transfer->assist.keyed < MOST_KEYED_RECEIVES &&
@@ -76,7 +76,7 @@ void assist_posting(struct transfer *transfer, struct request *receive)
     transfer->assist.keyed += receive->keyed;
 }
 
-struct request *assist_accept(struct transfer *transfer, struct peer *peer, uint32_t index)
+ASIDE struct request *assist_accept(struct transfer *transfer, struct peer *peer, uint32_t index)
 {
     struct request *request = request_find(&transfer->requests, index, REQUEST_POSTED);
     if (!request || !transfer->assist.shared || peer->path != &transfer->paths[PATH_LOCAL]) {

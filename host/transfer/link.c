@@ -132,8 +132,8 @@ static struct peer *peer_on_route(const struct link *link, uint32_t id)
     return peer && !peer->status && peer->route && peer->route->link == link ? peer : NULL;
 }
 
-void link_on_message(struct transfer *transfer, struct connection *connection,
-                     const union wire_header *header, const void *payload, size_t length)
+ASIDE void link_on_message(struct transfer *transfer, struct connection *connection,
+                           const union wire_header *header, const void *payload, size_t length)
 {
     struct link *link = find(transfer, connection->identity);
     char reason[ERROR_TEXT_SIZE];

@@ -119,7 +119,7 @@ static int connect_host(struct peer *peer, const struct address *theirs)
     return status;
 }
 
-int peer_connect(struct peer *peer)
+ASIDE int peer_connect(struct peer *peer)
 {
     if (peer->status)
         return peer_error(peer);
@@ -197,7 +197,7 @@ void peer_reject(struct peer *peer, const char *what)
     peer_end(peer, WEIR_EPEER, "it sent %s; is its memory corrupt?", what);
 }
 
-int peer_error(const struct peer *peer)
+ASIDE int peer_error(const struct peer *peer)
 {
     return FAIL(peer->status, "%s", peer->reason ? peer->reason : weir_strerror(peer->status));
 }

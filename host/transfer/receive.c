@@ -25,7 +25,7 @@ struct match_entry receive_key(const struct request *request)
     return key_of(request->peer, request->tag, request->ignore, key << 32 | request->index);
 }
 
-void receive_unexpose(struct transfer *transfer, struct request *request)
+ASIDE void receive_unexpose(struct transfer *transfer, struct request *request)
 {
     transfer->assist.keyed -= request->keyed;
     request->keyed = false;
@@ -103,8 +103,8 @@ void receive_withdrawn(struct transfer *transfer, struct request *request)
     request_fail(&transfer->requests, request, request->status, request->reason);
 }
 
-void receive_withdraw(struct transfer *transfer, struct request *request, int status,
-                      const char *reason)
+ASIDE void receive_withdraw(struct transfer *transfer, struct request *request, int status,
+                            const char *reason)
 {
     const struct match_entry key = receive_key(request);
     if (!request->status) {

@@ -81,7 +81,8 @@ static bool can_read_into(struct request *receive)
     return request_register(receive, path, TRANSPORT_LOCAL_WRITE);
 }
 
-void rendezvous_accept(struct request *receive, const struct wire_offer *offer, bool under_way)
+ASIDE void rendezvous_accept(struct request *receive, const struct wire_offer *offer,
+                             bool under_way)
 {
     struct peer *peer = receive->peer;
     receive->state = REQUEST_AWAITING;

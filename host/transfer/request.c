@@ -8,7 +8,7 @@
 
 _Static_assert(sizeof(struct request) == 2 * CACHE_LINE, "a request is two cache lines");
 
-bool requests_grow(struct requests *requests)
+ASIDE bool requests_grow(struct requests *requests)
 {
     const size_t used = requests->count / REQUESTS_PER_CHUNK;
     struct request *chunk = NULL;
@@ -65,7 +65,7 @@ struct request *request_with_context(struct requests *requests, const void *cont
     return NULL;
 }
 
-void request_release_memory(struct request *request)
+ASIDE void request_release_memory(struct request *request)
 {
     if (request->region)
         memory_release(request->domain, request->region);
@@ -75,8 +75,8 @@ void request_release_memory(struct request *request)
     request->owns_buffer = false;
 }
 
-void request_fail(struct requests *requests, struct request *request, int status,
-                  const char *reason)
+ASIDE void request_fail(struct requests *requests, struct request *request, int status,
+                        const char *reason)
 {
     request_release_memory(request);
     if (request->flags & WEIR_INJECT) {

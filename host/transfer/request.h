@@ -71,6 +71,8 @@ static inline struct request *request_new(struct requests *requests)
         return NULL;
     struct request *request = requests->free;
     requests->free = (struct request *)request->letter.next;
+    __builtin_prefetch(requests->free);
+    __builtin_prefetch((const void *)((uintptr_t)requests->free + CACHE_LINE));
     return request;
 }
 

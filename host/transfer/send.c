@@ -49,8 +49,9 @@ static inline void log_head(const struct request *request)
 
 static int send_pieces(struct request *request, struct connection *connection)
 {
+    const size_t piece = request->length > 4 * PIECE ? TRANSPORT_MAX_PAYLOAD : PIECE;
     do {
-        const size_t size = smaller(PIECE, request->length - request->offset);
+        const size_t size = smaller(piece, request->length - request->offset);
         const union wire_header header =
             head_of(request->offset ? WIRE_MORE : WIRE_EAGER, request->flags, request->length,
                     request->tag, request->data);
@@ -155,9 +156,9 @@ static int keep_copy(struct transfer *transfer, struct request *request)
     return WEIR_OK;
 }
 
-__attribute__((noinline)) static int send_slowly(struct transfer *transfer, struct peer *peer,
-                                                 const void *buffer, size_t length, uint64_t tag,
-                                                 uint64_t data, uint32_t flags, void *context)
+ASIDE static int send_slowly(struct transfer *transfer, struct peer *peer, const void *buffer,
+                             size_t length, uint64_t tag, uint64_t data, uint32_t flags,
+                             void *context)
 {
     static const struct letter_kind kind = {send_letter, drop_letter};
     /* Allowance comes back in messages, which a program that only sends would never read. */

@@ -7,9 +7,8 @@
 #include "host/transfer/remote.h"
 #include "host/transfer/tuple.h"
 
-__attribute__((noinline)) static void on_other(struct transfer *transfer, struct peer *peer,
-                                               const union wire_header *header, const void *payload,
-                                               size_t length)
+ASIDE static void on_other(struct transfer *transfer, struct peer *peer,
+                           const union wire_header *header, const void *payload, size_t length)
 {
     if (header->type == WIRE_MORE)
         arrive_more(transfer, peer, payload, length);
@@ -29,8 +28,8 @@ __attribute__((noinline)) static void on_other(struct transfer *transfer, struct
         peer_reject(peer, "a message of an unknown type");
 }
 
-static void on_message(void *context, struct connection *connection,
-                       const struct transport_header *raw, const void *payload, size_t length)
+FLAT static void on_message(void *context, struct connection *connection,
+                            const struct transport_header *raw, const void *payload, size_t length)
 {
     const union wire_header *header = (const union wire_header *)raw;
     struct transfer *transfer = context;
@@ -93,9 +92,9 @@ void transfer_break(struct transfer *transfer, int status, const char *reason)
         peer_end(transfer->peers[index], status, "%s", transfer->reason);
 }
 
-void transfer_post(struct transfer *transfer, struct outbox *outbox,
-                   const union wire_header *header, const void *payload, size_t length,
-                   unsigned flags)
+ASIDE void transfer_post(struct transfer *transfer, struct outbox *outbox,
+                         const union wire_header *header, const void *payload, size_t length,
+                         unsigned flags)
 {
     const int status = outbox_post(outbox, header, payload, length, flags);
     if (status)
@@ -103,7 +102,7 @@ void transfer_post(struct transfer *transfer, struct outbox *outbox,
 }
 
 /* A broken endpoint drops its connections, so that its peers learn of it, and polls no more. */
-__attribute__((cold)) static int wind_up(struct transfer *transfer)
+ASIDE static int wind_up(struct transfer *transfer)
 {
     if (transfer->wound_up)
         return 0;
@@ -126,17 +125,13 @@ __attribute__((cold)) static int wind_up(struct transfer *transfer)
     return 1;
 }
 
-int transfer_progress(struct transfer *transfer)
+ASIDE static int follow_up(struct transfer *transfer)
 {
-    if (UNLIKELY(transfer->status))
-        return wind_up(transfer);
     int count = 0;
-    for (size_t kind = 0; kind < PATHS; kind++) {
-        struct transport *transport = transfer->paths[kind].transport;
-        if (transport)
-            count += transport->ops->poll(transport);
-    }
-    if (UNLIKELY(transfer->ended))
+    struct transport *network = transfer->paths[PATH_NETWORK].transport;
+    if (network)
+        count += network->ops->poll(network);
+    if (transfer->ended)
         count += peers_settle(transfer);
     if (transfer->rma.progress)
         count += transfer->rma.progress(transfer->rma.context);
@@ -145,6 +140,19 @@ int transfer_progress(struct transfer *transfer)
     if (transfer->assist.peers)
         count += assist_progress(transfer);
     return count;
+}
+
+int transfer_progress(struct transfer *transfer)
+{
+    if (UNLIKELY(transfer->status))
+        return wind_up(transfer);
+    struct transport *local = transfer->paths[PATH_LOCAL].transport;
+    const int count = LIKELY(local) ? local->ops->poll(local) : 0;
+    /* One branch for all that small messages within a node do not need. */
+    const uintptr_t more = (uintptr_t)transfer->paths[PATH_NETWORK].transport |
+                           (uintptr_t)transfer->ended | (uintptr_t)transfer->rma.progress |
+                           (uintptr_t)transfer->waiting | (uintptr_t)transfer->assist.peers;
+    return more ? count + follow_up(transfer) : count;
 }
 
 void transfer_tick(struct transfer *transfer, uint64_t now)

@@ -165,6 +165,7 @@ struct match_entry receive_key(const struct request *request);
 static inline void receive_bind(struct transfer *transfer, struct request *request,
                                 struct peer *peer, uint64_t tag, uint64_t data, size_t length)
 {
+    __builtin_prefetch(request->context); /* whoever takes the completion starts there */
     if (UNLIKELY(request->region))
         receive_unexpose(transfer, request);
     request->peer = peer;

@@ -27,8 +27,8 @@ bool tuple_open(struct request *receive)
     return true;
 }
 
-void tuple_publish(struct transfer *transfer, struct request *receive,
-                   const struct match_entry *key)
+ASIDE void tuple_publish(struct transfer *transfer, struct request *receive,
+                         const struct match_entry *key)
 {
     struct peer *peer = receive->peer;
     struct subscriber *subscriber = &peer->tuples->subscriber;
@@ -136,7 +136,7 @@ static void land(struct tuple *tuple, const union wire_header *header)
     complete_landed(peer);
 }
 
-void tuple_count_head(struct peer *peer)
+ASIDE void tuple_count_head(struct peer *peer)
 {
     const uint32_t seen = ++peer->tuples->subscriber.seen;
     if (seen % TUPLE_SEEN_INTERVAL == 0 && !peer->transfer->remote)

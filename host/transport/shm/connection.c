@@ -183,7 +183,7 @@ void await_copy(struct shm_channel *channel, enum side side, int pulse)
         sched_yield();
 }
 
-void connection_fail(struct shm_connection *connection, int status, const char *cause)
+ASIDE void connection_fail(struct shm_connection *connection, int status, const char *cause)
 {
     if (connection->status)
         return;

@@ -26,6 +26,7 @@ struct shm_connection {
     uint32_t data_sent, data_freed; /* bytes, counting those skipped at the ring's end */
     uint32_t data_offset;
     bool blocked;
+    uint64_t poll_of_last_send;
 
     uint32_t cells_read, unreturned;
     uint64_t served; /* the peer's operations that need nothing more from us */
@@ -142,8 +143,8 @@ static inline void ring_bell_if_cold(struct shm_connection *connection)
 /* ring.c */
 int ring_send(struct connection *base, const struct transport_header *header, const void *payload,
               size_t length, unsigned flags);
-int ring_send_staged(struct shm_connection *connection, enum cell_kind kind,
-                     const struct transport_header *header, const void *payload, size_t length);
+int ring_put(struct shm_connection *connection, enum cell_kind kind,
+             const struct transport_header *header, const void *payload, size_t length);
 int ring_drain(struct shm_connection *connection);
 void ring_set_blocked(struct shm_connection *connection);
 

@@ -8,6 +8,8 @@
 /* The receiver returns credit after this many bytes, or a quarter of the cells. */
 enum { CREDIT_BYTES = 4096, CELL_WEIGHT = CREDIT_BYTES / (SHM_CELLS / 4), DRAIN_LIMIT = 64 };
 
+enum { LOOKAHEAD = 4 }; /* cells that are fetched ahead of a stream */
+
 static inline bool has_room(const struct shm_connection *connection, uint32_t bytes)
 {
     return connection->cells_sent - connection->cells_freed < SHM_CELLS &&
@@ -22,7 +24,7 @@ void ring_set_blocked(struct shm_connection *connection)
     connection_watch(connection);
 }
 
-__attribute__((noinline)) static int make_room(struct shm_connection *connection, uint32_t bytes)
+ASIDE static int make_room(struct shm_connection *connection, uint32_t bytes)
 {
     if (connection->status)
         return connection->status;
@@ -42,10 +44,33 @@ __attribute__((noinline)) static int make_room(struct shm_connection *connection
     return WEIR_OK;
 }
 
-static inline __attribute__((always_inline)) int put(struct shm_connection *connection,
-                                                     enum cell_kind kind,
-                                                     const struct transport_header *header,
-                                                     const void *payload, size_t length)
+static inline void publish(struct shm_connection *connection, struct shm_cell *cell,
+                           const struct transport_header *header, size_t length, unsigned place)
+{
+    const uint32_t number = connection->cells_sent;
+    for (size_t i = 0; i < COUNT_OF(header->word); i++)
+        cell->header.word[i] = header->word[i];
+    cell->length = (uint16_t)length;
+    cell->place = (uint16_t)place;
+    atomic_store_explicit(&cell->sequence, number + 1, memory_order_release);
+    connection->cells_sent = number + 1;
+    connection->data_end[number % SHM_CELLS] = connection->data_sent;
+
+    /* Only in a stream: with one message at a time, the receiver is about to poll those lines. */
+    const uint64_t polls = transport_of(connection)->polls;
+    if (connection->poll_of_last_send == polls)
+        prefetch_for_write(&connection->out->cells[(number + LOOKAHEAD) % SHM_CELLS]);
+    connection->poll_of_last_send = polls;
+    ring_bell_if_cold(connection);
+}
+
+static inline struct shm_cell *next_cell(const struct shm_connection *connection)
+{
+    return &connection->out->cells[connection->cells_sent % SHM_CELLS];
+}
+
+int ring_put(struct shm_connection *connection, enum cell_kind kind,
+             const struct transport_header *header, const void *payload, size_t length)
 {
     uint32_t offset = connection->data_offset, bytes = 0, skipped = 0;
     if (length > SHM_CELL_INLINE) {
@@ -60,33 +85,21 @@ static inline __attribute__((always_inline)) int put(struct shm_connection *conn
         if (status)
             return status;
     }
-    const uint32_t number = connection->cells_sent++;
-    struct shm_cell *cell = &connection->out->cells[number % SHM_CELLS];
+    struct shm_cell *cell = next_cell(connection);
     connection->data_sent += skipped + bytes;
-    connection->data_end[number % SHM_CELLS] = connection->data_sent;
-    if (bytes) {
-        connection->data_offset = offset + bytes;
-        memcpy(connection->out->data + offset, payload, length);
-    } else {
-        copy_small(cell->payload, payload, length);
-    }
-    for (size_t i = 0; i < COUNT_OF(header->word); i++)
-        cell->header.word[i] = header->word[i];
-    cell->length = (uint16_t)length;
-    cell->place = (uint16_t)(kind << CELL_KIND_SHIFT | offset / CACHE_LINE);
-    atomic_store_explicit(&cell->sequence, number + 1, memory_order_release);
-    ring_bell_if_cold(connection);
+    connection->data_offset = offset + bytes;
+    copy_bytes(bytes ? connection->out->data + offset : cell->payload, payload, length);
+    publish(connection, cell, header, length, kind << CELL_KIND_SHIFT | offset / CACHE_LINE);
     return WEIR_OK;
 }
 
-int ring_send(struct connection *base, const struct transport_header *header, const void *payload,
-              size_t length, unsigned flags)
+ASIDE static int send_any(struct shm_connection *connection, const struct transport_header *header,
+                          const void *payload, size_t length, unsigned flags)
 {
-    struct shm_connection *connection = (struct shm_connection *)base;
-    if (UNLIKELY(length > TRANSPORT_MAX_PAYLOAD))
+    if (length > TRANSPORT_MAX_PAYLOAD)
         return WEIR_EINVAL;
-    const int status = put(connection, CELL_MESSAGE, header, payload, length);
-    if (UNLIKELY(flags & TRANSPORT_URGENT) && !status) {
+    const int status = ring_put(connection, CELL_MESSAGE, header, payload, length);
+    if (flags & TRANSPORT_URGENT && !status) {
         connection->urgent = true;
         connection->urgent_cells = connection->cells_sent;
         connection_watch(connection);
@@ -94,10 +107,18 @@ int ring_send(struct connection *base, const struct transport_header *header, co
     return status;
 }
 
-int ring_send_staged(struct shm_connection *connection, enum cell_kind kind,
-                     const struct transport_header *header, const void *payload, size_t length)
+FLAT int ring_send(struct connection *base, const struct transport_header *header,
+                   const void *payload, size_t length, unsigned flags)
 {
-    return put(connection, kind, header, payload, length);
+    struct shm_connection *connection = (struct shm_connection *)base;
+    if (length > SHM_CELL_INLINE ||
+        UNLIKELY(flags || connection->status ||
+                 connection->cells_sent - connection->cells_freed >= SHM_CELLS))
+        return send_any(connection, header, payload, length, flags);
+    struct shm_cell *cell = next_cell(connection);
+    copy_small(cell->payload, payload, length);
+    publish(connection, cell, header, length, CELL_MESSAGE);
+    return WEIR_OK;
 }
 
 /* NULL if the cell points outside its channel. */
@@ -118,6 +139,8 @@ int ring_drain(struct shm_connection *connection)
     struct shm_channel *channel = connection->in;
     int count = 0;
     for (const struct shm_cell *cell; count < DRAIN_LIMIT && (cell = ring_next(connection));) {
+        if (count >= 2)
+            __builtin_prefetch(&channel->cells[(connection->cells_read + LOOKAHEAD) % SHM_CELLS]);
         const size_t length = cell->length;
         const unsigned place = cell->place;
         const void *payload = payload_of(channel, cell, length, place);

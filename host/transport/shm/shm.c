@@ -109,7 +109,7 @@ __attribute__((noinline)) static int work(struct shm_transport *transport)
     return count;
 }
 
-static int shm_poll(struct transport *base)
+FLAT static int shm_poll(struct transport *base)
 {
     struct shm_transport *transport = (struct shm_transport *)base;
     int count = 0;

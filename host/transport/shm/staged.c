@@ -17,7 +17,7 @@ static bool pump(struct shm_connection *connection, struct pump *pump, enum cell
     for (; pieces < PIECES_PER_STEP && pump->offset < length; pieces++) {
         const size_t size = smaller(TRANSPORT_MAX_PAYLOAD, length - pump->offset);
         const struct transport_header header = {{number, pump->offset, 0}};
-        if (ring_send_staged(connection, kind, &header, data + pump->offset, size))
+        if (ring_put(connection, kind, &header, data + pump->offset, size))
             break;
         pump->offset += size;
         if (transport_of(connection)->staged_bytes)
@@ -85,8 +85,8 @@ static char *destination(struct shm_connection *connection, enum cell_kind kind,
     return operation->kind == TRANSPORT_READ ? operation->local : NULL;
 }
 
-void staged_receive(struct shm_connection *connection, enum cell_kind kind,
-                    const struct transport_header *header, const void *payload, size_t length)
+ASIDE void staged_receive(struct shm_connection *connection, enum cell_kind kind,
+                          const struct transport_header *header, const void *payload, size_t length)
 {
     const uint64_t number = header->word[0], offset = header->word[1];
     struct shm_channel *channel = kind == CELL_STAGED_WRITE ? connection->in : connection->out;
