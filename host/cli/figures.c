@@ -32,6 +32,8 @@ struct figure figure_bytes(uint64_t bytes)
 
 struct figure figure_time(double ns)
 {
+    if (ns > 0 && ns < 0.1)
+        return (struct figure){"<0.1 ns"};
     return scaled(ns, 1000, (const char *const[]){"ns", "us", "ms", "s", NULL});
 }
 

@@ -105,11 +105,18 @@ static void print_text_table(const struct sheet *sheet, const char *columns)
     size_t widths[MOST_COLUMNS] = {0};
     for (size_t i = 0; i < sheet->cell_count; i++)
         widths[i % count] = larger(widths[i % count], strlen(sheet->cells[i]));
-    for (size_t i = 0; i < sheet->cell_count; i++) {
-        const bool last = i % count == count - 1;
-        const int width = (int)widths[i % count];
-        const int padding = columns[i % count] == 'r' ? width : last ? 0 : -width;
-        fprintf(sheet->file, "  %*s%s", padding, sheet->cells[i], last ? "\n" : "");
+    /* Spaces are owed until text follows, so that no line ends in any. */
+    for (size_t i = 0, owed = 0; i < sheet->cell_count; i++) {
+        const size_t padding = widths[i % count] - strlen(sheet->cells[i]);
+        const bool right = columns[i % count] == 'r';
+        owed = (i % count ? owed : 0) + 2 + (right ? padding : 0);
+        if (*sheet->cells[i]) {
+            fprintf(sheet->file, "%*s%s", (int)owed, "", sheet->cells[i]);
+            owed = 0;
+        }
+        owed += right ? 0 : padding;
+        if (i % count == count - 1)
+            fputc('\n', sheet->file);
     }
 }
 

@@ -30,18 +30,25 @@ static void store(const uint8_t *bytes, size_t length)
         abort();
 }
 
+static void study_and_print(struct workload *workload, enum model model)
+{
+    struct study study;
+    study_make(&study, workload, &(struct question){.costs.link_ns = 2000, .model = model});
+    print_table(stdout, &study);
+    print_json(stdout, &study);
+    print_html(stdout, &study);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     store(bytes, length);
     struct workload *workload = recorded_open(folder);
     if (!workload)
         return 0;
-    struct study study;
-    study_make(&study, workload,
-               &(struct question){.costs.link_ns = 2000, .model = length % MODELS});
-    print_table(stdout, &study);
-    print_json(stdout, &study);
-    print_html(stdout, &study);
+    /* Opening has read every event. A study is a hundred times slower, so not every input gets one.
+     */
+    if (length % 8 < MODELS)
+        study_and_print(workload, length % 8);
     workload_close(workload);
     return 0;
 }

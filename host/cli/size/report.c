@@ -11,12 +11,11 @@ static void describe_workload(struct sheet *sheet, const struct study *study)
 {
     const struct workload *workload = study->workload;
     const struct profile *profile = &study->profile;
-    sheet_paragraph(sheet, "%s of %s rank%s, %s of %s replayed, over %s.",
+    sheet_paragraph(sheet, "%s, over %s. Ranks: %s. %s: %s.",
                     workload->simulated ? "Simulated traffic" : "A recorded run",
-                    figure_count(workload->ranks).text, workload->ranks == 1 ? "" : "s",
-                    figure_count(workload->count).text,
-                    workload->simulated ? "them" : "their endpoints",
-                    figure_time((double)profile->duration).text);
+                    figure_time((double)profile->duration).text, figure_count(workload->ranks).text,
+                    workload->simulated ? "Replayed" : "Endpoints",
+                    figure_count(workload->count).text);
     sheet_paragraph(sheet, "Receives: %s. Arrivals: %s. Probes: %s. Cancels: %s.",
                     figure_count(profile->counts[TRACE_POST]).text,
                     figure_count(profile->counts[TRACE_ARRIVAL]).text,
@@ -54,11 +53,7 @@ static void count_cell(struct sheet *sheet, const struct culprits *culprits, siz
 static void culprit_row(struct sheet *sheet, const struct workload *workload,
                         const struct queue_profile *queue, size_t row)
 {
-    const struct culprit *member = &queue->members.rows[row], *source = &queue->sources.rows[row],
-                         *tag = &queue->tags.rows[row];
-    sheet_cell(sheet, "%s",
-               row < queue->members.count ? workload->members[member->value].label.text : "");
-    count_cell(sheet, &queue->members, row);
+    const struct culprit *source = &queue->sources.rows[row], *tag = &queue->tags.rows[row];
     sheet_cell(sheet, "%s",
                row < queue->sources.count ? source_of(workload, source).label.text : "");
     count_cell(sheet, &queue->sources, row);
@@ -78,17 +73,21 @@ static void describe_culprits(struct sheet *sheet, const struct study *study, en
         return;
     sheet_heading(sheet, which == QUEUE_POSTED ? "What fills the posted queue"
                                                : "What fills the unexpected queue");
-    sheet_paragraph(sheet, "At its peak, that of %s held %s source%s and %s tag%s.",
-                    study->workload->members[queue->members.rows[0].value].label.text,
-                    figure_count(queue->sources.distinct).text,
-                    queue->sources.distinct == 1 ? "" : "s",
-                    figure_count(queue->tags.distinct).text, queue->tags.distinct == 1 ? "" : "s");
-    sheet_headings(sheet, "Deepest on|Peak|Source|Entries|Tag|Entries");
-    const size_t rows =
-        larger(queue->members.count, larger(queue->sources.count, queue->tags.count));
-    for (size_t row = 0; row < rows; row++)
+    const struct member *members = study->workload->members;
+    char deepest[CULPRITS * (LABEL_SIZE + 40)] = "";
+    for (size_t row = 0, used = 0; row < queue->members.count; row++)
+        used +=
+            (size_t)snprintf(deepest + used, sizeof deepest - used, "%s%s (%s)", row ? ", " : "",
+                             members[queue->members.rows[row].value].label.text,
+                             figure_count(queue->members.rows[row].count).text);
+    sheet_paragraph(
+        sheet, "Deepest: %s. At its peak, the first held %s source%s and %s tag%s:", deepest,
+        figure_count(queue->sources.distinct).text, queue->sources.distinct == 1 ? "" : "s",
+        figure_count(queue->tags.distinct).text, queue->tags.distinct == 1 ? "" : "s");
+    sheet_headings(sheet, "By source|Entries|By tag|Entries");
+    for (size_t row = 0; row < larger(queue->sources.count, queue->tags.count); row++)
         culprit_row(sheet, study->workload, queue, row);
-    sheet_table(sheet, "lrlrlr");
+    sheet_table(sheet, "lrlr");
 }
 
 static void capacity_cells(struct sheet *sheet, struct capacity capacity)
