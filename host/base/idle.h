@@ -1,7 +1,9 @@
 /*
  * When a thread that finds nothing to do should give up its core. Nobody tells a library how many
- * ranks share a core, so it finds out: it yields now and then, and if that let something else run,
- * it yields at once until the core is its own again.
+ * ranks share a core, so it finds out, by yielding now and then. If other ranks are waiting too,
+ * the core comes back at once, and it pays to yield early. If something computes there, a yield
+ * costs a time slice, and it pays to poll on for a while. So it polls for a fraction of the time
+ * that its yields have been taking.
  */
 #ifndef WEIR_BASE_IDLE_H
 #define WEIR_BASE_IDLE_H
@@ -10,22 +12,23 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* All zero at first. The atomics order nothing: they are only a heuristic. */
 struct idle {
-    uint32_t polls; /* in a row that found nothing */
-    /* Yields until the next look at whether the core is free; zero if it is. Only a heuristic. */
-    _Atomic uint32_t crowded;
+    uint32_t polls;           /* in a row that found nothing */
+    _Atomic uint32_t haste;   /* by how many polls to yield sooner than on a free core */
+    _Atomic uint32_t crowded; /* yields until the next look at whether the core is free */
+    _Atomic uint32_t yield_ns;
 };
 
-enum { POLLS_PER_YIELD = 1024, POLLS_PER_CROWDED_YIELD = 2 };
+enum { POLLS_PER_YIELD = 2048 };
 
 static inline bool idle_should_yield(struct idle *idle, bool found_work)
 {
-    if (found_work) {
-        idle->polls = 0;
+    if (!found_work &&
+        ++idle->polls + atomic_load_explicit(&idle->haste, memory_order_relaxed) < POLLS_PER_YIELD)
         return false;
-    }
-    const bool crowded = atomic_load_explicit(&idle->crowded, memory_order_relaxed);
-    return (++idle->polls & ((crowded ? POLLS_PER_CROWDED_YIELD : POLLS_PER_YIELD) - 1)) == 0;
+    idle->polls = 0;
+    return !found_work;
 }
 
 /* Needs no lock. */

@@ -15,7 +15,8 @@ struct weir_endpoint {
 
     _Atomic uint64_t last_tick; /* tells the service thread whether anyone is polling */
     pthread_t service;
-    int stop_fd; /* ends the service thread */
+    _Atomic bool stopping; /* set before `stop_fd` wakes the service thread; seq_cst */
+    int stop_fd;
 
     struct hashed *tables[2]; /* the engine's lists, where they are in private memory */
     struct rtl_table *rtl;

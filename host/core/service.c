@@ -56,8 +56,10 @@ static void *run(void *argument)
     }
     for (int sleep_ms = LONGEST_SLEEP_MS;;) {
         const int ready = poll(fds, COUNT_OF(fds), sleep_ms);
-        if (ready > 0 && fds[0].revents)
+        if (endpoint->stopping)
             return NULL;
+        if (ready < 0)
+            usleep(1000); /* it may go on failing, as under a lowered `ulimit -n` */
         const uint64_t last_tick = atomic_load_explicit(&endpoint->last_tick, memory_order_relaxed);
         const bool attended = now_ns() - last_tick < (uint64_t)sleep_ms * MILLISECOND / 2;
         if ((ready > 0 || !attended) && serve(endpoint))
@@ -81,6 +83,7 @@ int service_start(weir_endpoint *endpoint)
 
 void service_stop(weir_endpoint *endpoint)
 {
+    endpoint->stopping = true;
     eventfd_write(endpoint->stop_fd, 1);
     pthread_join(endpoint->service, NULL);
     close(endpoint->stop_fd);

@@ -115,7 +115,10 @@ WEIR_API int weir_receive(weir_endpoint *endpoint, weir_peer peer, void *buffer,
 WEIR_API int weir_probe(weir_endpoint *endpoint, weir_peer peer, uint64_t tag, uint64_t ignore,
                         uint32_t flags, struct weir_completion *found);
 
-/* Receives a claimed message. A length of zero discards it, as truncated. Flags: WEIR_QUIET. */
+/*
+ * Receives a claimed message. A length of zero discards it, as truncated. Flags: WEIR_QUIET, and
+ * WEIR_UNTAGGED, which only comes back in the completion.
+ */
 WEIR_API int weir_receive_claimed(weir_endpoint *endpoint, weir_message message, void *buffer,
                                   size_t length, uint32_t flags, void *context);
 

@@ -98,6 +98,9 @@ static int apply_line(const struct loading *loading, char *line, const char *pla
 
 static int unreadable(const char *path)
 {
+    if (errno == EMFILE)
+        return FAIL(WEIR_ELIMIT, "cannot open the settings file %.200s: %m; raise `ulimit -n`",
+                    path);
     return FAIL(WEIR_EINVAL, "cannot read the settings file %.200s: %m; WEIR_CONF names another",
                 path);
 }

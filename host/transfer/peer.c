@@ -257,6 +257,7 @@ static void fail_request(struct peer *peer, struct request *request)
 static void settle(struct peer *peer)
 {
     struct transfer *transfer = peer->transfer;
+    transfer->senders -= peer->connection != NULL;
     path_disconnect(peer->path, peer->connection);
     peer->connection = NULL;
     peer->settled = true;

@@ -13,9 +13,9 @@
 
 #include "host/transport/shm/internal.h"
 
-static void *map(int id, size_t bytes)
+/* Takes what shmat() gave. */
+static void *adopt(void *memory, size_t bytes)
 {
-    void *memory = shmat(id, NULL, 0);
     if ((intptr_t)memory == -1)
         return NULL;
     /* A child must not keep its parent's pulse beating, nor a core dump fill in the holes. */
@@ -34,9 +34,11 @@ int segment_create(size_t bytes, int *id, void **memory)
             "cannot create %zu bytes of System V shared memory: %s; see `ipcs -l` and raise "
             "kernel.shmmni, kernel.shmmax or kernel.shmall",
             bytes, strerror(errno));
-    *memory = map(*id, bytes);
+    /* A process that is killed between these three calls leaves an empty segment behind. */
+    *memory = shmat(*id, NULL, 0);
     const int error = errno;
     shmctl(*id, IPC_RMID, NULL);
+    *memory = adopt(*memory, bytes);
     if (!*memory)
         return FAIL(WEIR_ENOMEM, "cannot map %zu bytes of shared memory: %s; raise `ulimit -v`",
                     bytes, strerror(error));
@@ -59,7 +61,8 @@ static int check(const struct shm_segment *segment, size_t bytes, uint64_t ident
 int segment_attach(int id, uint64_t identity, struct shm_segment **segment)
 {
     struct shmid_ds facts;
-    *segment = shmctl(id, IPC_STAT, &facts) == 0 ? map(id, facts.shm_segsz) : NULL;
+    *segment =
+        shmctl(id, IPC_STAT, &facts) == 0 ? adopt(shmat(id, NULL, 0), facts.shm_segsz) : NULL;
     if (!*segment && errno == EACCES)
         return FAIL(WEIR_EUNREACHABLE, "the peer's shared memory belongs to another user; run both "
                                        "sides as one user");
