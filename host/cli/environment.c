@@ -6,6 +6,7 @@
 
 #include "host/cli/mpi_environment.h"
 #include "host/cli/places.h"
+#include "host/cli/preload.h"
 #include "host/report/stats_file.h"
 
 static char **names;
@@ -93,6 +94,7 @@ void environment_prepare(const struct invocation *invocation)
     else if (strchr(plugins, ':'))
         complain("warning: libfabric cannot search %s, for its colon; move Weir", plugins);
     mpi_environment_select(&invocation->settings, plugins);
+    preload_select(invocation->settings.pmpi, plugins);
     free(provider);
     free(plugins);
 }

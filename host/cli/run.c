@@ -12,6 +12,8 @@
 #include "host/cli/collector.h"
 #include "host/cli/environment.h"
 #include "host/cli/mpi_environment.h"
+#include "host/cli/preload.h"
+#include "host/cli/private_daemon.h"
 #include "host/cli/reach.h"
 #include "host/report/courier.h"
 #include "host/report/stats_file.h"
@@ -202,7 +204,6 @@ static int run(struct invocation *invocation)
         complain("run needs a command, as in `weir run -- mpirun -n 2 ./app`");
         return EXIT_USAGE;
     }
-    environment_prepare(invocation);
     struct job job;
     job_identify(&job);
     const bool as_rank = job.self.rank != NO_RANK && !command_is_launcher(invocation->operands);
@@ -211,6 +212,11 @@ static int run(struct invocation *invocation)
         complain("--trace: %s", weir_last_error());
         return EXIT_USAGE;
     }
+    /* Before the environment changes: the daemon must not preload what the ranks do. */
+    if (!private_daemon_start(&invocation->settings, as_rank ? &job : NULL))
+        return EXIT_FAILURE;
+    environment_prepare(invocation);
+    preload_keep_in(invocation->operands);
     return as_rank ? run_as_rank(invocation, &job) : run_as_launcher(invocation, collect);
 }
 

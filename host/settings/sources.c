@@ -15,7 +15,7 @@ enum { LINE_SIZE = 2 * SETTING_TEXT_SIZE, SOURCE_SIZE = 256 };
 static const char DEFAULT_FILE[] = "/etc/weir.conf";
 static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 /* WEIR_* variables that are not settings: Weir's own, and those that module files often define. */
-static const char OTHER_VARIABLES[] = "conf|collector|root|home|dir|prefix|version";
+static const char OTHER_VARIABLES[] = "conf|collector|private_dpu|root|home|dir|prefix|version";
 
 /* A slip is reported by the first load of a process only. It orders nothing. */
 static atomic_flag slips_reported = ATOMIC_FLAG_INIT;
