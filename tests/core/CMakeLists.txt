@@ -28,3 +28,9 @@ core_test_program(resources resources.c)
 weir_test(core-resources system $<TARGET_FILE:test-core-resources> --capacities default)
 weir_test(core-stingy-machine system ${CMAKE_CURRENT_SOURCE_DIR}/stingy
     $<TARGET_FILE:test-core-resources> --capacities 1 crowd two_jobs)
+
+if(TARGET example-greet)
+    weir_test(example-greet system $<TARGET_FILE:example-greet>)
+    set_tests_properties(example-greet PROPERTIES
+        PASS_REGULAR_EXPRESSION "^Hello from across the weir \\(27 bytes\\)\n$")
+endif()
