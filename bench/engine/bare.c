@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "host/match/overflow.h"
 
-enum { MOST_DEPTH = 4096, STEPS = 1 << 16, REPEATS = 15, SOURCES = 16 };
+enum { MOST_DEPTH = 4096, STEPS = 1 << 14, REPEATS = 60, SOURCES = 16 };
 
 /* Open MPI's layout: it ignores two protocol bits in every receive. */
 #define PROTOCOL_BITS (UINT64_C(3) << 32)
@@ -20,19 +20,25 @@ struct row {
     unsigned first_class, classes;
 };
 
-static struct match_entry keys[MOST_DEPTH], headers[MOST_DEPTH];
+/* Entries are made afresh from their numbers, so that the cache holds little but the table. */
+static uint8_t classes[MOST_DEPTH];
 static uint32_t order[STEPS];
 
 /* Each key accepts its own header alone. One that takes any tag has a communicator to itself. */
-static void describe(const struct row *row, uint32_t number)
+static inline struct match_entry header_of(uint64_t number)
 {
-    const unsigned class = row->first_class + number % row->classes;
-    const bool any_source = class & 1, any_tag = class & 2;
-    const uint64_t tag = (any_tag ? (uint64_t)number + 1 : 0) << 34 | number;
-    headers[number] = keys[number] = (struct match_entry){tag, 0, 1 + number % SOURCES, number};
-    keys[number].ignore = (class < 4 ? PROTOCOL_BITS : 0) | (any_tag ? USER_TAG : 0);
-    if (any_source)
-        keys[number].source = MATCH_ANY_SOURCE;
+    const uint64_t any_tag = classes[number] >> 1 & 1;
+    return (struct match_entry){any_tag * (number + 1) << 34 | number, 0, 1 + number % SOURCES,
+                                number};
+}
+
+static inline struct match_entry key_of(uint64_t number)
+{
+    static const uint64_t masks[] = {PROTOCOL_BITS, PROTOCOL_BITS | USER_TAG, 0};
+    struct match_entry key = header_of(number);
+    key.ignore = masks[classes[number] >> 1];
+    key.source *= !(classes[number] & 1);
+    return key;
 }
 
 static void never_forward(void *context, const struct match_entry *header)
@@ -46,16 +52,16 @@ static void never_forward(void *context, const struct match_entry *header)
 
 static uint64_t post(struct engine *engine, uint32_t number)
 {
-    struct match_entry found;
-    return engine_post(engine, &keys[number], &found) ? found.cookie : UINT64_MAX;
+    struct match_entry found, key = key_of(number);
+    return engine_post(engine, &key, &found) ? found.cookie : UINT64_MAX;
 }
 
 static uint64_t arrive(struct engine *engine, uint32_t number)
 {
-    struct match_entry found;
-    if (engine_match(engine, &headers[number], &found))
+    struct match_entry found, header = header_of(number);
+    if (engine_match(engine, &header, &found))
         return found.cookie;
-    engine_keep(engine, &headers[number]);
+    engine_keep(engine, &header);
     return UINT64_MAX;
 }
 
@@ -81,7 +87,7 @@ static double measure(const struct row *row, uint32_t depth)
     struct engine engine;
     engine_init(&engine, hashed_list(posted), hashed_list(unexpected), never_forward, NULL);
     for (uint32_t number = 0; number < depth; number++) {
-        describe(row, number);
+        classes[number] = (uint8_t)(row->first_class + number % row->classes);
         (row->posted ? post : arrive)(&engine, number);
     }
     for (uint32_t step = 0; step < STEPS; step += depth)
