@@ -6,7 +6,7 @@
 #ifndef WEIR_MPI_ABI_H
 #define WEIR_MPI_ABI_H
 
-#include "host/mpi/calls.h"
+#include "calls.h"
 
 enum { ABI_SUCCESS = 0, ABI_THREAD_MULTIPLE = 3, ABI_LONGEST_VERSION = 8192 };
 

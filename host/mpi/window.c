@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/base/base.h"
 #include "host/mpi/endpoint.h"
 
 /* Entries are reused and never freed, so that readers need no lock. */
@@ -91,10 +92,15 @@ static bool decline(const char *cause)
     return false;
 }
 
+/* `weir run` then preloads nothing, but a module file may have. */
 static bool is_turned_off(void)
 {
+    static const char *const words[] = {"off", "no", "n", "false", "0"};
     const char *value = getenv("WEIR_PMPI");
-    return value && strcmp(value, "off") == 0;
+    for (size_t i = 0; value && i < COUNT_OF(words); i++)
+        if (strcasecmp(value, words[i]) == 0)
+            return true;
+    return false;
 }
 
 static bool make_native(struct window *window, void *base, size_t size)
