@@ -1,0 +1,143 @@
+"""The PMPI layer under each MPI library. For the options and the cases: --help, --list."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "mpi"))
+
+from harness import LIBRARIES, Case, Result, execute, find_library, main, require
+from harness import PROGRAMS as SHARED_PROGRAMS
+from suite import DEBIAN, PYTHON, needs_mpi4py
+
+PROGRAMS = Path(__file__).resolve().with_name("programs")
+FENCES = PROGRAMS / "fences.c"
+MLX5 = ["--transport", "mlx5"]
+
+
+def counted_every_fence(result: Result) -> None:
+    called = re.search(r"^(\d+) fences$", result.output, re.M)
+    require(called and int(called[1]) == result.stats["fences"], "`fences` is not the calls made")
+
+
+def checker(name: str, ranks: int, arguments: list[int], **more) -> Case:
+    command = [PROGRAMS / "epochs.c", *map(str, arguments)]
+    return Case(f"{name}/{ranks}-ranks", command, ranks, verify=counted_every_fence, **more)
+
+
+def epochs() -> Iterator[Case]:
+    for ranks in range(2, 6):
+        yield checker("epochs", ranks, [4, 25])
+
+
+def named_the_causes(result: Result) -> None:
+    text = (result.directory / "errors").read_text()
+    require("lie outside rank 1's 4 bytes" in text and "MPI_MODE_NOSUCCEED" in text, text)
+
+
+def behaviour() -> Iterator[Case]:
+    def case(name: str, tests: str, expect: str, **more) -> Case:
+        return Case(f"behaviour/{name}", [FENCES, *tests.split()], expect=[expect], **more)
+
+    yield Case("behaviour/abi", [PROGRAMS / "abi.c"], expect=["fences == 0"])
+    yield case("order", "exchange early-put overtaking progress", "fences == 2 * (101 + 8 + 8 + 2)")
+    yield case("mixed", "other-epochs other-flavours gaps unfinished", "fences >= 2 * (4 + 2 + 1)")
+    yield case("large-counts", "large-counts", "fences == 6", libraries=["mpich5"])
+    yield case("errors", "errors", "fences == 8", verify=named_the_causes)
+    yield case("off", "exchange", "fences == 0", options=["--pmpi", "off"], libraries=DEBIAN)
+    yield case("no-window", "no-window", "endpoints == 2", libraries=DEBIAN)
+    yield Case("behaviour/threads", [PROGRAMS / "threaded.c"], expect=["fences == 2 * 254"])
+
+
+def bindings() -> Iterator[Case]:
+    expect = ["fences == 44"]
+    for name in ("MPIF_H", "USE_MPI", "USE_MPI_F08"):
+        yield Case(
+            f"bindings/{name.lower()}", [PROGRAMS / "halo.F90"], defines=[name], expect=expect
+        )
+    yield Case(
+        "bindings/mpi4py",
+        [PYTHON, PROGRAMS / "halo.py"],
+        libraries=DEBIAN,
+        prepare=needs_mpi4py,
+        expect=expect,
+    )
+
+
+def built(library: str, *steps: list[str]) -> Callable[[Path], None]:
+    """Each step is the arguments of one run of the library's compiler."""
+
+    def prepare(directory: Path) -> None:
+        compiler = [*find_library(library).compiler, "-D_GNU_SOURCE", f"-I{SHARED_PROGRAMS}"]
+        for step in steps:
+            status, output = execute([*compiler, *step], directory, 300)
+            require(status == 0, output)
+
+    return prepare
+
+
+def gave_way(result: Result) -> None:
+    text = (result.directory / "errors").read_text()
+    require("put it in LD_PRELOAD" in text, f"no warning, but {text!r}")
+
+
+def neighbours() -> Iterator[Case]:
+    tool = ["-shared", "-fPIC", str(PROGRAMS / "tool.c"), "-o", "libtool.so"]
+    by_dlsym = [*tool, "-DBY_DLSYM"]
+    app = [str(FENCES), "-o", "app"]
+    linked = [*app, "-L.", "-ltool", "-Wl,-rpath,$ORIGIN"]
+    saw_all = r"(?s)(the tool saw 200 puts and 101 fences.*){2}"
+
+    def case(name: str, library: str, steps: list[list[str]], fences: int, **more) -> Case:
+        more.setdefault("command", ["env", "./app", "exchange"])
+        return Case(
+            f"neighbours/{name}",
+            expect=[f"fences == {fences}"],
+            libraries=[library],
+            prepare=built(library, *steps),
+            **more,
+        )
+
+    for library in LIBRARIES:
+        yield case("linked-tool", library, [tool, linked], 202, prints=saw_all)
+    preloaded = ["env", "LD_PRELOAD=./libtool.so", "./app", "exchange"]
+    yield case("preloaded-tool", "ompi4", [by_dlsym, app], 202, prints=saw_all, command=preloaded)
+    logged = ["sh", "-c", "exec ./app exchange 2>>errors"]
+    yield case(
+        "bypassing-tool",
+        "ompi4",
+        [by_dlsym, linked],
+        0,
+        prints=saw_all,
+        command=logged,
+        verify=gave_way,
+    )
+    standard = [*app, "-mpi-abi"]
+    yield case("unknown-abi", "mpich5", [standard], 0)
+
+
+def on_the_model() -> Iterator[Case]:
+    """These need --wrapper with-mlx5-model, which only Debian's libibverbs can see."""
+    remote = ["registration_hits > 0"]
+    for ranks in range(2, 6):
+        for name, arguments in ("mlx5/epochs", [2, 12]), ("mlx5/delayed", [2, 8, 2000]):
+            yield checker(name, ranks, arguments, options=MLX5, expect=remote, libraries=DEBIAN)
+    yield Case(
+        "mlx5/order",
+        [FENCES, "early-put", "overtaking", "progress"],
+        options=MLX5,
+        libraries=DEBIAN,
+        expect=["fences == 2 * (8 + 8 + 2)", *remote],
+    )
+    yield Case(
+        "mlx5/firehose",
+        [FENCES, "firehose"],
+        options=[*MLX5, "--registration-limit", "4MiB"],
+        libraries=DEBIAN,
+        expect=["firehose_moves > 64", "firehose_hits > 0", "registered_peak_bytes <= 4 * 2**20"],
+    )
+
+
+if __name__ == "__main__":
+    main([*epochs(), *behaviour(), *bindings(), *neighbours(), *on_the_model()])

@@ -1,0 +1,94 @@
+"""The shim outside any job, and how `weir run` preloads it. BUILD names the build folder."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "mpi"))
+
+from harness import ENVIRONMENT, Skip, find_library
+
+BUILD = Path(os.environ["BUILD"]).resolve()
+WEIR = BUILD / "bin/weir"
+SHIM = next(BUILD.glob("lib*/**/weir/libweir-pmpi.so"))
+SHOW = ["sh", "-c", 'echo "[$LD_PRELOAD]"']
+
+# A library with no profiling interface, as serial stand-ins for MPI are.
+STUB = "int MPI_Win_fence(int modes, long win) { return modes + (win == 1L << 40); }"
+CALLER = "int MPI_Win_fence(int, long); int run(void) { return MPI_Win_fence(40, 1L << 40); }"
+
+
+class Shim(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def call(self, *command, text=None, **variables):
+        done = subprocess.run(
+            list(map(str, command)),
+            input=text or "",
+            env={**ENVIRONMENT, **variables},
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=100,
+            check=False,
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
+
+    def compile(self, text, *options):
+        self.call("gcc", "-xc", "-", "-L.", "-Wl,-rpath,$ORIGIN", *options, text=text)
+
+    def test_it_needs_only_libc_and_defines_only_window_calls(self):
+        needed = re.findall(r"NEEDED.*\[(.*)\]", self.call("readelf", "-d", SHIM))
+        self.assertEqual(needed, ["libc.so.6"])
+        self.assertNotIn("MPI", self.call("nm", "-D", "--undefined-only", SHIM))
+        names = self.call("nm", "-D", "--defined-only", "--format=just-symbols", SHIM).split()
+        self.assertIn("PMPI_Win_fence", names)
+        for name in names:
+            self.assertRegex(name, r"(?i)^P?MPI_(Win_|r?(put|get|accumulate)|fetch_and|compare_and)")
+
+    def test_an_unknown_library_gets_its_calls_whenever_it_is_loaded(self):
+        self.compile(STUB, "-shared", "-fPIC", "-o", "libstub.so")
+        self.compile(CALLER, "-shared", "-fPIC", "-lstub", "-o", "libcaller.so")
+        self.compile(CALLER + "int main(void) { return run() != 41; }", "-lstub", "-o", "app")
+        self.call(WEIR, "run", "./app")
+        late = "import ctypes; print(ctypes.CDLL('./libcaller.so').run())"
+        self.assertEqual(self.call(WEIR, "run", sys.executable, "-c", late), "41\n")
+
+    def test_a_program_with_address_sanitizer_starts(self):
+        self.compile("int main(void) { return 0; }", "-fsanitize=address", "-o", "app")
+        self.call(WEIR, "run", "./app", ASAN_OPTIONS="detect_leaks=0")
+
+    def test_it_comes_once_behind_the_users_libraries_or_not_at_all(self):
+        both = f"[libm.so.6:{SHIM}]\n"
+        self.assertEqual(self.call(WEIR, "run", "env", "LD_PRELOAD=libm.so.6", *SHOW), both)
+        inner = [WEIR, "run", "env", "LD_PRELOAD=libm.so.6", "ASAN_OPTIONS=verify_asan_link_order=0"]
+        self.assertEqual(self.call(*inner, WEIR, "run", *SHOW), both)
+        self.assertEqual(self.call(*inner, WEIR, "run", "--pmpi", "off", *SHOW), "[libm.so.6]\n")
+
+    def test_it_reaches_other_hosts(self):
+        shell = self.folder / "shell"
+        shell.write_text('#!/bin/sh\nshift\nexec env -i PATH="$PATH" HOME="$HOME" sh -c "$*"\n')
+        shell.chmod(0o755)
+        loopback = {
+            "ompi4": ["--mca", "plm_rsh_agent", shell, "--mca", "oob_tcp_if_include", "lo"],
+            "ompi5": ["--prtemca", "plm_ssh_agent", shell, "--prtemca", "prte_if_include", "lo"],
+        }
+        for name, options in loopback.items():
+            with self.subTest(name):
+                try:
+                    launcher = [*find_library(name).launcher, *options, "-H", "far", "-n", 1]
+                except Skip as skip:
+                    self.skipTest(str(skip))
+                for given, expected in ([], ""), (["-x", "LD_PRELOAD=libm.so.6"], "libm.so.6:"):
+                    output = self.call(WEIR, "run", "--", *launcher, "-x", "HOME", *given, *SHOW)
+                    self.assertEqual(output, f"[{expected}{SHIM}]\n")
+
+
+if __name__ == "__main__":
+    unittest.main()
