@@ -64,4 +64,12 @@ void mpi_environment_forward(void)
     static const char *const patterns[] = {"FI_*", "WEIR_*", "OMPI_*"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         environment_prepend("PMIX_MCA_pmdl_ompi_include_envars", patterns[i], ',');
+    /* These are for the PMPI layer's shim, and are the user's own business without it. */
+    for (size_t i = 0; environment_name(i); i++) {
+        const char *name = environment_name(i);
+        if (strcmp(name, "LD_PRELOAD") != 0 && strcmp(name, "ASAN_OPTIONS") != 0)
+            continue;
+        environment_prepend("OMPI_MCA_mca_base_env_list_internal", name, ';');
+        environment_prepend("PMIX_MCA_pmdl_ompi_include_envars", name, ',');
+    }
 }
