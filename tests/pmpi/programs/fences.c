@@ -1,6 +1,7 @@
 /* Single behaviours of windows under the layer, on two ranks. The arguments name them. */
 #include <signal.h>
 #include <sys/time.h>
+#include <time.h>
 
 #include "common.h"
 
