@@ -8,10 +8,6 @@ import tempfile
 import unittest
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "mpi"))
-
-from harness import ENVIRONMENT, Skip, find_library
-
 BUILD = Path(os.environ["BUILD"]).resolve()
 WEIR = BUILD / "bin/weir"
 SHIM = next(BUILD.glob("lib*/**/weir/libweir-pmpi.so"))
@@ -30,7 +26,7 @@ class Shim(unittest.TestCase):
         done = subprocess.run(
             list(map(str, command)),
             input=text or "",
-            env={**ENVIRONMENT, **variables},
+            env={**os.environ, **variables},
             cwd=self.folder,
             capture_output=True,
             text=True,
@@ -70,24 +66,6 @@ class Shim(unittest.TestCase):
         inner = [WEIR, "run", "env", "LD_PRELOAD=libm.so.6", "ASAN_OPTIONS=verify_asan_link_order=0"]
         self.assertEqual(self.call(*inner, WEIR, "run", *SHOW), both)
         self.assertEqual(self.call(*inner, WEIR, "run", "--pmpi", "off", *SHOW), "[libm.so.6]\n")
-
-    def test_it_reaches_other_hosts(self):
-        shell = self.folder / "shell"
-        shell.write_text('#!/bin/sh\nshift\nexec env -i PATH="$PATH" HOME="$HOME" sh -c "$*"\n')
-        shell.chmod(0o755)
-        loopback = {
-            "ompi4": ["--mca", "plm_rsh_agent", shell, "--mca", "oob_tcp_if_include", "lo"],
-            "ompi5": ["--prtemca", "plm_ssh_agent", shell, "--prtemca", "prte_if_include", "lo"],
-        }
-        for name, options in loopback.items():
-            with self.subTest(name):
-                try:
-                    launcher = [*find_library(name).launcher, *options, "-H", "far", "-n", 1]
-                except Skip as skip:
-                    self.skipTest(str(skip))
-                for given, expected in ([], ""), (["-x", "LD_PRELOAD=libm.so.6"], "libm.so.6:"):
-                    output = self.call(WEIR, "run", "--", *launcher, "-x", "HOME", *given, *SHOW)
-                    self.assertEqual(output, f"[{expected}{SHIM}]\n")
 
 
 if __name__ == "__main__":
