@@ -12,6 +12,8 @@ target_compile_definitions(weir_dpdk INTERFACE RTE_USE_C11_MEM_MODEL=)
 target_link_directories(weir_dpdk INTERFACE ${DPDK_LIBRARY_DIRS})
 target_link_libraries(weir_dpdk INTERFACE rte_hash rte_ring rte_eal)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dpu)
+
 add_library(weir_service STATIC
     arena.c client.c commands.c endpoint.c options.c outcomes.c relay.c routes.c service.c shards.c)
 target_link_libraries(weir_service PUBLIC weir_internal weir_dpdk)
@@ -19,3 +21,7 @@ target_link_libraries(weir_service PUBLIC weir_internal weir_dpdk)
 add_executable(weir-dpu control.c loop.c main.c)
 target_link_libraries(weir-dpu PRIVATE weir_service)
 install(TARGETS weir-dpu)
+
+configure_file(weir-dpu.service.in weir-dpu.service @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/weir-dpu.service DESTINATION lib/systemd/system)
+install(FILES weir-dpu.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)

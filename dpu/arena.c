@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
-#include <rte_malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "host/base/base.h"
 #include "host/base/error.h"
@@ -19,10 +19,21 @@ enum {
     /* The EAL's own heap holds the hash tables and the shards' rings. */
     EAL_MEGABYTES = 64,
     EAL_BYTES_PER_ROUTE = 256,
+    ALLOCATIONS_PER_ENDPOINT = 2,
 };
 
-static int heap_socket;
-static bool heap_is_huge;
+struct extent {
+    size_t offset, size;
+};
+
+/* Not an rte_malloc heap, which writes to all its pages at once: most of a table is never used. */
+static struct {
+    char *base;
+    size_t size;
+    bool is_huge;
+    struct extent *used; /* by offset */
+    size_t count, capacity;
+} heap;
 
 static void *map_huge(size_t size)
 {
@@ -92,35 +103,39 @@ static int start_eal(const struct options *options)
 
 int arena_start(const struct options *options)
 {
-    static const char name[] = "engines";
-    const int status = start_eal(options);
-    if (status)
-        return status;
-    const size_t size = round_up(options->memory, HUGE_PAGE);
-    char *heap = map_huge(size);
-    heap_is_huge = heap != NULL;
-    if (!heap && !(heap = map_plain(size + HUGE_PAGE)))
+    heap.size = options->memory;
+    heap.capacity = ALLOCATIONS_PER_ENDPOINT * options->endpoints;
+    heap.is_huge = (heap.base = map_huge(heap.size)) != NULL;
+    if ((!heap.base && !(heap.base = map_plain(heap.size))) ||
+        !(heap.used = map_plain((heap.capacity + 1) * sizeof *heap.used)))
         return WEIR_ENOMEM;
-    heap += -(uintptr_t)heap % HUGE_PAGE;
-    if (rte_malloc_heap_create(name) ||
-        rte_malloc_heap_memory_add(name, heap, size, NULL, 0, HUGE_PAGE))
-        return FAIL(WEIR_ESYSTEM, "DPDK cannot make a heap of %zu MiB: %s; lower --memory",
-                    size >> 20, rte_strerror(rte_errno));
-    heap_socket = rte_malloc_heap_get_socket(name);
-    return WEIR_OK;
+    return start_eal(options);
 }
 
 bool arena_is_huge(void)
 {
-    return heap_is_huge;
+    return heap.is_huge;
 }
 
 void *arena_allocate(size_t size)
 {
-    return rte_zmalloc_socket(NULL, size, RTE_CACHE_LINE_SIZE, heap_socket);
+    size_t place = 0, offset = 0;
+    size = round_up(size, (size_t)getpagesize());
+    for (; place < heap.count && heap.used[place].offset - offset < size; place++)
+        offset = heap.used[place].offset + heap.used[place].size;
+    if (heap.count == heap.capacity || size > heap.size - offset)
+        return NULL;
+    memmove(&heap.used[place + 1], &heap.used[place], (heap.count++ - place) * sizeof *heap.used);
+    heap.used[place] = (struct extent){offset, size};
+    return heap.base + offset;
 }
 
 void arena_free(void *memory)
 {
-    rte_free(memory);
+    struct extent *extent = heap.used;
+    while (heap.base + extent->offset != memory)
+        extent++;
+    if (heap.is_huge || madvise(memory, extent->size, MADV_DONTNEED) != 0)
+        memset(memory, 0, extent->size);
+    memmove(extent, extent + 1, (size_t)(heap.used + --heap.count - extent) * sizeof *extent);
 }

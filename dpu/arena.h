@@ -7,8 +7,6 @@
 
 #include "dpu/options.h"
 
-enum { ARENA_OVERHEAD = 512 }; /* at most, for each allocation */
-
 /* Starts the EAL and its lcores, and maps the heap for engines. Once for a process. */
 int arena_start(const struct options *options);
 bool arena_is_huge(void);
@@ -17,7 +15,7 @@ bool arena_is_huge(void);
 void *arena_map(size_t size);
 void arena_unmap(void *memory, size_t size);
 
-/* Zeroed and aligned to a cache line. NULL if the heap is full. */
+/* Zeroed and aligned to a page. NULL if the heap is full. */
 void *arena_allocate(size_t size);
 void arena_free(void *memory);
 

@@ -94,11 +94,6 @@ static struct layout lay_out(const struct endpoint_config *config)
     return layout;
 }
 
-size_t endpoint_size(const struct endpoint_config *config)
-{
-    return lay_out(config).size + ARENA_OVERHEAD;
-}
-
 static void put(struct endpoint *endpoint, const struct outcome *outcome)
 {
     rte_ring_sp_enqueue_elem(endpoint->outcomes, (void *)outcome, sizeof *outcome);

@@ -75,7 +75,4 @@ const struct endpoint_levels *endpoint_levels(const struct endpoint *endpoint);
 /* For the shard. */
 void endpoint_execute(const struct work *work);
 
-/* At least what endpoint_create() takes from the heap. */
-size_t endpoint_size(const struct endpoint_config *config);
-
 #endif

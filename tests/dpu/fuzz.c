@@ -1,0 +1,233 @@
+/*
+ * The whole service behind a transport that the input plays: clients come and go, send anything,
+ * stop reading, and fail operations. A bystander, whose key no input knows, must notice nothing,
+ * events must follow their heads, and everything must be free at the end.
+ */
+#include "tests/dpu/fuzz.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dpu/arena.h"
+#include "host/base/random.h"
+
+#define REQUIRE(condition) ((condition) ? (void)0 : (fputs(#condition "\n", stderr), abort()))
+
+enum { PLAYERS = 3, BYSTANDER = PLAYERS, LAST_TURNS = 4096 };
+
+struct player {
+    struct connection connection;
+    bool connected, ended, deaf;
+    uint64_t heads, messages, receives;
+    struct transport_operation *first, *last;
+};
+
+static struct service service;
+static struct transport transport;
+static struct player players[PLAYERS + 1];
+static const uint8_t *input, *input_end;
+
+static uint8_t take(void)
+{
+    return input < input_end ? *input++ : 0;
+}
+
+static int fake_send(struct connection *connection, const struct transport_header *raw,
+                     const void *payload, size_t length, unsigned flags)
+{
+    static char copy[TRANSPORT_MAX_PAYLOAD];
+    struct player *player = (struct player *)connection;
+    const union wire_header header = {.raw = *raw};
+    (void)flags;
+    REQUIRE(player->connected && length <= sizeof copy);
+    if (player->deaf)
+        return WEIR_EAGAIN;
+    if (length)
+        memcpy(copy, payload, length);
+    player->messages++;
+    if (header.type == WIRE_EAGER || header.type == WIRE_OFFER)
+        player->heads += !(header.flags & WIRE_UNTAGGED);
+    if (header.type == LINK_MATCH || header.type == LINK_FORWARD)
+        REQUIRE(header.data && header.data <= player->heads);
+    return WEIR_OK;
+}
+
+static void fake_submit(struct connection *connection, struct transport_operation *operation)
+{
+    struct player *player = (struct player *)connection;
+    REQUIRE(player->connected && player != &players[BYSTANDER]);
+    memset(operation->local, 0, operation->length);
+    operation->next = NULL;
+    *(player->first ? &player->last->next : &player->first) = operation;
+    player->last = operation;
+}
+
+static void complete(struct player *player, int status)
+{
+    for (struct transport_operation *operation; (operation = player->first);) {
+        player->first = operation->next;
+        operation->done(operation, status);
+    }
+}
+
+static void fake_disconnect(struct connection *connection)
+{
+    struct player *player = (struct player *)connection;
+    REQUIRE(player->connected);
+    complete(player, WEIR_ECLOSED);
+    player->connected = false;
+}
+
+static int fake_poll(struct transport *base)
+{
+    (void)base;
+    return 0;
+}
+
+/* Its presence makes the service publish receives. */
+static int fake_open_slot(struct connection *connection, const struct transport_region *region,
+                          void *buffer, size_t length, struct transport_slot **slot)
+{
+    (void)connection, (void)region, (void)buffer, (void)length, (void)slot;
+    abort();
+}
+
+static void say(struct player *player, union wire_header header, const void *payload, size_t length)
+{
+    service_handlers.message(&service, &player->connection, &header.raw, payload, length);
+}
+
+static void arrive(struct player *player, uint64_t identity, unsigned manners)
+{
+    *player = (struct player){{&transport, identity, NULL}, .connected = true};
+    service_handlers.accepted(&service, &player->connection);
+    if (manners % 16)
+        say(player, (union wire_header){.type = LINK_HELLO, .tag = WIRE_VERSION}, "fuzz", 4);
+    if (manners % 8)
+        say(player,
+            (union wire_header){.type = LINK_ATTACH, .tag = manners / 32, .data = manners % 4},
+            NULL, 0);
+}
+
+static void leave(struct player *player, int status)
+{
+    if (!player->connected || player->ended)
+        return;
+    complete(player, status);
+    player->ended = true;
+    service_handlers.ended(&service, &player->connection, status, "it has left");
+}
+
+static void say_anything(struct player *player)
+{
+    static uint8_t payload[TRANSPORT_MAX_PAYLOAD];
+    union wire_header header;
+    for (size_t i = 0; i < sizeof header; i++)
+        ((uint8_t *)&header)[i] = take();
+    const size_t size = take();
+    for (size_t i = 0; i < smaller(size, WEIR_ADDRESS_SIZE); i++)
+        payload[i] = take();
+    say(player, header, payload, size < 128 ? size : (size - 127) * 64);
+}
+
+/* Messages of the right form, with small numbers, reach the states that lie behind the parser. */
+static void say_something_likely(struct player *player, unsigned kind)
+{
+    static const uint8_t plain[] = {LINK_SYNC, LINK_RETIRE, TUPLE_KNOWN, TUPLE_RETURNED, LINK_PING};
+    const unsigned a = take(), b = take();
+    const uint32_t other = a % PLAYERS + 1, key = b % 8 != 0;
+    const uint64_t length = (uint64_t)b << 11;
+    union wire_header header = {.id = other, .tag = a / 64};
+    if (kind == 0) {
+        uint8_t address[WEIR_ADDRESS_SIZE];
+        address_pack(&(struct address){.version = WIRE_VERSION,
+                                       .identity = player->connection.identity,
+                                       .has_path = {true}},
+                     address);
+        say(player, (union wire_header){.type = LINK_OPEN, .id = other, .tag = other}, address,
+            sizeof address);
+    } else if (kind <= 2) {
+        header.type = LINK_POST;
+        header.flags = (b % 16 == 1) | (a & 8 ? LINK_HAS_SLOT : 0);
+        header.data = a / 16 % 4;
+        const struct wire_post post = {
+            ++player->receives, a & 4 ? other : 0, b % 32 == 2, 0, length, key, 0};
+        say(player, header, &post, sizeof post);
+    } else if (kind == 3) {
+        header.type = WIRE_OFFER;
+        say(player, header, &(struct wire_offer){length, 0, key, a}, sizeof(struct wire_offer));
+    } else if (kind == 4) {
+        header.type = b % 32 == 1 ? WIRE_MORE : WIRE_EAGER;
+        header.flags = b % 32 == 2;
+        header.length = b % 32 == 3 ? 8 : 4;
+        say(player, header, "word", 4);
+    } else {
+        header.type = plain[b % COUNT_OF(plain)];
+        header.tag = header.type < WIRE_FIRST_TUPLE ? player->receives - a / 64 : a / 64;
+        say(player, header, NULL, 0);
+    }
+}
+
+static void step(void)
+{
+    const unsigned choice = take(), index = choice % PLAYERS, action = choice / PLAYERS;
+    struct player *player = &players[index];
+    if (!player->connected)
+        arrive(player, index + 1, take());
+    else if (action < 20 || player->ended)
+        service_turn(&service, 0);
+    else if (action < 28)
+        complete(player, WEIR_OK);
+    else if (action < 31)
+        player->deaf = action == 28;
+    else if (action == 31)
+        leave(player, take() % 2 ? WEIR_ECLOSED : WEIR_EPEER);
+    else if (action == 32)
+        say_anything(player);
+    else
+        say_something_likely(player, action < 36 ? 0 : action % 5 + 1);
+}
+
+static void start(void)
+{
+    static const struct transport_ops ops = {.disconnect = fake_disconnect,
+                                             .send = fake_send,
+                                             .submit = fake_submit,
+                                             .open_slot = fake_open_slot,
+                                             .poll = fake_poll};
+    static struct options options;
+    transport.ops = &ops;
+    REQUIRE(
+        !options_parse((char *[]){"--clients=4", "--endpoints=4", "--posted=6", NULL}, &options));
+    REQUIRE(!arena_start(&options) && !service_open(&service, &options));
+    REQUIRE(!service_add_transport(&service, PATH_NETWORK, &transport));
+    arrive(&players[BYSTANDER], random_word(), 255 - 64);
+    service_turn(&service, 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!transport.ops)
+        start();
+    for (input = data, input_end = data + size; input < input_end;)
+        step();
+    for (size_t index = 0; index < PLAYERS; index++)
+        leave(&players[index], WEIR_ECLOSED);
+    for (int turns = 0; !STAILQ_EMPTY(&service.active); turns++) {
+        REQUIRE(turns < LAST_TURNS);
+        service_turn(&service, 0);
+    }
+    size_t chunks = 0;
+    for (const struct chunk *chunk = STAILQ_FIRST(&service.free_chunks); chunk;
+         chunk = STAILQ_NEXT(chunk, link))
+        chunks++;
+    REQUIRE(service.counts.clients == 1 && service.counts.endpoints == 1);
+    REQUIRE(service.counts.routes == 0 && chunks == CHUNKS);
+    REQUIRE(players[BYSTANDER].connected && players[BYSTANDER].messages == 1);
+    return 0;
+}
+
+const struct service_counts *fuzz_counts(void)
+{
+    return &service.counts;
+}

@@ -1,0 +1,12 @@
+#ifndef WEIR_TESTS_DPU_FUZZ_H
+#define WEIR_TESTS_DPU_FUZZ_H
+
+#include "dpu/service.h"
+
+/* libFuzzer's entry. It aborts if the service breaks a rule. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Over all inputs so far. */
+const struct service_counts *fuzz_counts(void);
+
+#endif

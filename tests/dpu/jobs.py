@@ -1,0 +1,69 @@
+"""jobs.py BUILD GROUP...: MPI jobs with the engine in weir-dpu or on the RTL model.
+
+The groups are dpu, rtl and mlx5. tests/mpi must be on PYTHONPATH.
+"""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from harness import SEED, SKIPPED, Case, Runner, Skip, find_library, run_cases
+from suite import CASES, capacity
+
+BUILD = Path(sys.argv[1]).resolve()
+STOCK = {case.name: case for case in CASES}
+MELT = STOCK["workloads/lammps/default"]
+FEW = STOCK["matchcheck/2-ranks/capacity-4"]
+STANDARD = [
+    FEW,
+    STOCK["matchcheck/4-ranks/default"],
+    replace(MELT, name="workloads/lammps/capacity-4", options=capacity(4)),
+    MELT,
+]
+DPU = ["--engine", "dpu", "--dpu-fallback", "off"]
+Job = tuple[Runner, Case]
+
+
+def jobs(name: str, cases: list[Case], options: list[str], *expect: str, **more) -> Iterator[Job]:
+    runner = Runner(BUILD, find_library("ompi4"), options, expect=list(expect), **more)
+    for case in cases:
+        yield runner, replace(case, name=f"{name}/{case.name}")
+
+
+def dpu() -> Iterator[Job]:
+    yield from jobs("dpu", STANDARD, DPU, "relayed > 0")
+    yield from jobs("dpu/delay", [FEW], [*DPU, "--link-delay", "20"], "matched_engine > 0")
+
+
+def rtl() -> Iterator[Job]:
+    yield from jobs("rtl", STANDARD, ["--engine", "rtl"], "rtl_cycles > 0")
+    yield from jobs("dpu/rtl", [FEW], [*DPU, "--dpu-table", "rtl"], "rtl_cycles > 0")
+
+
+def mlx5() -> Iterator[Job]:
+    model = [str(BUILD / "bin/with-mlx5-model")]
+    options = [*DPU, "--transport", "mlx5"]
+    yield from jobs("mlx5", STANDARD, options, "relayed + matched_tuple > 0", wrapper=model)
+    patterns = Path(__file__).resolve().parents[1] / "rdma/patterns.c"
+    halo = Case("halo", [patterns, "barrier"])
+    yield from jobs("mlx5/tupleq", [halo], options, "matched_tuple >= 0.95 * 1200", wrapper=model)
+    if (BUILD / "lib/weir/libweir-rtl.so").exists():
+        options = [*options, "--dpu-table", "rtl", "--publish-from", "0", "--slots", "8"]
+        everything = ["rtl_cycles > 0", "matched_tuple > 0"]
+        yield from jobs("mlx5/rtl", [FEW], options, *everything, wrapper=model)
+
+
+def main() -> int:
+    groups = {"dpu": dpu, "rtl": rtl, "mlx5": mlx5}
+    print(f"TEST_SEED={SEED}", flush=True)
+    try:
+        chosen = [job for name in sys.argv[2:] for job in groups[name]()]
+    except Skip as skip:
+        print(f"skip: {skip}")
+        return SKIPPED
+    verdicts = [verdict for runner, case in chosen for verdict in run_cases(runner, [case])]
+    return 1 if "FAIL" in verdicts else 0 if "pass" in verdicts else SKIPPED
+
+
+sys.exit(main())
