@@ -1,10 +1,11 @@
-/* bench-replay DIR...: events a second, for each trace and capacity. Fails below 10 million. */
+/* bench-replay DIR...: events a second, at each capacity of a sweep. Fails below 10 million. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "host/cli/size/study.h"
 
 #define TARGET 10.0
+#define LINK_NS (2 * MICROSECOND)
 
 /* Millions a second, reading included, at the best of three. */
 static double measure(struct workload *workload, enum model model, uint32_t entries)
@@ -18,7 +19,7 @@ static double measure(struct workload *workload, enum model model, uint32_t entr
             if (model == MODEL_EMBEDDED)
                 replay_embedded(workload, member, capacity);
             else
-                replay_linked(workload, member, capacity, 2 * MICROSECOND);
+                replay_linked(workload, member, capacity, LINK_NS);
             events += workload->members[member].events;
         }
         const double rate = 1e3 * (double)events / (double)(now_ns() - start);
@@ -29,7 +30,6 @@ static double measure(struct workload *workload, enum model model, uint32_t entr
 
 int main(int count, char **folders)
 {
-    static const uint32_t capacities[] = {0, 4, 64, 1024, 65536};
     if (count < 2) {
         fputs("usage: bench-replay DIR...\n", stderr);
         return 2;
@@ -39,11 +39,13 @@ int main(int count, char **folders)
         struct workload *workload = recorded_open(*folders);
         if (!workload)
             return EXIT_FAILURE;
+        struct study study;
+        study_make(&study, workload, &(struct question){.costs.link_ns = LINK_NS});
         for (enum model model = 0; model < MODELS; model++) {
             printf("%s, %s, M events/s at each capacity:", *folders, model_names[model]);
-            for (size_t i = 0; i < COUNT_OF(capacities); i++) {
-                const double rate = measure(workload, model, capacities[i]);
-                printf("  %u: %.0f", capacities[i], rate);
+            for (size_t i = 0; i < study.point_count; i++) {
+                const double rate = measure(workload, model, study.points[i].capacity.posted);
+                printf("  %u: %.0f", study.points[i].capacity.posted, rate);
                 met &= rate >= TARGET;
             }
             putchar('\n');

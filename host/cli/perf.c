@@ -9,6 +9,7 @@
 
 #include "host/base/base.h"
 #include "host/cli/options.h"
+#include "host/cli/private_daemon.h"
 #include "host/settings/parse.h"
 
 enum { OPTION_SIZE, OPTION_DEPTH, OPTION_COUNT, OPTION_CPUS, OPTION_JSON };
@@ -207,6 +208,8 @@ static int run_benchmarks(struct invocation *invocation)
     size_t largest = 0;
     for (size_t i = 0; i < plan.sizes.count; i++)
         largest = larger(largest, plan.sizes.values[i]);
+    if (!private_daemon_start(&invocation->settings, NULL))
+        return EXIT_FAILURE;
     struct side side;
     pair_start(&side, plan.processors, largest);
     if (side.follower != 0)
