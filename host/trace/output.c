@@ -12,7 +12,7 @@
 
 #include "host/base/base.h"
 
-enum { WINDOW_BYTES = 128 << 10 };
+enum { WINDOW_BYTES = 1 << 20 };
 
 static void stop(struct output *output, int error)
 {

@@ -46,7 +46,7 @@ void trace_close(struct trace *trace);
  * Reading the clock costs more than all the rest. So in a long run of events that are less than
  * TRACE_DENSE_NS apart, only one in TRACE_STRIDE does, and the others keep the pace.
  */
-enum { TRACE_DENSE_NS = 1000, TRACE_DENSE_RUN = 64, TRACE_STRIDE = 8 };
+enum { TRACE_DENSE_NS = 1000, TRACE_DENSE_RUN = 64, TRACE_STRIDE = 16 };
 
 /* Reads the clock, and sets `coast`. Never before the last event's time. */
 int64_t trace_stamp(struct trace *trace);

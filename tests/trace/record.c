@@ -8,7 +8,7 @@
 #include "tests/support/seed.h"
 #include "tests/trace/scratch.h"
 
-enum { COUNT = 100000 };
+enum { COUNT = 300000 /* more than a window holds */ };
 
 static struct trace_event events[COUNT + 1];
 
