@@ -143,8 +143,18 @@ def features() -> Iterator[Case]:
             capacity(entries),
             ["matched >= 100"],
         )
-    yield Case("features/windows/single", ["windows.c"], 3)
-    yield Case("features/windows/threaded", ["windows.c"], 3, defines=["THREADED"])
+    for name, defines in (("single", []), ("threaded", ["THREADED"])):
+        yield Case(f"features/windows/{name}", ["windows.c"], 3, defines=defines)
+        # Without the PMPI layer, fenced accesses too go through the provider.
+        yield Case(
+            f"features/windows/{name}/provider",
+            ["windows.c"],
+            3,
+            ["--pmpi", "off"],
+            ["region_accesses >= 12", "fences == 0"],
+            defines=defines,
+            libraries=["ompi5", "mpich5"],
+        )
     yield Case("features/spawn", ["spawn.c"], spawned=2)
     for binding in ("MPIF_H", "USE_MPI", "USE_MPI_F08"):
         yield Case(
