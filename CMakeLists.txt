@@ -7,7 +7,7 @@ include(cmake/Options.cmake)
 # Each folder of the library adds its files to this list.
 add_library(weir_sources INTERFACE)
 
-foreach(part engine host rtl-model dpu bench)
+foreach(part engine host rtl-model dpu bench examples)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
         add_subdirectory(${part})
     endif()
