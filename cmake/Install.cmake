@@ -49,3 +49,8 @@ install(FILES
     ${PROJECT_BINARY_DIR}/package/weir-config-version.cmake
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/weir)
 install(DIRECTORY docs/ TYPE DOC OPTIONAL)
+
+# Without this, a change to the list of exported names would not link the library again.
+set_property(TARGET weir APPEND PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/host/weir.map)
+
+include(cmake/Package.cmake)
