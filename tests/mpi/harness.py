@@ -218,7 +218,8 @@ class Runner:
         conditions = list(case.expect)
         if case.finalizes:
             require(
-                not re.search(r"^weir: (error|warning)", result.output, re.M), "Weir complained"
+                not re.search(r"^weir: (error|warning)", result.output, re.MULTILINE),
+                "Weir complained",
             )
             conditions += [
                 f"endpoints >= {(case.ranks + case.spawned) * self.library.endpoints_a_rank}",
