@@ -17,9 +17,12 @@ list(TRANSFORM wrapped REPLACE "^(\nWRAP\\(|__wrap_)" "LINKER:--wrap=")
 target_link_options(test-core-failures PRIVATE ${wrapped})
 weir_test(core-failures unit $<TARGET_FILE:test-core-failures>)
 
-core_test_program(kills kills.c)
+core_test_program(kills kills.c daemon.c)
 target_link_options(test-core-kills PRIVATE LINKER:--wrap=shm_revisit)
 weir_test(core-kills system $<TARGET_FILE:test-core-kills> 36)
+if(TARGET weir-dpu)
+    weir_test(core-kills-dpu system $<TARGET_FILE:test-core-kills> 8 $<TARGET_FILE:weir-dpu>)
+endif()
 
 core_test_program(soak soak.c)
 weir_test(core-soak system $<TARGET_FILE:test-core-soak> 4)

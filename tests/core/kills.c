@@ -1,10 +1,14 @@
-/* usage: test-core-kills [COUNT]. Kills a rank at so many random points. */
+/*
+ * usage: test-core-kills [COUNT [WEIR_DPU]]. Kills a rank at so many random points. Given the
+ * daemon's program, it does so with the engines in a daemon, and then kills as many daemons.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +16,7 @@
 #include <unistd.h>
 
 #include "host/transport/shm/shm.h"
+#include "tests/core/daemon.h"
 #include "tests/core/leftovers.h"
 #include "tests/core/trade.h"
 
@@ -24,6 +29,8 @@ struct news {
 };
 
 static unsigned long kill_count = 30;
+static const char *daemon_program;
+static pid_t daemon_process;
 static bool dies_holding_the_lock;
 
 typedef bool visitor(void *context, struct transport_header *header, const void *payload);
@@ -37,11 +44,17 @@ void __wrap_shm_revisit(struct connection *connection, visitor *visit, void *con
         raise(SIGKILL);
 }
 
+/* Up to 25 ms, and most often early, while the connections are being made. */
+static uint64_t random_delay(uint64_t *random)
+{
+    const uint64_t bound = 100 * MICROSECOND << random_below(random, 9);
+    return 1 + random_below(random, bound);
+}
+
 /* The kernel's timer strikes in the middle of anything. */
 static void die_soon(struct rank *rank)
 {
-    const uint64_t delay =
-        1 + random_below(&rank->random, 100 * MICROSECOND << random_below(&rank->random, 9));
+    const uint64_t delay = random_delay(&rank->random);
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     timer_t timer;
     rank_leave(rank);
@@ -78,29 +91,81 @@ static void outlive_a_victim(struct rank *rank)
     CHECK(!status || news->engine_lost, "the survivors failed: %s", weir_strerror(status));
 }
 
+static void *kill_the_daemon_soon(void *random)
+{
+    usleep((useconds_t)(random_delay(random) / MICROSECOND));
+    kill(daemon_process, SIGKILL);
+    return NULL;
+}
+
+static void outlive_the_daemon(struct rank *rank)
+{
+    static struct trade trade;
+    pthread_t killer;
+    ((struct news *)rank->job->argument)->processes[rank->index] = getpid();
+    trade = (struct trade){.rank = rank, .depth = rank->job->seed % 3 * 50};
+    const bool kills = rank->index == 0;
+    if (kills)
+        CHECK_OK(pthread_create(&killer, NULL, kill_the_daemon_soon, &rank->random));
+    for (uint64_t round = 0; trade_round(&trade, round, ANY_RANK); round++) {
+    }
+    if (kills)
+        pthread_join(killer, NULL);
+    while (try_progress(rank) >= 0) {
+    }
+    CHECK_EQUAL(try_progress(rank), WEIR_EENGINE);
+    CHECK(strstr(weir_last_error(), "weir-dpu"), "%s", weir_last_error());
+    for (int other = ANY_RANK; other < RANKS; other++)
+        trade_await(&trade, other);
+    CHECK_EQUAL(trade.count, 0);
+    trade_close(&trade);
+}
+
+static void expect_nothing_left_by(pid_t process)
+{
+    /* A daemon lets go of its clients' memory a moment after they have ended. */
+    for (int wait = 0; wait < 2000 && segments_made_by(process); wait++)
+        usleep(10000);
+    assert_int_equal(segments_made_by(process), 0);
+}
+
 static void run_and_look_for_leftovers(const struct scenario *scenario, int capacity, uint64_t seed)
 {
     struct news *news = allocate_shared(sizeof *news);
     const struct job job = {scenario, capacity, .seconds = 40, seed, news};
     if (job_run(&job) != JOB_PASSED)
         fail_msg("TEST_SEED=%llu starts with the job that failed", (unsigned long long)seed);
-    for (int i = 0; i < RANKS; i++) {
-        /* A daemon lets go of its clients' memory a moment later. */
-        for (int wait = 0; wait < 2000 && segments_made_by(news->processes[i]); wait++)
-            usleep(10000);
-        assert_int_equal(segments_made_by(news->processes[i]), 0);
-    }
+    for (int i = 0; i < RANKS; i++)
+        expect_nothing_left_by(news->processes[i]);
     munmap(news, sizeof *news);
 }
 
-static void killed_at_random_points(void **state)
+static void run_in_some_shape(void (*run)(struct rank *rank), uint64_t seed)
+{
+    static const int capacities[] = {DEFAULT_CAPACITY, 1, 4, 0};
+    const struct scenario scenario = {"kills", run, RANKS, 0, seed % 5 ? NULL : "single_copy=off"};
+    run_and_look_for_leftovers(&scenario, capacities[seed % COUNT_OF(capacities)], seed);
+}
+
+static void a_rank_killed_at_random_points(void **state)
 {
     (void)state;
-    static const int capacities[] = {DEFAULT_CAPACITY, 1, 4, 0};
-    for (uint64_t seed = test_seed(); seed != test_seed() + kill_count; seed++) {
-        const struct scenario scenario = {"kills", outlive_a_victim, RANKS, 0,
-                                          seed % 5 ? NULL : "single_copy=off"};
-        run_and_look_for_leftovers(&scenario, capacities[seed % COUNT_OF(capacities)], seed);
+    if (daemon_program)
+        daemon_process = daemon_start(daemon_program);
+    for (uint64_t i = 0; i < kill_count; i++)
+        run_in_some_shape(outlive_a_victim, test_seed() + i);
+    if (daemon_program)
+        assert_int_equal(daemon_end(daemon_process, SIGTERM), 0);
+}
+
+static void the_daemon_killed_at_random_points(void **state)
+{
+    (void)state;
+    for (uint64_t i = 0; i < kill_count; i++) {
+        daemon_process = daemon_start(daemon_program);
+        run_in_some_shape(outlive_the_daemon, test_seed() + i);
+        assert_int_equal(daemon_end(daemon_process, 0), SIGKILL);
+        expect_nothing_left_by(daemon_process);
     }
 }
 
@@ -152,9 +217,13 @@ int main(int count, char **arguments)
 {
     if (count > 1)
         kill_count = strtoul(arguments[1], NULL, 10);
+    if (count > 2)
+        daemon_program = arguments[2];
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(killed_at_random_points),
-        cmocka_unit_test(killed_while_it_holds_the_receivers_table),
+        cmocka_unit_test(a_rank_killed_at_random_points),
+        daemon_program
+            ? (struct CMUnitTest)cmocka_unit_test(the_daemon_killed_at_random_points)
+            : (struct CMUnitTest)cmocka_unit_test(killed_while_it_holds_the_receivers_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,6 +19,7 @@ struct pair {
     bool posted, grows;
     uint64_t random, cookies;
     uint64_t tag_bits, sources;
+    uint64_t orderliness; /* the percentage of searches that aim at one of the oldest entries */
     uint64_t masks[MOST_MASKS], mask_count;
     size_t hits;
 };
@@ -68,6 +69,13 @@ static void search_or_remove(struct pair *pair)
     const struct match_list_ops *ops = hashed_list(pair->table).ops;
     struct match_entry found, query = make(pair, !pair->posted);
     const uint64_t action = below(pair, 10);
+    if (pair->plain.count && below(pair, 100) < pair->orderliness) {
+        const uint64_t place = below(pair, smaller((size_t)pair->plain.count, 1 + below(pair, 3)));
+        const struct match_entry *early = &pair->plain.entries[place];
+        query.tag = early->tag;
+        if (early->source != MATCH_ANY_SOURCE)
+            query.source = early->source;
+    }
     if (action < 7) {
         const bool take = action < 5;
         agree(pair, plain_find(&pair->plain, pair->posted, &query),
@@ -94,6 +102,7 @@ static void run_round(struct pair *pair, uint32_t capacity)
     pair->tag_bits = 0;
     for (uint64_t bits = 1 + below(pair, 8); bits > 0; bits--)
         pair->tag_bits |= UINT64_C(1) << below(pair, 64);
+    pair->orderliness = 50 * below(pair, 3);
     pair->sources = 1 + below(pair, 4);
     pair->mask_count = 1 + below(pair, MOST_MASKS);
     for (size_t i = 0; i < MOST_MASKS; i++)
