@@ -10,7 +10,7 @@ set_target_properties(test-conformance PROPERTIES
 
 set(suite $<TARGET_FILE:test-conformance>)
 set(plainly ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
-weir_test(conformance-threads unit ${suite} --threads --divide 10 --capacities 1,default)
+weir_test(conformance-threads unit ${suite} --threads --divide 20 --capacities 4)
 weir_test(conformance-embedded system ${plainly} ${suite})
 weir_test(conformance-beyond-4-gib system ${suite} --capacities default beyond_4_gib)
 

@@ -83,8 +83,10 @@ static void everything_fails_from_each_call_on(void **state)
     fail_in_turn(NULL, 1, 0, INT32_MAX);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_call_fails_alone),
         cmocka_unit_test(each_call_fails_under_deep_queues),

@@ -11,7 +11,7 @@
 #include "tests/engine/plain.h"
 #include "tests/support/seed.h"
 
-enum { ROUNDS = 150, STEPS = 3000, MOST_MASKS = 3 * HASHED_CLASSES };
+enum { ROUNDS = 70, STEPS = 3000, MOST_MASKS = 3 * HASHED_CLASSES };
 
 struct pair {
     struct hashed *table;

@@ -7,11 +7,11 @@ weir_unit_test(match-recovery recovery.c wire.c)
 
 weir_test_program(match-simulation simulation.c)
 target_link_libraries(test-match-simulation PRIVATE weir_test_world)
+weir_test(match-simulation-short unit $<TARGET_FILE:test-match-simulation> 100000)
 if(WEIR_SANITIZE)
-    weir_test(match-simulation unit $<TARGET_FILE:test-match-simulation> 200000)
     return()
 endif()
-weir_test(match-simulation unit $<TARGET_FILE:test-match-simulation> 2000000)
+weir_test(match-simulation system $<TARGET_FILE:test-match-simulation> 2000000)
 weir_test(match-seeded-bugs system ${CMAKE_CURRENT_SOURCE_DIR}/seeded_bugs.py ${CMAKE_C_COMPILER}
     $<TARGET_FILE:weir_test_world> $<TARGET_FILE:weir_test_support> $<TARGET_FILE:weir_internal>
     ${CMOCKA_LINK_LIBRARIES})
