@@ -78,7 +78,7 @@ static bool links_to(const struct link_map *object, const char *name)
     /* The loader relocates the entry only where the section is writable. */
     if (strings < object->l_addr)
         strings += object->l_addr;
-    return memmem((const void *)strings, size, name, strlen(name) + 1) != NULL;
+    return strings && memmem((const void *)strings, size, name, strlen(name) + 1) != NULL;
 }
 
 /*

@@ -17,7 +17,7 @@ MLX5 = ["--transport", "mlx5"]
 
 
 def counted_every_fence(result: Result) -> None:
-    called = re.search(r"^(\d+) fences$", result.output, re.M)
+    called = re.search(r"^(\d+) fences$", result.output, re.MULTILINE)
     require(called and int(called[1]) == result.stats["fences"], "`fences` is not the calls made")
 
 
@@ -36,17 +36,34 @@ def named_the_causes(result: Result) -> None:
     require("lie outside rank 1's 4 bytes" in text and "MPI_MODE_NOSUCCEED" in text, text)
 
 
+def traced_once(result: Result) -> None:
+    traces = list((result.directory / "traces").iterdir())
+    require(len(traces) == 2, f"the layer has traces of its own: {traces}")
+
+
 def behaviour() -> Iterator[Case]:
     def case(name: str, tests: str, expect: str, **more) -> Case:
         return Case(f"behaviour/{name}", [FENCES, *tests.split()], expect=[expect], **more)
 
     yield Case("behaviour/abi", [PROGRAMS / "abi.c"], expect=["fences == 0"])
-    yield case("order", "exchange early-put overtaking progress", "fences == 2 * (101 + 8 + 8 + 2)")
+    yield case(
+        "order",
+        "one-declines exchange early-put overtaking progress",
+        "fences == 2 * (101 + 8 + 8 + 2)",
+    )
     yield case("mixed", "other-epochs other-flavours gaps unfinished", "fences >= 2 * (4 + 2 + 1)")
     yield case("large-counts", "large-counts", "fences == 6", libraries=["mpich5"])
-    yield case("errors", "errors", "fences == 8", verify=named_the_causes)
+    yield case("errors", "errors bad-buffer", "fences >= 2 * (4 + 1)", verify=named_the_causes)
     yield case("off", "exchange", "fences == 0", options=["--pmpi", "off"], libraries=DEBIAN)
     yield case("no-window", "no-window", "endpoints == 2", libraries=DEBIAN)
+    tracing = {"options": ["--trace", "traces"], "verify": traced_once, "libraries": ["mpich5"]}
+    yield case("trace", "exchange", "fences == 202", **tracing)
+    yield Case(
+        "behaviour/session",
+        [PROGRAMS / "session.c"],
+        expect=["fences == 4"],
+        libraries=["ompi5", "mpich5"],
+    )
     yield Case("behaviour/threads", [PROGRAMS / "threaded.c"], expect=["fences == 2 * 254"])
 
 

@@ -46,7 +46,9 @@ class Shim(unittest.TestCase):
         names = self.call("nm", "-D", "--defined-only", "--format=just-symbols", SHIM).split()
         self.assertIn("PMPI_Win_fence", names)
         for name in names:
-            self.assertRegex(name, r"(?i)^P?MPI_(Win_|r?(put|get|accumulate)|fetch_and|compare_and)")
+            self.assertRegex(
+                name, r"(?i)^P?MPI_(Win_|r?(put|get|accumulate)|fetch_and|compare_and)"
+            )
 
     def test_an_unknown_library_gets_its_calls_whenever_it_is_loaded(self):
         self.compile(STUB, "-shared", "-fPIC", "-o", "libstub.so")
@@ -63,7 +65,13 @@ class Shim(unittest.TestCase):
     def test_it_comes_once_behind_the_users_libraries_or_not_at_all(self):
         both = f"[libm.so.6:{SHIM}]\n"
         self.assertEqual(self.call(WEIR, "run", "env", "LD_PRELOAD=libm.so.6", *SHOW), both)
-        inner = [WEIR, "run", "env", "LD_PRELOAD=libm.so.6", "ASAN_OPTIONS=verify_asan_link_order=0"]
+        inner = [
+            WEIR,
+            "run",
+            "env",
+            "LD_PRELOAD=libm.so.6",
+            "ASAN_OPTIONS=verify_asan_link_order=0",
+        ]
         self.assertEqual(self.call(*inner, WEIR, "run", *SHOW), both)
         self.assertEqual(self.call(*inner, WEIR, "run", "--pmpi", "off", *SHOW), "[libm.so.6]\n")
 

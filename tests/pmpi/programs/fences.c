@@ -1,7 +1,8 @@
 /* Single behaviours of windows under the layer, on two ranks. The arguments name them. */
+#include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
-#include <time.h>
 
 #include "common.h"
 
@@ -61,7 +62,7 @@ static void early_put(void)
 static void stall(int signal)
 {
     (void)signal;
-    nanosleep(&(struct timespec){.tv_nsec = 3000L * LATE_US}, NULL);
+    poll(NULL, 0, 3 * LATE_US / 1000);
 }
 
 /* Rank 1 stalls inside a fence that rank 0 leaves. The library must not overtake rank 0's put. */
@@ -214,16 +215,37 @@ static bool raised(int code, int expected)
     return once && class == expected && handled_class == expected;
 }
 
-static void errors(void)
+/* Returns the old stderr. The causes go to a file, where the suite reads them. */
+static int open_for_errors(void *memory, MPI_Aint bytes)
 {
-    int memory[2] = {0}, value = 9;
     MPI_Errhandler errhandler;
-    const int saved = dup(STDERR_FILENO), log = open("errors", O_WRONLY | O_CREAT | O_APPEND, 0600);
-    MPI_Win_create(memory, sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_create(memory, bytes, sizeof(int), MPI_INFO_NULL, WORLD, &win);
     MPI_Win_create_errhandler(handler, &errhandler);
     MPI_Win_set_errhandler(win, errhandler);
     MPI_Win_fence(0, win);
-    dup2(log, STDERR_FILENO);
+    const int saved = dup(STDERR_FILENO);
+    dup2(open("errors", O_WRONLY | O_CREAT | O_APPEND, 0600), STDERR_FILENO);
+    return saved;
+}
+
+static void bad_buffer(void)
+{
+    static char memory[LARGE];
+    void *forbidden = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const int saved = open_for_errors(memory, LARGE);
+    const int early =
+        MPI_Put(forbidden, rank ? 0 : LARGE, MPI_BYTE, 1, 0, rank ? 0 : LARGE, MPI_BYTE, win);
+    const int late = MPI_Win_fence(0, win);
+    dup2(saved, STDERR_FILENO);
+    CHECK(rank == 1 || raised(early ? early : late, MPI_ERR_OTHER));
+    handled = 0;
+    MPI_Win_free(&win);
+}
+
+static void errors(void)
+{
+    int memory[2] = {0}, value = 9;
+    const int saved = open_for_errors(memory, sizeof(int));
     bool right = raised(put(&value, PEER, 1), MPI_ERR_RMA_RANGE);
     right &= raised(put(&value, PEER, (MPI_Aint)1 << 62), MPI_ERR_RMA_RANGE);
     right &= raised(MPI_Get(memory, 2, MPI_INT, PEER, 0, 2, MPI_INT, win), MPI_ERR_RMA_RANGE);
@@ -297,6 +319,14 @@ static void firehose(void)
     free(memory);
 }
 
+static void one_declines(void)
+{
+    if (rank == 1)
+        setenv("WEIR_PMPI", "off", 1);
+    exchange();
+    unsetenv("WEIR_PMPI");
+}
+
 static void no_window(void)
 {
     char line[512];
@@ -321,6 +351,8 @@ int main(int count, char **arguments)
         {"other-flavours", other_flavours},
         {"gaps", gaps},
         {"errors", errors},
+        {"bad-buffer", bad_buffer},
+        {"one-declines", one_declines},
         {"unfinished", unfinished},
         {"large-counts", large_counts},
         {"firehose", firehose},
