@@ -1,8 +1,7 @@
 #include "dpu/endpoint.h"
 
-#include <rte_ring.h>
-
 #include "dpu/arena.h"
+#include "dpu/ring.h"
 #include "host/base/error.h"
 #include "rtl-model/loader.h"
 
@@ -393,7 +392,7 @@ bool endpoint_has_room(const struct endpoint *endpoint)
 {
     /* In this order, work that finishes in between is counted twice and not missed. */
     const uint32_t coming = (endpoint_backlog(endpoint) + 1) * OUTCOMES_PER_WORK;
-    return coming + rte_ring_count(endpoint->outcomes) <= SPARE_OUTCOMES;
+    return coming + ring_count(endpoint->outcomes) <= SPARE_OUTCOMES;
 }
 
 void endpoint_count_work(struct endpoint *endpoint)

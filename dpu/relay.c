@@ -41,11 +41,16 @@ static bool has_both_ends(const struct route *route)
     return route->sender && !route->sender->status && !route->receiver->status;
 }
 
-/* The keys are for the transport that joins the two hosts, which is the receiver's. */
+/*
+ * The keys are for the transport that joins the two hosts, which is the receiver's. While other
+ * endpoints have all the buffers, the hosts do better by themselves: those others may be stuck.
+ */
 bool relay_is_possible(const struct route *route)
 {
-    return has_both_ends(route) && route->sender->transport == route->receiver->transport &&
-           !STAILQ_EMPTY(&route->receiver->attachment->free_relays);
+    const struct client *receiver = route->receiver;
+    return has_both_ends(route) && route->sender->transport == receiver->transport &&
+           !STAILQ_EMPTY(&receiver->attachment->free_relays) &&
+           (receiver->attachment->chunks || !STAILQ_EMPTY(&receiver->service->free_chunks));
 }
 
 void relay_start(struct route *route, const struct move *move)

@@ -3,11 +3,11 @@
 #include <rte_errno.h>
 #include <rte_launch.h>
 #include <rte_lcore.h>
-#include <rte_ring.h>
 #include <semaphore.h>
 #include <stdio.h>
 
 #include "dpu/options.h"
+#include "dpu/ring.h"
 #include "host/base/error.h"
 #include "host/base/idle.h"
 
@@ -36,7 +36,7 @@ static _Atomic bool stopping; /* sem_post() publishes it to a shard that sleeps 
 static void sleep_until_woken(struct shard *shard)
 {
     atomic_exchange(&shard->asleep, true);
-    if (rte_ring_empty(shard->ring))
+    if (!ring_count(shard->ring))
         sem_wait(&shard->alarm);
 }
 
@@ -112,7 +112,7 @@ void shard_leave(struct shard *shard)
 
 bool shard_has_room(const struct shard *shard)
 {
-    return !shard || !rte_ring_full(shard->ring);
+    return !shard || ring_count(shard->ring) < rte_ring_get_capacity(shard->ring);
 }
 
 void shard_submit(struct shard *shard, const struct work *work)

@@ -1,6 +1,6 @@
 """jobs.py BUILD GROUP...: MPI jobs with the engine in weir-dpu or on the RTL model.
 
-The groups are dpu, rtl and mlx5. tests/mpi must be on PYTHONPATH.
+The groups are dpu, rtl, mlx5 and hosts. tests/mpi must be on PYTHONPATH.
 """
 
 import sys
@@ -12,6 +12,8 @@ from harness import SEED, SKIPPED, Case, Runner, Skip, find_library, run_cases
 from suite import CASES, capacity
 
 BUILD = Path(sys.argv[1]).resolve()
+SOURCE = Path(__file__).resolve().parents[2]
+MODEL = str(BUILD / "bin/with-mlx5-model")
 STOCK = {case.name: case for case in CASES}
 MELT = STOCK["workloads/lammps/default"]
 FEW = STOCK["matchcheck/2-ranks/capacity-4"]
@@ -42,10 +44,10 @@ def rtl() -> Iterator[Job]:
 
 
 def mlx5() -> Iterator[Job]:
-    model = [str(BUILD / "bin/with-mlx5-model")]
+    model = [MODEL]
     options = [*DPU, "--transport", "mlx5"]
     yield from jobs("mlx5", STANDARD, options, "relayed + matched_tuple > 0", wrapper=model)
-    patterns = Path(__file__).resolve().parents[1] / "rdma/patterns.c"
+    patterns = SOURCE / "tests/rdma/patterns.c"
     halo = Case("halo", [patterns, "barrier"])
     yield from jobs("mlx5/tupleq", [halo], options, "matched_tuple >= 0.95 * 1200", wrapper=model)
     if (BUILD / "lib/weir/libweir-rtl.so").exists():
@@ -54,8 +56,29 @@ def mlx5() -> Iterator[Job]:
         yield from jobs("mlx5/rtl", [FEW], options, *everything, wrapper=model)
 
 
+def hosts() -> Iterator[Job]:
+    """A second host, which shares only the model's fabric with this one."""
+    library = find_library("ompi4")
+    shell = SOURCE / "tests/rdma/model-shell"
+    library.launcher += ["--mca", "plm_rsh_agent", str(shell), "-H", "localhost:1,far:1"]
+    wrapper = ["env", f"MODEL={MODEL}", f"INSTALLED={SOURCE}:{BUILD}", MODEL]
+    runner = Runner(BUILD, library, wrapper=wrapper)
+    yield (
+        runner,
+        replace(
+            FEW,
+            name="hosts/in-front",
+            options=["--engine", "dpu"],
+            expect=["dpu_fallbacks == 1"],
+            prints=r"(?s)host far has no weir-dpu.*start each rank with.*\bok\b",
+        ),
+    )
+    each = [str(BUILD / "bin/weir"), "run", *DPU, "--", *runner.program(FEW)]
+    yield runner, replace(FEW, name="hosts/behind", command=each, expect=["relayed > 0"])
+
+
 def main() -> int:
-    groups = {"dpu": dpu, "rtl": rtl, "mlx5": mlx5}
+    groups = {"dpu": dpu, "rtl": rtl, "mlx5": mlx5, "hosts": hosts}
     print(f"TEST_SEED={SEED}", flush=True)
     try:
         chosen = [job for name in sys.argv[2:] for job in groups[name]()]

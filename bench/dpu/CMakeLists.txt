@@ -1,0 +1,6 @@
+if(NOT TARGET weir-dpu)
+    return()
+endif()
+add_executable(dpu-rate rate.c)
+target_link_libraries(dpu-rate PRIVATE weir)
+set_target_properties(dpu-rate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
