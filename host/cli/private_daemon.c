@@ -81,7 +81,7 @@ static uint64_t mix(uint64_t hash, const char *text)
 /* An abstract socket leaves nothing behind. Ranks meet there if they would start the same thing. */
 static char *choose_place(const struct line *line, const struct job *job)
 {
-    uint64_t name = job ? mix(geteuid(), job->name.text) : random_word();
+    uint64_t name = job ? mix(mix(geteuid(), job->name.text), job->self.host) : random_word();
     for (size_t i = 0; i < line->count; i++)
         name = mix(name, line->words[i]);
     return text_printf("@weir-dpu-%016" PRIx64, name);

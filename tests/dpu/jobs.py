@@ -63,11 +63,14 @@ def hosts() -> Iterator[Job]:
     library.launcher += ["--mca", "plm_rsh_agent", str(shell), "-H", "localhost:1,far:1"]
     wrapper = ["env", f"MODEL={MODEL}", f"INSTALLED={SOURCE}:{BUILD}", MODEL]
     runner = Runner(BUILD, library, wrapper=wrapper)
+    # The two share their abstract sockets, which real hosts do not.
+    apart = '[ "$(hostname)" != far ] || WEIR_PRIVATE_DPU=@elsewhere; exec "$@"'
     yield (
         runner,
         replace(
             FEW,
             name="hosts/in-front",
+            command=["sh", "-c", apart, "rank", *runner.program(FEW)],
             options=["--engine", "dpu"],
             expect=["dpu_fallbacks == 1"],
             prints=r"(?s)host far has no weir-dpu.*start each rank with.*\bok\b",
