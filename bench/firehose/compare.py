@@ -12,6 +12,7 @@ REGISTRATION_COST = {"MLX5_MODEL_REGISTER_US": "30", "MLX5_MODEL_REGISTER_PAGE_U
 WAYS = (("pin everything", "#555555"), ("Firehose", "#0b62b0"), ("rendezvous", "#c2500a"))
 WIDTH, HEIGHT, LEFT, TOP = 300, 200, 60, 50
 TICKS = 4
+FONT = 'font-family="sans-serif" font-size="12"'
 
 # bytes, working set, hit rate, and then the time of each way
 Row = list[float]
@@ -59,8 +60,7 @@ def panel(rows: list[Row], left: int, title: str) -> list[str]:
 def draw(rows: list[Row]) -> str:
     width, height = 2 * (LEFT + WIDTH) + 20, TOP + HEIGHT + 70
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}"'
-        ' font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" {FONT}>',
         f'<rect width="{width}" height="{height}" fill="white"/>',
         text(
             width / 2,

@@ -102,7 +102,7 @@ static double mean_us(enum way way, size_t span, size_t length)
     static unsigned short state[3];
     const uint64_t start = now_ns();
     for (int i = 0; i < PUTS; i++)
-        put(way, (size_t)nrand48(state) % (span / length) * length, length);
+        put(way, (size_t)(erand48(state) * (double)span) / length * length, length);
     return (double)(now_ns() - start) / PUTS / (double)MICROSECOND;
 }
 

@@ -138,9 +138,10 @@ struct member *window_sender(struct weir_window *window, const struct peer *peer
 {
     if (!window)
         return NULL;
-    struct member *member = header->id < window->ranks ? &window->members[header->id] : NULL;
-    if (member && member->peer == peer && member->key == header->offset)
-        return member;
+    const uint32_t rank = header->id;
+    if (rank < window->ranks && window->members[rank].peer == peer &&
+        window->members[rank].key == header->offset)
+        return &window->members[rank];
     return window_member(window, peer, header->offset);
 }
 

@@ -115,7 +115,7 @@ void atomic_apply(uint32_t operation, uint32_t type, char *target, const char *o
 /* access.c: the origin's side. */
 struct access access_atomic(const struct weir_atomic *atomic, size_t bytes, char *operands);
 /* Connects to the peer, and gives a copy of the model a name. */
-int access_create(struct rma *rma, const struct access *model, struct access **access);
+int access_create(struct rma *rma, const struct access *model, struct access **result);
 /* An access to a region, which completes through weir_poll(). */
 int access_start(struct rma *rma, const struct access *model, uint32_t flags, void *context);
 /* Asks the target to carry out the rest. */

@@ -7,6 +7,15 @@
 /* Within a node, two copies of this much cost less than a system call and a reply. */
 enum { LONGEST_COPIED_PUT = 2 * TRANSPORT_MAX_PAYLOAD };
 
+/* A put that waits for room on its connection. Its bytes stay in the caller's buffer. */
+struct parcel {
+    struct letter letter;
+    struct member *member;
+    uint64_t offset;
+    const char *buffer;
+    size_t length;
+};
+
 struct early {
     struct early *next;
     struct peer *peer;
@@ -104,21 +113,58 @@ int window_take_error(struct weir_window *window)
                 reason ? reason : weir_strerror(status));
 }
 
-static inline void send_put(struct member *member, uint64_t offset, const void *buffer,
-                            size_t length, uint8_t flags)
+void member_send_kept(struct member *member, uint8_t flags)
 {
     struct peer *peer = member->peer;
     union rma_header header = member_header(member, RMA_PUT);
     header.flags |= flags;
-    header.offset = offset;
-    transfer_post(peer->transfer, &peer->control, &header.wire, buffer, length, 0);
-}
-
-void member_send_kept(struct member *member, uint8_t flags)
-{
-    send_put(member, member->kept_offset, member->kept, member->kept_length, flags);
+    header.offset = member->kept_offset;
+    transfer_post(peer->transfer, &peer->control, &header.wire, member->kept, member->kept_length,
+                  0);
     member->kept_length = 0;
     member->kept_offset = 0;
+}
+
+static void end_parcel(struct letter *letter, int status)
+{
+    struct member *member = ((struct parcel *)letter)->member;
+    free(letter);
+    window_access_ended(member, true, status, NULL);
+}
+
+static int send_parcel(struct letter *letter, struct outbox *outbox)
+{
+    struct parcel *parcel = (struct parcel *)letter;
+    while (parcel->length) {
+        const size_t size = smaller(parcel->length, TRANSPORT_MAX_PAYLOAD);
+        union rma_header header = member_header(parcel->member, RMA_PUT);
+        header.offset = parcel->offset;
+        const int status = outbox->connection ? connection_send(outbox->connection, &header.wire,
+                                                                parcel->buffer, size, 0)
+                                              : WEIR_EPEER;
+        if (status)
+            return status;
+        parcel->offset += size;
+        parcel->buffer += size;
+        parcel->length -= size;
+    }
+    end_parcel(letter, WEIR_OK);
+    return WEIR_OK;
+}
+
+/* It joins the outbox even if that is empty, and what fits then leaves at once. */
+static int post_parcel(struct member *member, uint64_t offset, const char *buffer, size_t length)
+{
+    static const struct letter_kind kind = {send_parcel, end_parcel};
+    struct parcel *parcel = malloc(sizeof *parcel);
+    if (!parcel)
+        return FAIL(WEIR_ENOMEM, "out of memory for a put; flush the window");
+    *parcel = (struct parcel){{NULL, &kind}, member, offset, buffer, length};
+    member->pending++;
+    member->window->pending++;
+    outbox_append(&member->peer->control, &parcel->letter);
+    outbox_flush(&member->peer->control);
+    return WEIR_OK;
 }
 
 static int put_by_message(struct member *member, uint64_t offset, const char *buffer, size_t length)
@@ -138,10 +184,7 @@ static int put_by_message(struct member *member, uint64_t offset, const char *bu
         member->kept_offset = offset;
         return WEIR_OK;
     }
-    for (size_t done = 0; done < length; done += TRANSPORT_MAX_PAYLOAD)
-        send_put(member, offset + done, buffer + done,
-                 smaller(length - done, TRANSPORT_MAX_PAYLOAD), 0);
-    return WEIR_OK;
+    return post_parcel(member, offset, buffer, length);
 }
 
 int window_put(struct weir_window *window, uint32_t rank, uint64_t offset, const void *buffer,

@@ -105,9 +105,9 @@ static inline void member_mark_written(struct member *member)
 }
 
 /* group.c: a window's life. */
-int window_create(struct rma *rma, void *base, size_t length, struct weir_window **window);
+int window_create(struct rma *rma, void *base, size_t length, struct weir_window **result);
 int window_allocate(struct rma *rma, size_t length, struct weir_window **window);
-void window_describe(const struct weir_window *window, void *descriptor);
+void window_describe(const struct weir_window *window, void *bytes);
 int window_join(struct weir_window *window, const void *descriptors, uint32_t ranks);
 /* Takes a step towards the end. True once window_destroy() may follow. */
 bool window_retire(struct weir_window *window);

@@ -96,15 +96,19 @@ static void use_locally(struct checked *checked, uint32_t target, size_t index, 
         fill(checked->base + offsets[index], cell_sizes[index], cell->value);
 }
 
-static void use_cell(struct checked *checked, uint32_t target, size_t index, bool gets_only)
+/* A rank counts only once its gets and sums are over, which would hide a put that is late. */
+enum mood { ANYTHING, GETS_ONLY, PUTS_ONLY };
+
+static void use_cell(struct checked *checked, uint32_t target, size_t index, enum mood mood)
 {
     const uint32_t use = draw(cell_sizes[index] > 10000 ? 40 : 10);
-    if (use < 4 && !checked->empty && !gets_only)
+    const bool accessed = !checked->empty && use < 7;
+    if (accessed && (mood == PUTS_ONLY || (mood == ANYTHING && use < 4)))
         put(checked, target, index);
-    else if (use < 6 && !checked->empty)
-        get(checked, target, index);
-    else if (use == 6 && !checked->empty && cell_sizes[index] <= WEIR_ATOMIC_SIZE)
+    else if (accessed && mood == ANYTHING && use == 6 && cell_sizes[index] <= WEIR_ATOMIC_SIZE)
         sum(checked, target, index);
+    else if (accessed)
+        get(checked, target, index);
     else if (use < 10)
         use_locally(checked, target, index, use == 9);
 }
@@ -149,11 +153,11 @@ static void next_epoch(struct checked *checked)
     fence(checked,
           (preceded ? 0 : WEIR_NOPRECEDE) | (checked->empty && draw(2) ? WEIR_NOSUCCEED : 0));
     be_late_sometimes();
-    const bool gets_only = !draw(8);
+    const enum mood mood = draw(2) ? PUTS_ONLY : draw(3) ? ANYTHING : GETS_ONLY;
     for (uint32_t target = 0; target < checked->count; target++) {
         /* The small cells come last, behind any flood. */
         for (size_t index = draw(4) ? CELLS : 0; index-- > 0;)
-            use_cell(checked, target, index, gets_only);
+            use_cell(checked, target, index, mood);
     }
     const uint32_t flusher = draw(6 * (uint64_t)checked->count), flushed = draw(checked->count + 1);
     if (is_me(checked, flusher))
@@ -208,6 +212,8 @@ static void check_epochs(void)
     /* Runs of one window let a rank get an epoch ahead. */
     for (size_t epoch = 0, kind = 0; epoch < (light ? 80 : 600); epoch++) {
         kind = draw(4) ? kind : draw(WINDOWS);
+        if (!draw(3))
+            meet(); /* a rank that trails by the delay would hide it */
         next_epoch(&windows[kind]);
     }
     for (size_t kind = 0; kind < WINDOWS; kind++)
@@ -215,13 +221,13 @@ static void check_epochs(void)
     REQUIRE(counter("fences") > 0);
 }
 
-/* Only the device model heeds these. In the first window the link is the last of any round. */
+/* Only the device model heeds these. Ranks on one host would share a queue pair, and its delay. */
 static void delay_one_link(void)
 {
-    char tag[16];
-    snprintf(tag, sizeof tag, "%u", me.rank + 1);
-    setenv("MLX5_MODEL_TAG", tag, 1);
-    setenv("MLX5_MODEL_DELAY_US", "2000", 1);
+    char host[16];
+    snprintf(host, sizeof host, "%u", me.rank + 1);
+    setenv("MLX5_MODEL_HOST", host, 1);
+    setenv("MLX5_MODEL_DELAY_US", "5000", 1);
     setenv("MLX5_MODEL_DELAY_FROM", "2", 1);
     setenv("MLX5_MODEL_DELAY_TO", "1", 1);
 }
@@ -233,13 +239,16 @@ static void overtake(void)
     weir_window *window = shared_window(2 * sizeof *words, (void **)&words);
     for (uint64_t round = 1; round < (light ? 10 : 30); round++) {
         const uint64_t slow = 2 * round, fast = slow + 1;
+        meet(); /* or rank 0 would trail the others by the delay, and so hide it */
         for (int i = 0; me.rank == 1 && i < (light ? 10 : 2000); i++)
             OK(weir_put(window, 0, sizeof *words, &flood, sizeof flood));
         if (me.rank == 1)
             OK(weir_put(window, 0, 0, &slow, sizeof slow));
         EXPECT(weir_fence(window, 0), WEIR_FENCE_DONE);
-        if (me.rank == 2)
+        if (me.rank == 2) {
             OK(weir_put(window, 0, 0, &fast, sizeof fast));
+            OK(weir_put(window, 0, sizeof *words, &flood, sizeof flood));
+        }
         EXPECT(weir_fence(window, 0), WEIR_FENCE_DONE);
         EXPECT(words[0], me.rank ? 0 : fast);
         EXPECT(weir_fence(window, WEIR_NOPRECEDE), WEIR_FENCE_DONE);

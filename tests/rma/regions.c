@@ -205,8 +205,9 @@ static void try_atomic(uint32_t operation, uint32_t type, const void *values)
     for (unsigned i = 0; i < 64; i++) {                                                            \
         const number choices[] = {(number)-3, 0, 5, (number)sample};                               \
         const number v = choices[i % 4], o = choices[i / 4 % 4], c = choices[i / 16];              \
+        const number values[] = {v, o, c};                                                         \
         number got;                                                                                \
-        try_atomic(operation, type, (number[]){v, o, c});                                          \
+        try_atomic(operation, type, values);                                                       \
         memcpy(&got, memory + KIB, sizeof got);                                                    \
         REQUIRE(got == (number)(wanted));                                                          \
     }

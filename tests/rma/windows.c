@@ -1,4 +1,5 @@
 /* Windows: their arguments, passive targets, and what a fence does and costs. */
+#include <malloc.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,6 +62,7 @@ static void bad_accesses(void)
     EXPECT(weir_fence_begin(window, 0), WEIR_EINVAL);
     EXPECT(weir_fence_end(window), WEIR_FENCE_DONE);
     OK(weir_put(window, other, theirs - 8, &word, 8));
+    EXPECT(weir_fence(window, WEIR_NOPRECEDE), WEIR_EINVAL);
     fence(window, WEIR_NOSUCCEED);
     EXPECT(weir_put(window, other, 0, &word, 8), WEIR_EINVAL);
     REQUIRE(words[me.rank] == 7 && (!me.rank || !words[0]));
@@ -107,6 +109,22 @@ static void early_put(void)
         fence(window, WEIR_NOSUCCEED);
         REQUIRE(me.rank != me.ranks - 1 || holds(base, length, length));
     }
+}
+
+/* The puts are far more than the connection holds, and the target makes no call meanwhile. */
+static void flood_is_not_copied(void)
+{
+    static char out[8 * MIB];
+    char *base;
+    weir_window *window = shared_window(sizeof out, (void **)&base);
+    fill(out, sizeof out, 9);
+    const size_t before = mallinfo2().uordblks;
+    for (size_t at = 0; !me.rank && at < sizeof out; at += 16 * KIB)
+        OK(weir_put(window, 1, at, out + at, 16 * KIB));
+    REQUIRE(mallinfo2().uordblks < before + MIB);
+    meet_absent();
+    fence(window, 0);
+    REQUIRE(!me.rank || holds(base, sizeof out, 9));
 }
 
 static void put_before_join(void)
@@ -214,6 +232,7 @@ const struct rma_case window_cases[] = {
     CASE("window-passive-target", passive_target, 2),
     CASE("window-early-put-2", early_put, 2),
     CASE("window-early-put-3", early_put, 3),
+    CASE("window-flood", flood_is_not_copied, 2),
     CASE("window-put-before-join", put_before_join, 2),
     CASE("window-messages-move", messages_move, 2),
     CASE("window-absent-after-begin", absent_after_begin, 3),
