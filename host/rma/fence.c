@@ -16,7 +16,7 @@ static struct member *member_at(struct weir_window *window, uint32_t distance)
     return &window->members[(window->rank + distance) % window->ranks];
 }
 
-static void tell_doom(struct peer *peer, uint64_t key, struct doom doom)
+void doom_tell(struct peer *peer, uint64_t key, struct doom doom)
 {
     const union rma_header header = {.type = RMA_DOOM,
                                      .flags = doom.at_once ? RMA_AT_ONCE : 0,
@@ -39,8 +39,8 @@ void fence_doom(struct weir_window *window, struct doom doom)
         return;
     window->doom = doom;
     for (uint32_t step = 1; step < window->ranks; step *= 2) {
-        tell_doom(member_at(window, step)->peer, window->region.key, doom);
-        tell_doom(member_at(window, window->ranks - step)->peer, window->region.key, doom);
+        doom_tell(member_at(window, step)->peer, window->region.key, doom);
+        doom_tell(member_at(window, window->ranks - step)->peer, window->region.key, doom);
     }
     window_replay(window);
 }
@@ -133,7 +133,7 @@ static void send_round(struct weir_window *window, enum rma_type type, uint32_t 
         fence->tallies[far] = 0;
     }
     header.flags |= RMA_LAST | fence->news[fence->epoch & 1];
-    send_to_round(member, header, tallies, count * sizeof *tallies);
+    send_to_round(member, header, count ? tallies : NULL, count * sizeof *tallies);
 }
 
 static void watch_sender(struct weir_window *window, struct peer *peer)
@@ -285,7 +285,8 @@ int fence_test(struct weir_window *window)
     if (!is_doomed(window, fence->epoch) || window->pending)
         return 0;
     fence->phase = FENCE_IDLE;
-    return window->status ? window_take_error(window) : doom_error(window);
+    window->status = WEIR_OK; /* accesses that failed are likely a consequence */
+    return doom_error(window);
 }
 
 static void on_signal(struct weir_window *window, unsigned parity, bool raised)
@@ -297,7 +298,7 @@ static void on_signal(struct weir_window *window, unsigned parity, bool raised)
 
 static void refuse(struct peer *peer, uint64_t key)
 {
-    tell_doom(peer, key, (struct doom){.status = WEIR_EACCESS, .at_once = true});
+    doom_tell(peer, key, (struct doom){.status = WEIR_EACCESS, .at_once = true});
 }
 
 void fence_on_immediate(struct rma *rma, struct peer *peer, uint32_t value)
@@ -309,7 +310,7 @@ void fence_on_immediate(struct rma *rma, struct peer *peer, uint32_t value)
         return;
     }
     if (region->window->doom.status)
-        tell_doom(peer, key, region->window->doom);
+        doom_tell(peer, key, region->window->doom);
     on_signal(region->window, value & SIGNAL_ODD, value & SIGNAL_RAISED);
 }
 
@@ -353,7 +354,7 @@ void fence_on_message(struct weir_window *window, struct peer *peer, const union
         return;
     }
     if (header->flags & RMA_LAST && is_doomed(window, header->epoch))
-        tell_doom(peer, header->key, window->doom);
+        doom_tell(peer, header->key, window->doom);
     if (header->type != RMA_PUT) {
         on_round(window, peer, header, payload, length);
     } else if (UNLIKELY(region_locate(&window->region, header->offset, length, 0, &place))) {

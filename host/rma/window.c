@@ -85,7 +85,6 @@ void window_access_launched(struct access *access)
 {
     access->launched = true;
     access->member->window->blocking--;
-    member_mark_written(access->member);
 }
 
 void window_access_ended(struct member *member, bool launched, int status, const char *reason)
@@ -167,6 +166,14 @@ static int post_parcel(struct member *member, uint64_t offset, const char *buffe
     return WEIR_OK;
 }
 
+static void mark_written(struct member *member)
+{
+    struct weir_window *window = member->window;
+    if (!member->written)
+        window->written[window->written_count++] = (uint32_t)(member - window->members);
+    member->written = member->unconfirmed = true;
+}
+
 static int put_by_message(struct member *member, uint64_t offset, const char *buffer, size_t length)
 {
     if (UNLIKELY(!member->peer->heads.connection)) {
@@ -174,8 +181,7 @@ static int put_by_message(struct member *member, uint64_t offset, const char *bu
         if (status)
             return status;
     }
-    member_mark_written(member);
-    member->unconfirmed = true;
+    mark_written(member);
     if (member->kept_length)
         member_send_kept(member, 0);
     if (length <= sizeof member->kept) {
@@ -200,6 +206,8 @@ int window_put(struct weir_window *window, uint32_t rank, uint64_t offset, const
     }
     if (!member->direct && length <= LONGEST_COPIED_PUT)
         return put_by_message(member, offset, buffer, length);
+    if (member->direct)
+        mark_written(member);
     return start(member, offset,
                  (struct access){.type = RMA_WRITE, .buffer = (char *)buffer, .length = length});
 }
@@ -242,7 +250,7 @@ static int confirm(struct member *member)
         return WEIR_OK;
     const struct access last = {
         .type = RMA_WRITE, .buffer = member->kept, .length = member->kept_length};
-    const int status = start(member, member->kept_offset, last);
+    const int status = member->direct ? WEIR_OK : start(member, member->kept_offset, last);
     member->unconfirmed = false;
     member->kept_length = 0;
     return status;
@@ -276,8 +284,10 @@ bool window_hold(struct weir_window *window, struct peer *peer, const union rma_
                  const void *payload, size_t length)
 {
     const struct doom *doom = &window->doom;
-    if (doom->status && (doom->at_once || epoch_follows(header->epoch, doom->epoch)))
+    if (doom->status && (doom->at_once || epoch_follows(header->epoch, doom->epoch))) {
+        doom_tell(peer, header->key, *doom); /* the cause, ahead of the refusal */
         return false;
+    }
     struct early *early = malloc(sizeof *early + length);
     if (!early) {
         transfer_break(peer->transfer, WEIR_ENOMEM,

@@ -12,7 +12,7 @@ struct member {
     uint32_t pending; /* our accesses to it, and our signal */
     bool direct;      /* across the network: we reach its memory by transport operations */
     bool written;     /* it is owed a signal */
-    bool unconfirmed; /* puts without a reply have gone since the last flush or fence */
+    bool unconfirmed; /* puts that get no reply were made since the last flush or fence */
     bool guest;       /* it has our terms, and so may have keys of ours */
 
     /* The last tiny put is kept back, to share a cache line with the signal. */
@@ -96,14 +96,6 @@ static inline union rma_header member_header(const struct member *member, enum r
                               .offset = member->window->region.key};
 }
 
-static inline void member_mark_written(struct member *member)
-{
-    struct weir_window *window = member->window;
-    if (!member->written)
-        window->written[window->written_count++] = (uint32_t)(member - window->members);
-    member->written = true;
-}
-
 /* group.c: a window's life. */
 int window_create(struct rma *rma, void *base, size_t length, struct weir_window **result);
 int window_allocate(struct rma *rma, size_t length, struct weir_window **window);
@@ -151,6 +143,7 @@ int fence_begin(struct weir_window *window, uint32_t flags);
 /* Zero while the fence goes on; any other result ends it. */
 int fence_test(struct weir_window *window);
 void fence_advance(struct weir_window *window);
+void doom_tell(struct peer *peer, uint64_t key, struct doom doom);
 void fence_doom(struct weir_window *window, struct doom doom);
 void fence_on_message(struct weir_window *window, struct peer *peer, const union rma_header *header,
                       const void *payload, size_t length);

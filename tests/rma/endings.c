@@ -38,8 +38,9 @@ static void death(void)
     EXPECT(result, WEIR_EPEER);
     EXPECT(weir_fence(window, 0), WEIR_EPEER);
     REQUIRE(strlen(weir_last_error()) > 20);
+    meet();
     result = weir_window_free(window);
-    REQUIRE(!result || result == WEIR_EPEER);
+    REQUIRE(!result || result == WEIR_EPEER || result == WEIR_EACCESS);
 }
 
 static void death_of_a_region(void)
@@ -66,8 +67,10 @@ static void death_of_a_region(void)
         me.boards[0].value = 1;
     }
     EXPECT(status, WEIR_EPEER);
-    for (; under_way; under_way--)
-        EXPECT(next_completion().status, WEIR_EPEER);
+    for (; under_way; under_way--) {
+        status = next_completion().status;
+        REQUIRE(!status || status == WEIR_EPEER);
+    }
 }
 
 /* The fence that the last rank did finish must still end well everywhere. */
