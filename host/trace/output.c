@@ -132,7 +132,7 @@ void output_put(struct output *output, uint32_t word)
         slide(output);
         errno = saved;
     }
-    if (!output->error)
+    if (output->next != output->end)
         *output->next++ = word;
 }
 

@@ -42,8 +42,8 @@ struct workload *recorded_open(const char *path);
 
 void workload_close(struct workload *workload);
 
-/* Prints a warning, and keeps it for the report. */
-void workload_warn(void *workload, const char *text);
+/* Prints a warning, and keeps it for the report. `context` is the workload. */
+void workload_warn(void *context, const char *text);
 
 /* A walk over one member's events, in batches. On a terminal, a long one shows its progress. */
 struct walk {

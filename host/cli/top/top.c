@@ -147,7 +147,8 @@ static void print_screen(const struct snapshot *before, const struct snapshot *n
         return;
     }
     fputs("\033[H\033[Jweir top: your endpoints and daemons on this host; ^C ends it\n", stdout);
-    print_table(before, now, size.ws_row > SPARE_LINES ? size.ws_row - (size_t)SPARE_LINES : SIZE_MAX);
+    print_table(before, now,
+                size.ws_row > SPARE_LINES ? size.ws_row - (size_t)SPARE_LINES : SIZE_MAX);
 }
 
 static int top(struct invocation *invocation)
