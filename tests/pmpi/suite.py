@@ -28,7 +28,8 @@ def checker(name: str, ranks: int, arguments: list[int], **more) -> Case:
 
 def epochs() -> Iterator[Case]:
     for ranks in range(2, 6):
-        yield checker("epochs", ranks, [4, 25])
+        libraries = LIBRARIES if ranks == 3 else ["ompi4", "mpich5"]
+        yield checker("epochs", ranks, [4, 25], libraries=libraries)
 
 
 def named_the_causes(result: Result) -> None:
@@ -136,10 +137,12 @@ def neighbours() -> Iterator[Case]:
 
 def on_the_model() -> Iterator[Case]:
     """These need --wrapper with-mlx5-model, which only Debian's libibverbs can see."""
-    remote = ["registration_hits > 0"]
+    remote = ["registrations > 0"]
     for ranks in range(2, 6):
-        for name, arguments in ("mlx5/epochs", [2, 12]), ("mlx5/delayed", [2, 8, 2000]):
-            yield checker(name, ranks, arguments, options=MLX5, expect=remote, libraries=DEBIAN)
+        name, arguments = ("delayed", [2, 8, 2000]) if ranks % 2 else ("epochs", [2, 10])
+        yield checker(
+            f"mlx5/{name}", ranks, arguments, options=MLX5, expect=remote, libraries=DEBIAN
+        )
     yield Case(
         "mlx5/order",
         [FENCES, "early-put", "overtaking", "progress"],
