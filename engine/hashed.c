@@ -17,10 +17,12 @@ static uint32_t lanes_of(enum hashed_kind kind)
     return kind == HASHED_POSTED ? 1 : HASHED_CLASSES;
 }
 
+/* A miss is cheapest on an empty bucket, so there are many, as long as they fit a cache. */
 static uint32_t bucket_bits(uint32_t capacity)
 {
+    const uint64_t buckets = (uint64_t)capacity * (capacity <= 2048 ? 8 : capacity <= 8192 ? 4 : 2);
     uint32_t bits = 1;
-    while ((UINT64_C(1) << bits) < 2 * (uint64_t)capacity)
+    while ((UINT64_C(1) << bits) < buckets)
         bits++;
     return bits;
 }

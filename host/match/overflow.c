@@ -30,6 +30,8 @@ ASIDE int overflow_grow(struct hashed **table, size_t entries)
     struct hashed *grown = table_create((*table)->kind, capacity);
     if (!grown)
         return FAIL(WEIR_ENOMEM, "out of memory for a match list of %zu entries", entries);
+    /* A table that had to grow is about to be used all over. */
+    madvise(grown, hashed_size(grown->kind, capacity), MADV_HUGEPAGE);
     hashed_move(grown, *table);
     table_destroy(*table);
     *table = grown;

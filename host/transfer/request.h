@@ -71,6 +71,7 @@ static inline struct request *request_new(struct requests *requests)
         return NULL;
     struct request *request = requests->free;
     requests->free = (struct request *)request->letter.next;
+    /* After a deep queue, the free list leads all over the pool. */
     __builtin_prefetch(requests->free);
     __builtin_prefetch((const void *)((uintptr_t)requests->free + CACHE_LINE));
     return request;
