@@ -4,7 +4,7 @@ set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 
-if(NOT IS_DIRECTORY "$ENV{WEIR_SYSROOT}/usr/lib/aarch64-linux-gnu")
+if(NOT EXISTS "$ENV{WEIR_SYSROOT}/.complete")
     message(FATAL_ERROR "Run cmake/aarch64-sysroot FOLDER, and set WEIR_SYSROOT to that folder")
 endif()
 set(CMAKE_SYSROOT $ENV{WEIR_SYSROOT})

@@ -4,7 +4,9 @@ endif()
 include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 
 weir_test_program(dpu daemon.c raw.c clients.c life.c)
-weir_test(dpu-clients unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu> clients)
+weir_test(dpu-clients system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu> clients)
+# DPDK starts slowly under the sanitizers, so they get the one test that keeps three lcores busy.
+weir_test(dpu-shards unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu> clients a_malformed*)
 weir_test(dpu-life system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu> life)
 weir_unit_test(dpu-chance chance.c fuzz.c)
 target_link_libraries(test-dpu-chance PRIVATE weir_service)
@@ -17,9 +19,9 @@ function(weir_add_dpu_system_tests)
     set(groups dpu)
     weir_test(conformance-dpu system ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user
               $<TARGET_FILE:weir-command> run --engine dpu --dpu-fallback off --
-              ${suite} --capacities 4,default --divide 2)
+              ${suite} --capacities 4,default --divide 4)
     weir_test(conformance-dpu-shards system ${with_daemon} --lcores 3 --link-delay 5 --
-              ${suite} --capacities 1 --divide 4)
+              ${suite} --capacities 1 --divide 8)
     if(TARGET weir-rtl)
         list(APPEND groups rtl)
     endif()

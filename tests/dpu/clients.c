@@ -286,11 +286,11 @@ static void silent_and_deaf_clients_are_freed(void **state)
 {
     weir_endpoint *endpoint;
     (void)state;
-    daemon_start("--silence 3");
+    daemon_start("--silence 5");
     struct raw *silent = raw_attach(4), *deaf = raw_attach(4);
     assert_int_equal(daemon_open("dpu_fallback=off", &endpoint), WEIR_OK);
     AWAIT(daemon_count("clients") == 1, ping(deaf));
-    raw_expect_drop(silent, "been silent for 3 seconds");
+    raw_expect_drop(silent, "been silent for 5 seconds");
     raw_close(deaf);
     /* The library speaks up by itself, though its application has made no call. */
     assert_int_equal(daemon_count("dropped"), 2);

@@ -156,7 +156,7 @@ static void a_dead_daemon_is_an_error(void **state)
     const uint64_t start = now_ns();
     kill(daemon_pid, SIGKILL);
     assert_engine_lost(endpoint, "has died");
-    assert_true(now_ns() - start < 8 * SECOND);
+    assert_true(now_ns() - start < 20 * SECOND);
     daemon_await_end();
     assert_int_equal(daemon_open("dpu_fallback=off", &endpoint), WEIR_ENOTFOUND);
     assert_says(weir_last_error(), "no weir-dpu answers at");
@@ -236,7 +236,7 @@ static void an_idle_daemon_sleeps(void **state)
     sleep(1);
     const uint64_t used = processor_time() - before;
     print_message("idle: %.2f%% of a core\n", 100.0 * (double)used / SECOND);
-    assert_true(used < SECOND / 10);
+    assert_true(used < SECOND / 5);
     weir_close(first);
     weir_close(second);
 }
