@@ -149,10 +149,11 @@ static void close_frees_the_buffers(struct rank *rank)
 {
     enum { COUNT = 8, LENGTH = MIB };
     struct operation *operations[COUNT];
-    for (size_t i = 0; rank->index == RECEIVER && i < COUNT; i++)
+    const bool sends = rank->index == SENDER;
+    for (size_t i = 0; !sends && i < COUNT; i++)
         operations[i] = start_receive(rank, SENDER, LENGTH, 1, 0, 0);
     flush(rank, RECEIVER, SENDER);
-    if (rank->index == SENDER) {
+    if (sends) {
         for (size_t i = 0; i < COUNT; i++)
             pattern_fill((operations[i] = operation_new(NULL, LENGTH, 0))->buffer, LENGTH, i);
         meet(rank);
@@ -172,7 +173,7 @@ static void close_frees_the_buffers(struct rank *rank)
     }
     meet(rank);
     for (size_t i = 0; i < COUNT; i++) {
-        pattern_check(operations[i]->buffer, LENGTH, rank->index == SENDER ? i : 99);
+        pattern_check(operations[i]->buffer, LENGTH, sends ? i : 99);
         operation_free(operations[i]);
     }
 }

@@ -177,13 +177,14 @@ static void tag_range(struct rank *rank)
 static void every_ignore_bit(struct rank *rank)
 {
     struct operation *receives[64];
-    for (size_t bit = 0; rank->index == RECEIVER && bit < 64; bit++)
+    const bool receiving = rank->index == RECEIVER;
+    for (size_t bit = 0; receiving && bit < 64; bit++)
         receives[bit] = start_receive(rank, SENDER, TINY, 0, UINT64_C(1) << bit, 0);
     meet(rank);
-    for (size_t bit = 128; rank->index == SENDER && bit-- > 0;)
+    for (size_t bit = 128; !receiving && bit-- > 0;)
         inject(rank, RECEIVER, TINY, UINT64_C(1) << bit % 64, bit);
     flush(rank, SENDER, RECEIVER);
-    for (size_t bit = 0; rank->index == RECEIVER && bit < 64; bit++) {
+    for (size_t bit = 0; receiving && bit < 64; bit++) {
         const uint64_t mask = UINT64_C(1) << bit;
         expect_message(rank, receives[bit], SENDER, TINY, mask, 64 + bit);
         expect_message(rank, start_receive(rank, ANY_RANK, TINY, 0, mask, 0), SENDER, TINY, mask,

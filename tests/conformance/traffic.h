@@ -9,7 +9,7 @@
  * probes and claims with wildcards, while it cancels some. All ranks make the same calls. Rounds
  * with different numbers, below 2^40, may run at once in different threads.
  */
-void traffic_round(struct rank *rank, uint64_t round, size_t each, uint64_t *random);
+void traffic_round(struct rank *rank, uint64_t number, size_t each, uint64_t *random);
 
 /* Runs so many rounds in each of several threads. `first` and the result number the rounds. */
 uint64_t traffic_in_threads(struct rank *rank, uint64_t first, size_t rounds, size_t each);

@@ -138,21 +138,28 @@ static void quiet(struct rank *rank)
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         silent[i] = rank->index == SENDER ? start_send(rank, RECEIVER, kinds[i], 1, i, WEIR_QUIET)
                                           : start_receive(rank, SENDER, kinds[i], 1, 0, WEIR_QUIET);
-    /* Payloads move in order, so one more of each kind shows that the quiet ones have ended. */
+    /* A failure is reported all the same. */
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (rank->index == SENDER)
             expect_sent(rank, start_send(rank, RECEIVER, kinds[i] + 1, 2, i, WEIR_SYNCHRONOUS));
         else
             expect_message(rank, start_receive(rank, SENDER, kinds[i], 2, 0, WEIR_QUIET), SENDER,
                            kinds[i] + 1, 2, i);
-    flush(rank, SENDER, RECEIVER);
+    uint8_t *expected = allocate(LARGE, 1);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        pattern_fill(expected, kinds[i], i);
+        while (memcmp(silent[i]->buffer, expected, kinds[i]) != 0)
+            progress(rank);
+    }
+    free(expected);
+    cancel_now(rank, start_receive(rank, ANY_RANK, TINY, 9, 0, WEIR_QUIET));
     flush(rank, RECEIVER, SENDER);
+    meet(rank);
+    rank_close(rank);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         CHECK(!silent[i]->done, "a quiet operation reported its success");
-        pattern_check(silent[i]->buffer, kinds[i], i);
         operation_free(silent[i]);
     }
-    cancel_now(rank, start_receive(rank, ANY_RANK, TINY, 9, 0, WEIR_QUIET));
 }
 
 static void untagged(struct rank *rank)

@@ -195,10 +195,11 @@ static void die_in_the_table(struct rank *rank)
         CHECK(status == WEIR_EPEER || status == WEIR_ECLOSED, "%s", weir_strerror(status));
         return;
     }
-    while (try_progress(rank) >= 0) {
-    }
+    struct weir_completion found = {.size = sizeof found};
+    CHECK_EQUAL(weir_probe(rank->endpoint, WEIR_ANY_PEER, 3, 0, 0, &found), WEIR_EENGINE);
     CHECK(strstr(weir_last_error(), "a peer died"), "%s", weir_last_error());
     expect_failure(rank, waiting, WEIR_EENGINE);
+    CHECK_EQUAL(try_progress(rank), WEIR_EENGINE);
     CHECK_EQUAL(weir_receive(rank->endpoint, WEIR_ANY_PEER, NULL, 0, 0, 0, 0, NULL), WEIR_EENGINE);
     CHECK_EQUAL(weir_send(rank->endpoint, 0, NULL, 0, 0, 0, 0, NULL), WEIR_EENGINE);
     rank_close(rank);

@@ -1,6 +1,7 @@
 /*
  * CMakeLists.txt reads the names to wrap from this file. Calls that only give something back (free,
- * close, munmap, shmdt, IPC_RMID) cannot fail on what the library holds, and are left alone.
+ * close, munmap, shmdt) cannot fail on what the library holds, and are left alone. So is shmctl,
+ * which fails only for a segment that is gone: kills.c covers that.
  */
 #include "tests/core/sabotage.h"
 
@@ -88,12 +89,6 @@ WRAP(process_vm_readv, ssize_t, -1, ENOMEM, VECTORS, (pid, local, count, remote,
 WRAP(process_vm_writev, ssize_t, -1, ENOMEM, VECTORS, (pid, local, count, remote, remote_count, flags))
 /* clang-format on */
 /* NOLINTEND(bugprone-macro-parentheses, performance-no-int-to-ptr) */
-
-int __real_shmctl(int id, int command, struct shmid_ds *facts);
-int __wrap_shmctl(int id, int command, struct shmid_ds *facts)
-{
-    return command != IPC_RMID && fails("shmctl", ENOMEM) ? -1 : __real_shmctl(id, command, facts);
-}
 
 int __wrap_asprintf(char **text, const char *format, ...)
 {

@@ -129,7 +129,7 @@ __attribute__((noreturn, format(printf, 2, 3))) void world_fail(const struct wor
 uint64_t world_below(struct world *world, uint64_t bound);
 void world_arrived(struct world *world, int message);
 /* Ends a call with a message, or with NOTHING: a miss, or a cancelled receive. */
-void world_end(struct world *world, struct call *call, int message);
+void world_end(struct world *world, struct call *call, int number);
 
 #define DEMAND(world, condition) ((condition) ? (void)0 : world_fail(world, "%s", #condition))
 
