@@ -14,7 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-OPERATIONS = "300000"
+OPERATIONS = "500000"
 
 
 @dataclass

@@ -65,7 +65,7 @@ static uint64_t random_tag(struct world *world)
 static struct match_entry random_key(struct world *world)
 {
     /* More classes than a table has, and masks both narrow and wide. */
-    static const uint64_t masks[] = {0, 0, UINT64_MAX, 1, 0, 0x100, 2, 0xf0, 6, 0xf01, 4, 0x3002};
+    static const uint64_t masks[] = {0, 0, UINT64_MAX, 0xf01, 1, 0x100, 2, 0xf2, 6, 0, 4, 0x3002};
     const bool any = world_below(world, 8) < world->wildcard_odds;
     const uint64_t source = 1 + world_below(world, (uint64_t)world->sender_count);
     const uint64_t tag = random_tag(world), ignore = masks[world_below(world, world->mask_count)];
