@@ -33,7 +33,7 @@ struct links {
 
 /* Finds or starts the link to a daemon. */
 int link_open(struct transfer *transfer, struct path *path, const struct transport_contact *daemon,
-              struct link **link);
+              struct link **result);
 
 /* Directs the peer's heads to the daemon that runs its engine. */
 int route_open(struct peer *peer, const struct transport_contact *daemon);
@@ -44,10 +44,10 @@ void link_on_message(struct transfer *transfer, struct connection *connection,
 void link_on_immediate(struct transfer *transfer, struct connection *connection,
                        enum immediate_kind kind, uint32_t index);
 void link_on_ended(struct transfer *transfer, struct connection *connection, int status,
-                   const char *reason);
+                   const char *cause);
 
 /* Safe in a handler. Whatever depends on the daemon ends with it. */
-__attribute__((cold)) void link_fail(struct link *link, int status, const char *reason);
+__attribute__((cold)) void link_fail(struct link *link, int status, const char *cause);
 
 /* Sets the error text of a failed link, and returns its status. */
 int link_error(const struct link *link);

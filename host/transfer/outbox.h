@@ -41,7 +41,7 @@ int outbox_post(struct outbox *outbox, const union wire_header *header, const vo
 
 /* Both return the number of letters that have left. */
 int outbox_flush(struct outbox *outbox);
-int outbox_flush_all(struct outbox **list);
+int outbox_flush_all(struct outbox **outboxes);
 
 void outbox_drop_all(struct outbox *outbox, int status);
 

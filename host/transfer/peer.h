@@ -62,13 +62,13 @@ struct peer {
     uint8_t address[WEIR_ADDRESS_SIZE];
 };
 
-int peer_add(struct transfer *transfer, const void *address, struct peer **peer);
+int peer_add(struct transfer *transfer, const void *bytes, struct peer **result);
 struct peer *peer_find(struct transfer *transfer, uint64_t identity);
 
 /* Opens the connections, unless they are open. Returns the peer's status if it has ended. */
 int peer_connect(struct peer *peer);
 
-void peer_on_address(struct peer *peer, const void *address, size_t length);
+void peer_on_address(struct peer *peer, const void *bytes, size_t length);
 
 /* Safe in a handler. transfer_progress() then fails whatever depends on the peer. */
 __attribute__((cold, format(printf, 3, 4))) void peer_end(struct peer *peer, int status,

@@ -112,11 +112,13 @@ ASIDE void receive_withdraw(struct transfer *transfer, struct request *request, 
         request->reason = reason;
     }
     /* A broken endpoint has no table worth keeping, and no sender can reach it any more. */
-    if (transfer->wound_up)
+    if (transfer->wound_up) {
         receive_withdrawn(transfer, request);
-    else if (request->tuple && tuple_withdraw(transfer, request))
         return;
-    else if (is_remote(transfer, request->flags))
+    }
+    if (request->tuple && tuple_withdraw(transfer, request))
+        return;
+    if (is_remote(transfer, request->flags))
         spill_cancel(&transfer->remote->spill, request->hint);
     else if (assist_lock(transfer) &&
              matcher_cancel(matcher_for(transfer, request->flags), &key, request->hint))
@@ -143,7 +145,7 @@ int transfer_probe(struct transfer *transfer, struct peer *peer, uint64_t tag, u
     if (flags & WEIR_CLAIM && !transfer->requests.free && !requests_grow(&transfer->requests))
         return WEIR_ENOMEM;
     const struct match_entry key = key_of(peer, tag, ignore, 0);
-    struct match_entry header;
+    struct match_entry header = {0};
     status = search(transfer, &key, flags, &header);
     if (is_traced(transfer, flags & WEIR_UNTAGGED))
         trace_probe(transfer->trace, &key, status > 0 && flags & WEIR_CLAIM);

@@ -97,8 +97,8 @@ int segment_attach(int id, uint64_t identity, struct shm_segment **segment);
 pid_t pulse_owner(int pulse);
 
 /* connection.c */
-int connection_open(struct transport *transport, const struct transport_contact *contact,
-                    struct connection **connection);
+int connection_open(struct transport *base, const struct transport_contact *contact,
+                    struct connection **result);
 void connection_close(struct connection *base);
 struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t index);
 void reclaim_channel(struct shm_transport *transport, uint32_t index);

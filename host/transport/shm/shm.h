@@ -5,13 +5,13 @@
 #include "host/transport/transport.h"
 
 struct shm_config {
-    bool single_copy;   /* try cross-memory attach */
-    size_t annex_bytes; /* zeroed memory for the caller, which every connected peer can reach */
+    bool single_copy;       /* try cross-memory attach */
+    size_t annex_bytes;     /* zeroed memory for the caller, which every connected peer can reach */
     uint64_t *staged_bytes; /* counts what is copied in its place; may be NULL */
 };
 
 int shm_transport_open(const struct transport_config *config, const struct shm_config *shm,
-                       struct transport **transport);
+                       struct transport **result);
 
 /* Equal for processes that can share memory. */
 uint32_t shm_node(void);
@@ -22,18 +22,18 @@ uint32_t shm_node(void);
 void *shm_annex(const struct transport *transport);
 
 /* The peer's annex, or NULL if it is gone or has none. */
-void *shm_peer_annex(struct connection *connection);
+void *shm_peer_annex(struct connection *base);
 
 /*
  * Shows `visit` the messages sent on this connection that the peer has not yet read, oldest first,
  * until it returns false. It may change the header. The caller must keep the peer from reading.
  */
-void shm_revisit(struct connection *connection,
+void shm_revisit(struct connection *base,
                  bool (*visit)(void *context, struct transport_header *header, const void *payload),
                  void *context);
 
 /* Whether the peer has read every message, as far as can be seen without a lock. */
-bool shm_all_read(struct connection *connection);
+bool shm_all_read(struct connection *base);
 
 /* The memory behind one of the peer's keys. */
 bool shm_describe(struct connection *connection, uint32_t key, uint64_t *address, size_t *length);
