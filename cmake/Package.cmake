@@ -12,13 +12,15 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ibverbs-providers)
 
 set(CPACK_COMPONENTS_ALL host)
 set(CPACK_DEBIAN_HOST_PACKAGE_NAME weir)
 set(CPACK_DEBIAN_HOST_PACKAGE_SUGGESTS "openmpi-bin, libibverbs-dev, weir-dpu")
+# CPack can write this file, but then warns of each plug-in, which has no soname.
+file(CONFIGURE OUTPUT package/shlibs CONTENT "libweir ${soversion} weir (>= ${PROJECT_VERSION})\n")
+set(CPACK_DEBIAN_HOST_PACKAGE_CONTROL_EXTRA
+    ${PROJECT_BINARY_DIR}/package/shlibs ${PROJECT_SOURCE_DIR}/packaging/host/triggers)
 set(CPACK_DEBIAN_HOST_DESCRIPTION
     "The weir command, the library with its headers, and the plug-ins through
 which unmodified MPI programs run on it.")
