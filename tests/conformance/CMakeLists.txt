@@ -17,5 +17,5 @@ weir_test(conformance-beyond-4-gib system ${suite} --capacities default beyond_4
 # The RTL folder comes before the tests.
 if(TARGET weir-rtl)
     add_dependencies(test-conformance weir-rtl)
-    weir_test(conformance-rtl system ${plainly} env WEIR_ENGINE=rtl ${suite} --divide 4)
+    weir_test(conformance-rtl system ${plainly} env WEIR_ENGINE=rtl ${suite} --divide 10)
 endif()
