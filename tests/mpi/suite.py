@@ -40,11 +40,12 @@ def matchcheck() -> Iterator[Case]:
             )
 
 
-def left_nothing(result: Result) -> None:
-    require(
-        re.search(r"^weir: .* has died", result.output, re.MULTILINE), "the cause was not printed"
-    )
-    ranks = set(re.findall(r"^pid (\d+)$", result.output, re.MULTILINE))
+def survived(result: Result) -> None:
+    output = (result.directory / "output").read_text(errors="replace")
+    require(re.search(r"weir: .* has died", output), f"the cause was not printed:\n{output}")
+    # Open MPI returns the error to the program. MPICH aborts on any error from libfabric.
+    require(re.search("error was returned|Fatal error in", output), f"MPI saw no error:\n{output}")
+    ranks = set(re.findall(r"^pid (\d+)$", output, re.MULTILINE))
     require(len(ranks) == 2, "the ranks did not name themselves")
     # The launcher may return before the kernel has finished with the ranks.
     deadline = time.monotonic() + 60
@@ -100,20 +101,17 @@ def faults() -> Iterator[Case]:
             capacity(entries),
             ["sent_rendezvous >= 2", *(["service_runs > 0"] if entries == 0 else [])],
         )
-    # Open MPI returns the error to the program. MPICH aborts on any error from libfabric.
-    for libraries, prints in ((["ompi4", "ompi5"], r"\bok\b"), (["mpich5"], "has died")):
-        for name, entries in (("dead-sender", None), ("dead-sender", 0), ("dead-receiver", None)):
-            yield Case(
-                f"faults/{name}/{label(entries)}",
-                ["liveness.c", name],
-                2,
-                capacity(entries),
-                ["1 in missing_ranks"],
-                prints,
-                libraries=libraries,
-                finalizes=False,
-                verify=left_nothing,
-            )
+    for name, entries in (("dead-sender", None), ("dead-sender", 0), ("dead-receiver", None)):
+        yield Case(
+            f"faults/{name}/{label(entries)}",
+            ["liveness.c", name],
+            2,
+            capacity(entries),
+            ["1 in missing_ranks"],
+            prints="",
+            finalizes=False,
+            verify=survived,
+        )
 
     # These concern the path of the payload, which no capacity changes.
     payloads = ["buffers.c", "stale", "guarded", "fork"]

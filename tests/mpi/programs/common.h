@@ -122,9 +122,8 @@ static inline void start(int threading)
 static inline int finish(void)
 {
     MPI_Finalize();
-    if (rank == 0)
-        puts("ok");
-    return 0;
+    /* One write, so that it cannot interleave with another process's. */
+    return rank == 0 && write(STDOUT_FILENO, "ok\n", 3) != 3;
 }
 
 struct test {

@@ -50,7 +50,8 @@ static void outlive(bool sending)
             error = MPI_Recv(buffer, LARGE, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
     }
     CHECK(rank == 0);
-    puts("ok");
+    puts("the error was returned");
+    fflush(stdout);
     exit(0);
 }
 
@@ -70,7 +71,10 @@ static void dead_receiver(void)
  */
 static void hide_from_launcher(void)
 {
-    int status;
+    /* A launcher that is told to abort may drop the last of the output. */
+    int status, output = open("output", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
     pid_t child = fork();
     if (child == 0)
         return;
