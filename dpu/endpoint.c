@@ -104,9 +104,14 @@ static void tell(struct endpoint *endpoint, uint8_t type, uint64_t tag, uint64_t
     put(endpoint, &(struct outcome){{.type = type, .tag = tag}, sender, urgent, {{0}}});
 }
 
+static uint32_t find_slot(struct endpoint *endpoint, uint64_t id)
+{
+    return hashed_find_key(endpoint->ids, &(struct match_entry){.tag = id});
+}
+
 static struct receive *find_receive(struct endpoint *endpoint, uint64_t id)
 {
-    const uint32_t slot = hashed_find_key(endpoint->ids, &(struct match_entry){.tag = id});
+    const uint32_t slot = find_slot(endpoint, id);
     return slot == HASHED_NONE ? NULL : &endpoint->receives[slot];
 }
 
@@ -217,7 +222,7 @@ static bool post(struct endpoint *endpoint, const struct work *work)
         .stamp = post->stamp,
         .key = {work->header.tag, work->header.data, post->source, post->id},
     };
-    if (find_receive(endpoint, post->id))
+    if (find_slot(endpoint, post->id) != HASHED_NONE)
         return false;
     endpoint->receives[0] = (struct receive){
         .publication = {.key = command.key, .name = work->header.id},

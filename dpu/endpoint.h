@@ -60,7 +60,7 @@ struct endpoint_levels {
 };
 
 /* For the front. WEIR_ELIMIT if the daemon's memory is used up. */
-int endpoint_create(const struct endpoint_config *config, struct endpoint **endpoint);
+int endpoint_create(const struct endpoint_config *config, struct endpoint **result);
 /* Only without a backlog. */
 void endpoint_destroy(struct endpoint *endpoint);
 

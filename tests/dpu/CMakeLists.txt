@@ -34,7 +34,7 @@ function(weir_add_dpu_system_tests)
     if(TARGET rdma-matchcheck)
         weir_guest_command(dpu-rxe ${with_daemon} --transport verbs --device rxe1 --
                            ${here}/guest-matchcheck $<TARGET_FILE:weir-command>
-                           $<TARGET_FILE:rdma-matchcheck>)
+                           $<TARGET_FILE:rdma-matchcheck> $<TARGET_FILE:weir-dpu>)
     endif()
 
     find_package(Python3 COMPONENTS Interpreter)

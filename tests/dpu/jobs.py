@@ -34,7 +34,8 @@ def jobs(name: str, cases: list[Case], options: list[str], *expect: str, **more)
 
 
 def dpu() -> Iterator[Job]:
-    yield from jobs("dpu", STANDARD, DPU, "relayed > 0")
+    yield from jobs("dpu", STANDARD[:-1], DPU, "matched_engine > 0")
+    yield from jobs("dpu", [MELT], DPU, "relayed > 0")
     yield from jobs("dpu/delay", [FEW], [*DPU, "--link-delay", "20"], "matched_engine > 0")
 
 
@@ -46,7 +47,7 @@ def rtl() -> Iterator[Job]:
 def mlx5() -> Iterator[Job]:
     model = [MODEL]
     options = [*DPU, "--transport", "mlx5"]
-    yield from jobs("mlx5", STANDARD, options, "relayed + matched_tuple > 0", wrapper=model)
+    yield from jobs("mlx5", STANDARD, options, "matched_engine > 0", wrapper=model)
     patterns = SOURCE / "tests/rdma/patterns.c"
     halo = Case("halo", [patterns, "barrier"])
     yield from jobs("mlx5/tupleq", [halo], options, "matched_tuple >= 0.95 * 1200", wrapper=model)
@@ -77,7 +78,7 @@ def hosts() -> Iterator[Job]:
         ),
     )
     each = [str(BUILD / "bin/weir"), "run", *DPU, "--", *runner.program(FEW)]
-    yield runner, replace(FEW, name="hosts/behind", command=each, expect=["relayed > 0"])
+    yield runner, replace(FEW, name="hosts/behind", command=each, expect=["matched_engine > 0"])
 
 
 def main() -> int:

@@ -96,7 +96,9 @@ class Commands(unittest.TestCase):
     def test_a_daemon_that_cannot_start_stops_the_run(self):
         done = run(*RUN, "--device", "none0", "--", "echo", "ran")
         self.assertEqual((done.returncode, done.stdout), (1, ""))
-        self.assertRegex(done.stderr, r"(?s)weir-dpu: .*RDMA device.*cannot start a private weir-dpu")
+        self.assertRegex(
+            done.stderr, r"(?s)weir-dpu: .*RDMA device.*cannot start a private weir-dpu"
+        )
 
     def test_places(self):
         path = f"{self.enterContext(tempfile.TemporaryDirectory())}/control"
@@ -137,8 +139,8 @@ class Commands(unittest.TestCase):
 
     def test_the_manual_has_every_option(self):
         manual = (SOURCE / "dpu/weir-dpu.8").read_text().replace("\\-", "-")
-        options = re.findall(r"^  (--[a-z-]+)", run(DAEMON, "--help").stdout, re.M)
-        self.assertEqual(options, re.findall(r'^\.BI? "?(--[a-z-]+)', manual, re.M))
+        options = re.findall(r"^  (--[a-z-]+)", run(DAEMON, "--help").stdout, re.MULTILINE)
+        self.assertEqual(options, re.findall(r'^\.BI? "?(--[a-z-]+)', manual, re.MULTILINE))
 
 
 unittest.main()
