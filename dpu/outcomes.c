@@ -26,7 +26,7 @@ static bool send_gone(struct client *client, const struct outcome *outcome)
     header.id = route_source(route);
     if (route->relays || !client_send(client, &header, NULL, 0, 0))
         return false;
-    route_finish(route);
+    route_finish(client, route);
     return true;
 }
 

@@ -116,18 +116,17 @@ static void release_closed(struct client *sender, struct route *route)
     release(sender->service, route);
 }
 
-static void leave_receiver(struct route *route)
+static void leave_receiver(const struct client *receiver, struct route *route)
 {
-    erase(route->receiver->service->route_pairs, route->receiver, route->identity);
+    erase(receiver->service->route_pairs, receiver, route->identity);
     LIST_REMOVE(route, of_receiver);
     route->receiver = NULL;
 }
 
-void route_finish(struct route *route)
+void route_finish(const struct client *receiver, struct route *route)
 {
-    struct service *service = route->receiver->service;
-    leave_receiver(route);
-    release(service, route);
+    leave_receiver(receiver, route);
+    release(receiver->service, route);
 }
 
 void routes_lose_sender(struct client *sender)
@@ -149,11 +148,11 @@ void routes_lose_receiver(struct client *receiver)
 {
     struct attachment *attachment = receiver->attachment;
     for (struct route *route; (route = LIST_FIRST(&attachment->departed));)
-        route_finish(route);
+        route_finish(receiver, route);
     for (struct route *route; (route = LIST_FIRST(&attachment->announced));)
-        route_finish(route);
+        route_finish(receiver, route);
     for (struct route *route; (route = LIST_FIRST(&attachment->sources));) {
-        leave_receiver(route);
+        leave_receiver(receiver, route);
         erase(receiver->service->route_ids, route->sender, route->id);
         LIST_REMOVE(route, of_sender);
         LIST_INSERT_HEAD(&route->sender->closed, route, of_sender);

@@ -205,7 +205,7 @@ void routes_lose_receiver(struct client *receiver);
 /* Passes on the news of both. Returns the steps. */
 int routes_announce(struct client *client);
 /* Once the receiver has been told that the sender is gone. */
-void route_finish(struct route *route);
+void route_finish(const struct client *receiver, struct route *route);
 
 /* relay.c */
 int relay_open(struct service *service);

@@ -36,15 +36,15 @@ static int read_answer(int socket, uint64_t deadline, struct daemon_answer *answ
     return strncmp(answer->text, GREETING, strlen(GREETING)) == 0 ? 0 : EPROTO;
 }
 
-int daemon_ask(const char *text, uint64_t patience, struct daemon_answer *answer, int *kept)
+int daemon_ask(const char *place, uint64_t patience, struct daemon_answer *answer, int *kept)
 {
-    struct place place;
-    const int status = place_parse(text, &place);
+    struct place address;
+    const int status = place_parse(place, &address);
     if (status)
         return status;
-    const int caller = socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int caller = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     const int error =
-        caller < 0 || (connect(caller, &place.any, place.length) && errno != EINPROGRESS)
+        caller < 0 || (connect(caller, &address.any, address.length) && errno != EINPROGRESS)
             ? errno
             : read_answer(caller, now_ns() + patience, answer);
     if (kept && !error)
@@ -52,10 +52,10 @@ int daemon_ask(const char *text, uint64_t patience, struct daemon_answer *answer
     else if (caller >= 0)
         close(caller);
     if (error == EPROTO)
-        return FAIL(WEIR_EPEER, "what answers at %s is not weir-dpu; check the setting dpu", text);
+        return FAIL(WEIR_EPEER, "what answers at %s is not weir-dpu; check the setting dpu", place);
     if (error)
         return FAIL(error == ENOENT || error == ECONNREFUSED ? WEIR_ENOTFOUND : WEIR_EPEER,
-                    "no weir-dpu answers at %s: %s; start it, or check the setting dpu", text,
+                    "no weir-dpu answers at %s: %s; start it, or check the setting dpu", place,
                     strerror(error));
     return WEIR_OK;
 }

@@ -74,6 +74,7 @@ def hosts() -> Iterator[Job]:
             command=["sh", "-c", apart, "rank", *runner.program(FEW)],
             options=["--engine", "dpu"],
             expect=["dpu_fallbacks == 1"],
+            finalizes=False,  # which lets Weir warn
             prints=r"(?s)host far has no weir-dpu.*start each rank with.*\bok\b",
         ),
     )
