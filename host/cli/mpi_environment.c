@@ -14,10 +14,9 @@ static const struct {
     {"OMPI_MCA_pml", "cm", false},
     {"OMPI_MCA_mtl", "ofi", false},
     {"OMPI_MCA_mtl_ofi_provider_include", "weir", false},
-    /* These serve only windows, which Open MPI 5 puts on Weir through its ofi component. Open MPI 4
-     * and 5 name the components differently, and a list that names a missing one is an error, so
-     * they say only what to leave out. */
-    {"OMPI_MCA_btl", "^openib,uct,usnic", true},
+    /* For windows. Open MPI 4 and 5 name the components differently, and a list that names a
+     * missing one is an error, so it says only what to leave out. The btl list stays the site's:
+     * version 5 puts windows on Weir through btl/ofi, which in version 4 sleeps for a second. */
     {"OMPI_MCA_osc", "^ucx", true},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", false},
     {"MPIR_CVAR_NOLOCAL", "1", false},
