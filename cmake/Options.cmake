@@ -24,6 +24,8 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}" "$ORIGIN/..")
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra $<$<BOOL:${WEIR_WERROR}>:-Werror>)
+# A wide load of fields that were just stored one by one stalls, and the hot paths are full of them.
+add_compile_options(-fno-tree-slp-vectorize)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
 
 if(WEIR_SANITIZE)

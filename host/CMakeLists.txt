@@ -8,8 +8,7 @@ target_compile_definitions(weir_sources INTERFACE WEIR_VERSION="${PROJECT_VERSIO
 # What programs link: only weir_* is visible.
 add_library(weir SHARED)
 target_link_libraries(weir PRIVATE weir_sources Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(weir PRIVATE -fno-semantic-interposition -fno-plt
-    -fno-tree-slp-vectorize) # a wide load of fields that were just stored one by one stalls
+target_compile_options(weir PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_options(weir PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weir.map
     LINKER:-z,nodelete) # the service thread may outlive a dlclose()
 set_target_properties(weir PROPERTIES
