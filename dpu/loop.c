@@ -13,7 +13,7 @@
  * naps, for a small part of the time that it has been idle, and never long while it has clients.
  */
 #define SPIN_NS MILLISECOND
-#define LONGEST_NAP_NS MILLISECOND
+#define LONGEST_NAP_NS (3 * MILLISECOND) /* a virtual machine may take 20 us to wake */
 #define NAP_WITHOUT_CLIENTS_NS LIVE_PERIOD_NS
 enum { IDLE_TIME_PER_NAP = 16 };
 
