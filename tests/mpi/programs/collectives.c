@@ -90,6 +90,51 @@ static void send_modes(int to, int from)
     MPI_Buffer_detach(&detached, &length);
 }
 
+/* Types that are contiguous, but start before or after their buffer, in every kind of send. */
+static void offset_types(int offset, int count)
+{
+    enum { ROOM = 40000, MIDDLE = 16 };
+    static int out[ROOM], in[ROOM];
+    static char attached[sizeof out + MPI_BSEND_OVERHEAD];
+    int (*const starts[])(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) = {
+        MPI_Isend, MPI_Issend, MPI_Ibsend, MPI_Send_init, MPI_Ssend_init, MPI_Bsend_init};
+    int one = 1, bytes;
+    void *detached;
+    MPI_Datatype type;
+    MPI_Type_indexed(1, &one, &offset, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    for (int i = 0; i < ROOM; i++)
+        out[i] = i;
+    for (int kind = 0; kind < 6; kind++) {
+        MPI_Request send, receive;
+        memset(in, 0, sizeof in);
+        MPI_Buffer_attach(attached, sizeof attached);
+        MPI_Recv_init(in + MIDDLE, count, type, rank ^ 1, kind, WORLD, &receive);
+        MPI_Start(&receive);
+        starts[kind](out + MIDDLE, count, type, rank ^ 1, kind, WORLD, &send);
+        if (kind >= 3)
+            MPI_Start(&send);
+        MPI_Wait(&receive, MPI_STATUS_IGNORE);
+        MPI_Wait(&send, MPI_STATUS_IGNORE);
+        for (int i = MIDDLE + offset; i < MIDDLE + offset + count; i++)
+            CHECK(in[i] == i);
+        if (kind >= 3)
+            MPI_Request_free(&send);
+        MPI_Request_free(&receive);
+        MPI_Buffer_detach(&detached, &bytes);
+    }
+
+    int ones[4] = {1, 1, 1, 1}, places[4] = {0, 4, 8, 12}, ranks;
+    MPI_Datatype types[4] = {type, type, type, type},
+                 plain[4] = {MPI_INT, MPI_INT, MPI_INT, MPI_INT};
+    MPI_Comm_size(WORLD, &ranks);
+    CHECK(ranks <= 4);
+    MPI_Alltoallw(out + MIDDLE, ones, places, types, in, ones, places, plain, WORLD);
+    for (int i = 0; i < ranks; i++)
+        CHECK(in[i] == MIDDLE + offset + rank);
+    MPI_Type_free(&type);
+}
+
 int main(void)
 {
     static const int counts[] = {1, 2000, 100000};
@@ -102,6 +147,9 @@ int main(void)
         strided(counts[i], rank, rank);
     }
     halves();
+    offset_types(3, 1);
+    offset_types(-5, 7);
+    offset_types(3, 30000);
     send_modes(next, previous);
     send_modes(rank, rank);
     return finish();
