@@ -18,6 +18,9 @@ static const struct {
      * missing one is an error, so it says only what to leave out. The btl list stays the site's:
      * version 5 puts windows on Weir through btl/ofi, which in version 4 sleeps for a second. */
     {"OMPI_MCA_osc", "^ucx", true},
+    /* Registering with Weir pins nothing, so Open MPI's own cache gains nothing, and it aborts a
+     * program that frees a window's memory before the window. */
+    {"OMPI_MCA_opal_leave_pinned", "0", true},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", false},
     {"MPIR_CVAR_NOLOCAL", "1", false},
     {"FI_PROVIDER", "weir", false},

@@ -1,6 +1,8 @@
 /* Every kind of window, with fences and with locks. -DTHREADED asks for MPI_THREAD_MULTIPLE. */
 #include "common.h"
 
+#include <sys/mman.h>
+
 /* A window is a counter, then a payload. */
 enum { PAYLOAD = 100000, WINDOW = sizeof(long) + PAYLOAD, ADDITIONS = 10 };
 
@@ -60,6 +62,19 @@ static void shared(void)
     MPI_Comm_free(&node);
 }
 
+/* MPI forbids it, but the stock stacks forgive it, and programs rely on that. */
+static void memory_freed_first(void)
+{
+    enum { BYTES = 4 << 20 };
+    MPI_Win window;
+    void *memory = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    MPI_Win_create(memory, BYTES, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Barrier(WORLD);
+    munmap(memory, BYTES);
+    CHECK(MPI_Win_free(&window) == MPI_SUCCESS);
+}
+
 int main(void)
 {
 #ifdef THREADED
@@ -90,6 +105,7 @@ int main(void)
     MPI_Win_free(&window);
 
     shared();
+    memory_freed_first();
     free(own);
     free(bases);
     return finish();
