@@ -177,12 +177,18 @@ static void open_window(int index, unsigned plan, int epochs)
     w->unit = 1 << draw(w, 3);
     w->mixed_from = draw(w, 3 * epochs / 2);
     const int unit = w->rank % 2 ? 1 : w->unit;
+    /* One part at a time: Open MPI 4 gives the windows of both the same file, with or without Weir.
+     */
+    if (colour)
+        MPI_Barrier(WORLD);
     if (index == 0) {
         MPI_Win_allocate(sizeof w->model[0], unit, MPI_INFO_NULL, w->comm, &w->memory, &w->win);
     } else {
         w->memory = allocate(INTS, sizeof(int));
         MPI_Win_create(w->memory, sizeof w->model[0], unit, MPI_INFO_NULL, w->comm, &w->win);
     }
+    if (!colour)
+        MPI_Barrier(WORLD);
     memset(w->memory, 0, sizeof w->model[0]);
     memset(w->model, 0, sizeof w->model);
     fence(w, MPI_MODE_NOPRECEDE);

@@ -22,7 +22,8 @@ int main(void)
     MPI_Comm_free(&comm);
     MPI_Group_free(&group);
     MPI_Session_finalize(&session);
-    puts(cell == 1 - rank ? "ok" : "wrong data");
+    if (rank == 0) /* the lines of two ranks can run together */
+        puts(cell == 1 ? "ok" : "wrong data");
     return cell != 1 - rank;
 #else
     return 1;
