@@ -27,9 +27,14 @@ enum {
     X(inline_bytes)                                                                                \
     X(completions)                                                                                 \
     X(error_completions)                                                                           \
-    X(scattered_to_completion) X(completion_events) X(async_events) X(rnr_events) X(timeouts)      \
-        X(dropped_datagrams) X(injected_faults) X(violations) X(registrations) X(deregistrations)  \
-            X(failed_registrations) X(registered_pages)
+    X(scattered_to_completion)                                                                     \
+    X(completion_events)                                                                           \
+    X(async_events)                                                                                \
+    X(rnr_events)                                                                                  \
+    X(timeouts)                                                                                    \
+    X(dropped_datagrams)                                                                           \
+    X(injected_faults)                                                                             \
+    X(violations) X(registrations) X(deregistrations) X(failed_registrations) X(registered_pages)
 
 /* Levels rise and fall, and remember their peak. */
 #define LEVELS(X)                                                                                  \
@@ -38,8 +43,8 @@ enum {
     X(regions)                                                                                     \
     X(completion_queues)                                                                           \
     X(shared_queues)                                                                               \
-    X(queue_pairs) X(rc_queue_pairs) X(ud_queue_pairs) X(xrc_send_queue_pairs)                     \
-        X(xrc_recv_queue_pairs)
+    X(queue_pairs)                                                                                 \
+    X(rc_queue_pairs) X(ud_queue_pairs) X(xrc_send_queue_pairs) X(xrc_recv_queue_pairs)
 
 #define AS_COUNT(name) COUNT_##name,
 #define AS_LEVEL(name) LEVEL_##name,
