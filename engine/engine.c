@@ -27,7 +27,7 @@ static void forward_oldest(struct engine *engine)
     engine->forward(engine->context, &header);
 }
 
-void engine_flush(struct engine *engine)
+__attribute__((noinline)) void engine_flush(struct engine *engine)
 {
     while (engine->unexpected_count)
         forward_oldest(engine);

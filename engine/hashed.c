@@ -362,7 +362,8 @@ static uint32_t find_by_new_class(struct hashed *table, const struct match_entry
     return index == STRAY ? HASHED_NONE : *locate(table, HASHED_UNEXPECTED, index, key);
 }
 
-uint32_t hashed_find_header(struct hashed *unexpected, const struct match_entry *key)
+__attribute__((noinline)) uint32_t hashed_find_header(struct hashed *unexpected,
+                                                      const struct match_entry *key)
 {
     /* Traffic that is received in its order of arrival never builds an index. */
     const uint32_t oldest = hashed_oldest(unexpected);
@@ -374,7 +375,7 @@ uint32_t hashed_find_header(struct hashed *unexpected, const struct match_entry 
     return *locate(unexpected, HASHED_UNEXPECTED, index, key);
 }
 
-void hashed_remove_header(struct hashed *unexpected, uint32_t slot)
+__attribute__((noinline)) void hashed_remove_header(struct hashed *unexpected, uint32_t slot)
 {
     const struct match_entry *header = &unexpected->nodes[slot].entry;
     FOR_EACH_CLASS (index, unexpected) {
