@@ -10,7 +10,7 @@
 struct weir_endpoint {
     struct gate gate;
     struct idle idle;
-    uint32_t polls;
+    uint32_t polls, polls_put_off;
     struct transfer transfer;
 
     _Atomic uint64_t last_tick; /* tells the service thread whether anyone is polling */

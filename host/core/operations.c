@@ -9,6 +9,8 @@ enum {
     PROBE_FLAGS = WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS,
 };
 
+enum { MOST_POLLS_PUT_OFF = 256 };
+
 /* `*peer` is NULL for WEIR_ANY_PEER. */
 static inline int check(struct transfer *transfer, weir_peer index, const void *buffer,
                         size_t length, uint32_t flags, uint32_t allowed, struct peer **peer)
@@ -181,7 +183,13 @@ FLAT int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions,
     if (UNLIKELY(reported))
         return reported;
     struct requests *requests = &endpoint->transfer.requests;
-    const int work = endpoint_progress(endpoint);
+    /*
+     * Completions that are waiting go first. A program that takes one message for each poll would
+     * otherwise pull in many for each that it takes, and a fast sender would fill its memory.
+     */
+    const bool behind =
+        requests->first_done && count && ++endpoint->polls_put_off % MOST_POLLS_PUT_OFF;
+    const int work = behind || endpoint_progress(endpoint);
     for (struct request *request; (request = requests->first_done) && reported < count;
          reported++) {
         const uint32_t size = completions->size;

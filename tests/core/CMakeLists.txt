@@ -39,3 +39,4 @@ if(TARGET example-greet)
     set_tests_properties(example-greet PROPERTIES
         PASS_REGULAR_EXPRESSION "^Hello from across the weir \\(27 bytes\\)\n$")
 endif()
+weir_unit_test(core-backlog backlog.c)
