@@ -21,6 +21,8 @@ static const struct {
     /* Registering with Weir pins nothing, so Open MPI's own cache gains nothing, and it aborts a
      * program that frees a window's memory before the window. */
     {"OMPI_MCA_opal_leave_pinned", "0", true},
+    /* mpi4py receives objects by matched probe, and Open MPI 4 then never ends an ssend(). */
+    {"MPI4PY_RC_RECV_MPROBE", "0", true},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", false},
     {"MPIR_CVAR_NOLOCAL", "1", false},
     {"FI_PROVIDER", "weir", false},
@@ -50,7 +52,8 @@ static void forward_in_open_mpi_4(void)
         count++;
     char **names = allocated(calloc(count + 1, sizeof *names));
     for (size_t i = 0, found = 0; i < count; i++)
-        if (strncmp(environ[i], "WEIR_", 5) == 0 || strncmp(environ[i], "FI_", 3) == 0)
+        if (strncmp(environ[i], "WEIR_", 5) == 0 || strncmp(environ[i], "FI_", 3) == 0 ||
+            strncmp(environ[i], "MPI4PY_RC_", 10) == 0)
             names[found++] = text_printf("%.*s", (int)strcspn(environ[i], "="), environ[i]);
     for (char **name = names; *name; name++) {
         environment_prepend("OMPI_MCA_mca_base_env_list_internal", *name, ';');

@@ -8,11 +8,14 @@ world = MPI.COMM_WORLD
 rank, peer = world.rank, 1 - world.rank
 assert MPI.Query_thread() == MPI.THREAD_MULTIPLE
 
-# Objects are received by matched probe.
 for number in range(100):
     request = world.isend([rank] * number**2, peer, tag=number)
-    assert world.recv(source=MPI.ANY_SOURCE, tag=number) == [peer] * number**2
+    assert world.mprobe(source=MPI.ANY_SOURCE, tag=number).recv() == [peer] * number**2
     request.wait()
+if rank == 0:
+    world.ssend("synchronous", peer)
+else:
+    assert world.recv(source=peer) == "synchronous"
 assert world.allgather({"rank": rank}) == [{"rank": 0}, {"rank": 1}]
 
 outgoing, incoming = array("i", [rank + 1] * 100000), array("i", [0] * 100000)
