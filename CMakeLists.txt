@@ -7,11 +7,12 @@ include(cmake/Options.cmake)
 # Each folder of the library adds its files to this list.
 add_library(weir_sources INTERFACE)
 
-foreach(part engine host rtl-model dpu bench examples)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-        add_subdirectory(${part})
-    endif()
-endforeach()
+add_subdirectory(engine)
+add_subdirectory(host)
+add_subdirectory(rtl-model)
+add_subdirectory(dpu)
+add_subdirectory(bench)
+add_subdirectory(examples)
 
 include(cmake/Install.cmake)
 
