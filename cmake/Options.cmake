@@ -31,6 +31,7 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/host/include)
 if(WEIR_SANITIZE)
     add_compile_options(-fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${WEIR_SANITIZE})
+    add_compile_definitions(WEIR_ASSERTIONS)
 endif()
 
 find_package(Threads REQUIRED)

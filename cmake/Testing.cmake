@@ -7,10 +7,32 @@ if(NOT CMOCKA_FOUND)
 endif()
 enable_testing()
 
+# The library with its assertions on. Test programs link weir_checked. Everything else that a test
+# runs finds the shared form first, through LD_LIBRARY_PATH.
+add_library(weir_checked_objects OBJECT)
+target_link_libraries(weir_checked_objects PRIVATE weir_sources)
+target_compile_definitions(weir_checked_objects PRIVATE WEIR_ASSERTIONS)
+set_target_properties(weir_checked_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_library(weir_checked STATIC $<TARGET_OBJECTS:weir_checked_objects>)
+target_compile_definitions(weir_checked INTERFACE WEIR_ASSERTIONS)
+target_link_libraries(weir_checked PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+set(WEIR_CHECKED_DIR ${PROJECT_BINARY_DIR}/checked)
+add_library(weir_checked_shared SHARED $<TARGET_OBJECTS:weir_checked_objects>)
+target_link_libraries(weir_checked_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(weir_checked_shared PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/host/weir.map LINKER:-z,nodelete)
+set_target_properties(weir_checked_shared PROPERTIES
+    OUTPUT_NAME weir SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${WEIR_CHECKED_DIR}/${CMAKE_INSTALL_LIBDIR})
+# It looks for the plug-ins beside itself.
+file(MAKE_DIRECTORY ${WEIR_CHECKED_DIR}/${CMAKE_INSTALL_LIBDIR})
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/${WEIR_PLUGIN_DIR} ${WEIR_CHECKED_DIR}/${WEIR_PLUGIN_DIR} SYMBOLIC)
+
 # weir_test_program(NAME SOURCE...): a cmocka program, test-NAME, that sees the library's internals.
 function(weir_test_program name)
     add_executable(test-${name} ${ARGN})
-    target_link_libraries(test-${name} PRIVATE weir_test_support weir_internal PkgConfig::CMOCKA)
+    target_link_libraries(test-${name} PRIVATE weir_test_support weir_checked PkgConfig::CMOCKA)
     set_target_properties(test-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 endfunction()
 
@@ -19,6 +41,10 @@ endfunction()
 function(weir_test name label)
     add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/isolated ${ARGN})
     set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_RETURN_CODE 77)
+    if(NOT WEIR_SANITIZE)
+        set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
+            LD_LIBRARY_PATH=path_list_prepend:${WEIR_CHECKED_DIR}/${CMAKE_INSTALL_LIBDIR})
+    endif()
 endfunction()
 
 # weir_unit_test(NAME SOURCE...): both of the above.

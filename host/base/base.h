@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "engine/assert.h"
+
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 /* A hot path is one function, FLAT, with everything that it calls inlined but what is ASIDE. */

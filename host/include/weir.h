@@ -43,6 +43,8 @@ enum weir_status {
 #define WEIR_UNTAGGED 0x08u    /* a second stream, matched on the host and apart from the first */
 #define WEIR_CLAIM 0x10u       /* the probe takes the message out of matching */
 #define WEIR_NO_PROGRESS 0x20u /* the probe looks only at what has already arrived */
+#define WEIR_BUFFERED 0x100u   /* an eager send is copied, rather than wait for its match */
+#define WEIR_PATIENT 0x200u    /* the receive or probe goes on if its peer leaves without dying */
 #define WEIR_USER_FLAGS 0xffff0000u /* the caller's own; they come back in the completion */
 
 /* Flags of weir_open(). */
@@ -51,6 +53,7 @@ enum weir_status {
 #define WEIR_ADDRESS_SIZE 64
 #define WEIR_INJECT_SIZE 4096
 #define WEIR_ANY_PEER UINT32_MAX
+#define WEIR_ANY_IN_JOB (UINT32_MAX - 1) /* the group of the ranks that were launched with us */
 #define WEIR_NEVER UINT64_MAX
 
 typedef struct weir_endpoint weir_endpoint;
@@ -91,6 +94,13 @@ WEIR_API int weir_open(const struct weir_options *options, weir_endpoint **endpo
  */
 WEIR_API int weir_close(weir_endpoint *endpoint);
 
+/*
+ * For the end of a program: waits until every send has completed, or its receiver has ended or has
+ * refused it. From now on, this endpoint refuses the messages that no pending receive accepts. The
+ * completions stay for weir_poll().
+ */
+WEIR_API int weir_drain(weir_endpoint *endpoint);
+
 /* Writes the WEIR_ADDRESS_SIZE bytes by which peers reach this endpoint. */
 WEIR_API int weir_address(weir_endpoint *endpoint, void *address);
 
@@ -98,19 +108,33 @@ WEIR_API int weir_address(weir_endpoint *endpoint, void *address);
 WEIR_API int weir_peer_add(weir_endpoint *endpoint, const void *address, weir_peer *peer);
 
 /*
+ * Gives a number that stands for WEIR_ANY_PEER in a receive or a probe, with a promise: only these
+ * peers send what it accepts. The death of any other peer then leaves the receive alone.
+ */
+WEIR_API int weir_group_open(weir_endpoint *endpoint, const weir_peer *peers, size_t count,
+                             weir_peer *group);
+
+/* No receive with this group may be pending. */
+WEIR_API int weir_group_close(weir_endpoint *endpoint, weir_peer group);
+
+/*
  * `data` travels with the message and is not matched. Flags: WEIR_SYNCHRONOUS, WEIR_QUIET,
- * WEIR_UNTAGGED, and WEIR_INJECT (at most WEIR_INJECT_SIZE bytes; the one cause of WEIR_EAGAIN).
+ * WEIR_UNTAGGED, WEIR_BUFFERED, and WEIR_INJECT (at most WEIR_INJECT_SIZE bytes; the one cause of
+ * WEIR_EAGAIN).
  */
 WEIR_API int weir_send(weir_endpoint *endpoint, weir_peer peer, const void *buffer, size_t length,
                        uint64_t tag, uint64_t data, uint32_t flags, void *context);
 
-/* Accepts a message whose tag equals `tag` outside `ignore`. Flags: WEIR_QUIET, WEIR_UNTAGGED. */
+/*
+ * Accepts a message whose tag equals `tag` outside `ignore`. Flags: WEIR_QUIET, WEIR_UNTAGGED,
+ * WEIR_PATIENT.
+ */
 WEIR_API int weir_receive(weir_endpoint *endpoint, weir_peer peer, void *buffer, size_t length,
                           uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
 
 /*
  * Returns 1 and describes the message that such a receive would get now, or returns 0.
- * Flags: WEIR_CLAIM, WEIR_UNTAGGED, WEIR_NO_PROGRESS.
+ * Flags: WEIR_CLAIM, WEIR_UNTAGGED, WEIR_NO_PROGRESS, WEIR_PATIENT.
  */
 WEIR_API int weir_probe(weir_endpoint *endpoint, weir_peer peer, uint64_t tag, uint64_t ignore,
                         uint32_t flags, struct weir_completion *found);

@@ -54,7 +54,7 @@ if(TARGET weir_rdma)
               ${failures} --sample 24 rdma-mlx5)
 endif()
 
-core_test_program(kills weir_internal kills.c)
+core_test_program(kills weir_checked kills.c)
 target_link_options(test-core-kills PRIVATE LINKER:--wrap=shm_revisit)
 weir_test(core-kills-rank system $<TARGET_FILE:test-core-kills> rank 30)
 weir_test(core-kills-holder system $<TARGET_FILE:test-core-kills> holder 4)

@@ -2,7 +2,7 @@ include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 set(plain ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
 
 add_library(weir_test_memory STATIC mock.c routes.c)
-target_link_libraries(weir_test_memory PUBLIC weir_internal PkgConfig::CMOCKA)
+target_link_libraries(weir_test_memory PUBLIC weir_checked PkgConfig::CMOCKA)
 
 foreach(part cache watch habits helper)
     weir_test_program(memory-${part} ${part}.c)

@@ -4,7 +4,7 @@ endif()
 include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 
 add_library(weir_test_rdma STATIC rig.c)
-target_link_libraries(weir_test_rdma PUBLIC mlx5_model_counts weir_internal PkgConfig::CMOCKA)
+target_link_libraries(weir_test_rdma PUBLIC mlx5_model_counts weir_checked PkgConfig::CMOCKA)
 weir_test_program(rdma main.c opening.c handshake.c credits.c faults.c xrc.c entries.c)
 weir_test_program(rdma-landing landing.c)
 target_link_libraries(test-rdma PRIVATE weir_test_rdma)

@@ -5,7 +5,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 
 add_library(weir_rtl_traffic STATIC traffic.c)
-target_link_libraries(weir_rtl_traffic PUBLIC weir_test_support weir_internal)
+target_link_libraries(weir_rtl_traffic PUBLIC weir_test_support weir_checked)
 
 weir_unit_test(rtl-table table.c)
 target_compile_definitions(test-rtl-table PRIVATE RTL_DEPTH=${WEIR_RTL_DEPTH})

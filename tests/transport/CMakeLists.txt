@@ -1,6 +1,6 @@
 # The processes and their checks, which the tests of host/memory use too.
 add_library(weir_test_sides STATIC runner.c sides.c)
-target_link_libraries(weir_test_sides PUBLIC weir_test_support weir_internal PkgConfig::CMOCKA)
+target_link_libraries(weir_test_sides PUBLIC weir_test_support weir_checked PkgConfig::CMOCKA)
 
 weir_test_program(transport suite.c messages.c operations.c progress.c slots.c endings.c mix.c)
 target_link_libraries(test-transport PRIVATE weir_test_sides)
