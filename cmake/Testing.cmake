@@ -9,18 +9,14 @@ enable_testing()
 
 # The library with its assertions on. Test programs link weir_checked. Everything else that a test
 # runs finds the shared form first, through LD_LIBRARY_PATH.
-add_library(weir_checked_objects OBJECT)
-target_link_libraries(weir_checked_objects PRIVATE weir_sources)
-target_compile_definitions(weir_checked_objects PRIVATE WEIR_ASSERTIONS)
-set_target_properties(weir_checked_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-
-add_library(weir_checked STATIC $<TARGET_OBJECTS:weir_checked_objects>)
-target_compile_definitions(weir_checked INTERFACE WEIR_ASSERTIONS)
-target_link_libraries(weir_checked PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+add_library(weir_checked STATIC)
+target_link_libraries(weir_checked PRIVATE weir_sources PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(weir_checked PUBLIC WEIR_ASSERTIONS)
+set_target_properties(weir_checked PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 set(WEIR_CHECKED_DIR ${PROJECT_BINARY_DIR}/checked)
-add_library(weir_checked_shared SHARED $<TARGET_OBJECTS:weir_checked_objects>)
-target_link_libraries(weir_checked_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_library(weir_checked_shared SHARED $<TARGET_OBJECTS:weir_checked>)
+target_link_libraries(weir_checked_shared PRIVATE weir_checked)
 target_link_options(weir_checked_shared PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/host/weir.map LINKER:-z,nodelete)
 set_target_properties(weir_checked_shared PROPERTIES
