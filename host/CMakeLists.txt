@@ -29,10 +29,7 @@ target_link_libraries(weir_internal PRIVATE weir_sources PUBLIC Threads::Threads
 install(TARGETS weir)
 install(FILES include/weir.h TYPE INCLUDE)
 
-add_subdirectory(plugin)
-add_subdirectory(ofi)
-add_subdirectory(ompi)
-add_subdirectory(mpi)
+add_subdirectory(adapters)
 add_subdirectory(cli)
 
 # All that `weir run` uses with the embedded engine, as far as this machine can build it.

@@ -28,7 +28,7 @@ static const struct {
     {"FI_PROVIDER", "weir", false},
 };
 
-/* Open MPI then finds host/ompi/selector.c, which switches to Weir's PML if that fits. */
+/* Open MPI then finds host/adapters/ompi/selector.c, which switches to Weir's PML if that fits. */
 static void offer_pml(const char *plugins)
 {
     /* Open MPI 5 hands the usual name to PMIx, which complains. This one outranks it. */

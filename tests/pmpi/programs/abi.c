@@ -1,7 +1,7 @@
 /* Compares what the layer declares of a library's binary interface with that library's mpi.h. */
 #include <dlfcn.h>
 
-#include "../../../host/mpi/abi.h"
+#include "../../../host/adapters/pmpi/abi.h"
 #include "common.h"
 
 #define SAME(field, handle) CHECK(value_of(abi->field) == (mpi_handle)(handle))

@@ -1,0 +1,85 @@
+/* What Open MPI calls when it loads, starts and ends the PML. */
+#include "host/adapters/common/log.h"
+#include "host/adapters/ompi/peers.h"
+#include "host/adapters/ompi/progress.h"
+#include "host/adapters/ompi/request.h"
+
+struct pml pml;
+
+static int enable(bool enabled)
+{
+    (void)enabled;
+    return OMPI_SUCCESS;
+}
+
+static int start_any(size_t count, ompi_request_t **requests)
+{
+    for (size_t i = 0; i < count; i++)
+        if (requests[i] && requests[i]->req_type == OMPI_REQUEST_PML)
+            requests[i]->req_start(1, &requests[i]);
+    return OMPI_SUCCESS;
+}
+
+static int dump(ompi_communicator_t *communicator, int verbose)
+{
+    (void)communicator;
+    (void)verbose;
+    return OMPI_ERR_NOT_SUPPORTED;
+}
+
+static mca_pml_base_module_t module = {
+    .pml_add_procs = peers_add_processes,
+    .pml_del_procs = peers_remove_processes,
+    .pml_enable = enable,
+    .pml_progress = progress_once,
+    .pml_add_comm = peers_add_communicator,
+    .pml_del_comm = peers_remove_communicator,
+    .pml_irecv_init = pml_prepare_receive,
+    .pml_irecv = pml_start_receive,
+    .pml_recv = pml_receive,
+    .pml_isend_init = pml_prepare_send,
+    .pml_isend = pml_start_send,
+    .pml_send = pml_send,
+    .pml_iprobe = pml_try_probe,
+    .pml_probe = pml_probe,
+    .pml_start = start_any,
+    .pml_improbe = pml_try_claim,
+    .pml_mprobe = pml_claim,
+    .pml_imrecv = pml_start_receive_claimed,
+    .pml_mrecv = pml_receive_claimed,
+    .pml_dump = dump,
+    .pml_max_contextid = INT32_MAX,
+    .pml_max_tag = INT32_MAX,
+};
+
+static int finalize(void)
+{
+    opal_progress_unregister(progress_once);
+    if (pml.endpoint)
+        weir_close(pml.endpoint);
+    pml.endpoint = NULL;
+    requests_destroy();
+    return OMPI_SUCCESS;
+}
+
+static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, bool mpi_threads)
+{
+    plugin_log_start();
+    pml.threaded = progress_threads || mpi_threads;
+    const struct weir_options options = {sizeof options, pml.threaded ? WEIR_THREAD_SAFE : 0, NULL};
+    const int status = weir_open(&options, &pml.endpoint);
+    if (status)
+        error_of_call(status);
+    if (status || peers_publish() != OMPI_SUCCESS) {
+        finalize();
+        return NULL;
+    }
+    *priority = 100;
+    return &module;
+}
+
+__attribute__((visibility("default"))) mca_pml_base_component_t mca_pml_weir_component = {
+    .pmlm_version = {MCA_PML_BASE_VERSION_2_0_0, .mca_component_name = "weir"},
+    .pmlm_init = initialize,
+    .pmlm_finalize = finalize,
+};

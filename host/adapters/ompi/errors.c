@@ -1,0 +1,42 @@
+/* From Weir's statuses to MPI's error codes. */
+#include "host/adapters/common/log.h"
+#include "host/adapters/ompi/pml.h"
+
+static int code_of(int status)
+{
+    switch (status) {
+    case WEIR_ENOMEM:
+        return MPI_ERR_NO_MEM;
+    case WEIR_EACCESS:
+        return MPI_ERR_BUFFER;
+    default:
+        return MPI_ERR_OTHER;
+    }
+}
+
+int error_of_call(int status)
+{
+    plugin_log(WEIR_LOG_ERROR, "%s", weir_last_error());
+    return code_of(status);
+}
+
+int error_of_completion(const struct weir_completion *completion)
+{
+    const int status = completion->status;
+    if (status == WEIR_ETRUNCATED)
+        return MPI_ERR_TRUNCATE;
+    if (status == WEIR_ECANCELLED ||
+        (completion->operation == WEIR_SEND &&
+         send_may_be_dropped(status, completion->message_length, completion->flags)))
+        return MPI_SUCCESS;
+    /* Within MPI_Finalize, ranks close in any order, and nobody looks at a forgotten request. */
+    if (status != WEIR_ECLOSED || ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_STARTED)
+        plugin_log(WEIR_LOG_ERROR, "%s", completion->reason);
+    return code_of(status);
+}
+
+int error_out_of_memory(const char *what)
+{
+    plugin_log(WEIR_LOG_ERROR, "out of memory for %s; let some operations complete first", what);
+    return MPI_ERR_NO_MEM;
+}

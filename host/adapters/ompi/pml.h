@@ -1,0 +1,77 @@
+/*
+ * Weir as Open MPI's point-to-point layer (PML): a thin adapter, with no matching of its own.
+ * Calls return MPI's error codes.
+ */
+#ifndef WEIR_OMPI_PML_H
+#define WEIR_OMPI_PML_H
+
+#include <weir.h>
+
+#include "host/adapters/common/leniency.h"
+#include "host/adapters/ompi/open_mpi.h"
+#include "host/base/base.h"
+
+struct pml {
+    weir_endpoint *endpoint;
+    bool threaded; /* MPI_THREAD_MULTIPLE */
+};
+
+extern struct pml pml;
+extern mca_pml_base_component_t mca_pml_weir_component;
+
+/*
+ * Weir's tag is the communicator's context above MPI's tag, and its data is the sender's rank.
+ * MPI_ANY_TAG keeps the sign bit, since Open MPI's collectives use negative tags.
+ */
+static inline uint64_t tag_of(const ompi_communicator_t *communicator, int tag)
+{
+    return (uint64_t)communicator->c_contextid << 32 | (uint32_t)tag;
+}
+
+static inline uint64_t ignore_of(int tag)
+{
+    return tag == MPI_ANY_TAG ? INT32_MAX : 0;
+}
+
+static inline uint64_t wanted_tag_of(const ompi_communicator_t *communicator, int tag)
+{
+    return tag_of(communicator, tag == MPI_ANY_TAG ? 0 : tag);
+}
+
+/* errors.c. Both print the cause, for which an MPI error code has no room. */
+__attribute__((cold)) int error_of_call(int status);
+__attribute__((cold)) int error_of_completion(const struct weir_completion *completion);
+__attribute__((cold)) int error_out_of_memory(const char *what);
+
+/* send.c */
+int pml_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+             mca_pml_base_send_mode_t mode, ompi_communicator_t *communicator);
+int pml_start_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                   mca_pml_base_send_mode_t mode, ompi_communicator_t *communicator,
+                   ompi_request_t **result);
+int pml_prepare_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                     mca_pml_base_send_mode_t mode, ompi_communicator_t *communicator,
+                     ompi_request_t **result);
+
+/* receive.c */
+int pml_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                ompi_communicator_t *communicator, ompi_status_public_t *status);
+int pml_start_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                      ompi_communicator_t *communicator, ompi_request_t **result);
+int pml_prepare_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                        ompi_communicator_t *communicator, ompi_request_t **result);
+int pml_receive_claimed(void *buffer, size_t count, ompi_datatype_t *type, ompi_message_t **message,
+                        ompi_status_public_t *status);
+int pml_start_receive_claimed(void *buffer, size_t count, ompi_datatype_t *type,
+                              ompi_message_t **message, ompi_request_t **result);
+
+/* probe.c */
+int pml_try_probe(int rank, int tag, ompi_communicator_t *communicator, int *matched,
+                  ompi_status_public_t *status);
+int pml_probe(int rank, int tag, ompi_communicator_t *communicator, ompi_status_public_t *status);
+int pml_try_claim(int rank, int tag, ompi_communicator_t *communicator, int *matched,
+                  ompi_message_t **message, ompi_status_public_t *status);
+int pml_claim(int rank, int tag, ompi_communicator_t *communicator, ompi_message_t **message,
+              ompi_status_public_t *status);
+
+#endif

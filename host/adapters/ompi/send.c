@@ -1,0 +1,152 @@
+/* MPI's sends, in every mode: blocking, immediate and persistent. */
+#include <stdlib.h>
+
+#include "host/adapters/ompi/peers.h"
+#include "host/adapters/ompi/progress.h"
+#include "host/adapters/ompi/request.h"
+
+enum { NOT_SENT = -1 }; /* beside MPI's error codes */
+
+struct send {
+    struct data data;
+    int rank, tag;
+    mca_pml_base_send_mode_t mode;
+    ompi_communicator_t *communicator;
+};
+
+static inline int post(const struct send *send, const void *bytes, uint32_t flags, void *context)
+{
+    weir_peer peer;
+    const int code = peer_of(send->communicator, send->rank, &peer);
+    if (UNLIKELY(code))
+        return code;
+    const size_t length = data_length(&send->data);
+    if (UNLIKELY(send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS))
+        flags |= WEIR_SYNCHRONOUS;
+    const int status =
+        weir_send(pml.endpoint, peer, bytes, length, tag_of(send->communicator, send->tag),
+                  (uint64_t)send->communicator->c_my_rank, flags, context);
+    if (LIKELY(!status) || (flags & WEIR_INJECT && send_may_be_dropped(status, length, flags)))
+        return MPI_SUCCESS;
+    return status == WEIR_EAGAIN ? NOT_SENT : error_of_call(status);
+}
+
+ASIDE static int inject_packed(struct send send)
+{
+    char packed[WEIR_INJECT_SIZE];
+    data_pack(&send.data, packed);
+    return post(&send, packed, WEIR_INJECT, NULL);
+}
+
+/* A short send is over when Weir has taken it. Returns NOT_SENT for any other. */
+static inline int inject(const struct send *send)
+{
+    if (data_length(&send->data) > WEIR_INJECT_SIZE || send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS)
+        return NOT_SENT;
+    return LIKELY(data_is_contiguous(&send->data))
+               ? post(send, data_start(&send->data), WEIR_INJECT, NULL)
+               : inject_packed(*send);
+}
+
+/* Takes room in the attached buffer. A failed attempt makes progress, which may free some. */
+static int reserve(struct request *request, size_t length)
+{
+    for (int attempt = 0; attempt < 2 && !request->packed; attempt++)
+        request->packed = mca_pml_base_bsend_request_alloc_buf(larger(length, 1));
+    request->buffered = request->packed != NULL;
+    return request->buffered ? MPI_SUCCESS : MPI_ERR_BUFFER;
+}
+
+/* The request has begun. After an error it is the caller's to end. */
+static int post_request(const struct send *send, struct request *request, uint32_t flags)
+{
+    const size_t length = data_length(&send->data);
+    if (send->mode == MCA_PML_BASE_SEND_BUFFERED) {
+        const int code = reserve(request, length);
+        if (code)
+            return code;
+    } else if (data_is_contiguous(&send->data)) {
+        return post(send, data_start(&send->data), flags, request);
+    } else if (!(request->packed = malloc(length))) {
+        return error_out_of_memory("a packed copy of a message");
+    }
+    data_pack(&send->data, request->packed);
+    return post(send, request->packed, flags, request);
+}
+
+/* A buffered send goes on with nobody waiting for it, so it yields the completed request. */
+ASIDE static int start(struct send send, uint32_t flags, ompi_request_t **result)
+{
+    struct request *request = request_new(send.communicator, true);
+    if (!request)
+        return MPI_ERR_NO_MEM;
+    request_begin(request);
+    const int code = post_request(&send, request, flags);
+    if (code)
+        request_end(request, code);
+    *result = &request->base;
+    if (code || send.mode == MCA_PML_BASE_SEND_BUFFERED) {
+        request_release(request);
+        *result = code ? MPI_REQUEST_NULL : &ompi_request_empty;
+    }
+    return code;
+}
+
+ASIDE static int send_and_wait(struct send send)
+{
+    const bool buffered = send.mode == MCA_PML_BASE_SEND_BUFFERED;
+    if (!pml.threaded && !buffered && data_is_contiguous(&send.data)) {
+        struct waiter waiter = {MPI_STATUS_IGNORE, MPI_SUCCESS, false};
+        const int code = post(&send, data_start(&send.data), TO_WAITER, &waiter);
+        return code ? code : progress_until(&waiter);
+    }
+    ompi_request_t *request;
+    const int code = start(send, 0, &request);
+    return code || buffered ? code : request_await((struct request *)request, MPI_STATUS_IGNORE);
+}
+
+FLAT int pml_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                  mca_pml_base_send_mode_t mode, ompi_communicator_t *communicator)
+{
+    const struct send send = {{(void *)buffer, count, type}, rank, tag, mode, communicator};
+    const int code = inject(&send);
+    return LIKELY(code != NOT_SENT) ? code : send_and_wait(send);
+}
+
+FLAT int pml_start_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                        mca_pml_base_send_mode_t mode, ompi_communicator_t *communicator,
+                        ompi_request_t **result)
+{
+    const struct send send = {{(void *)buffer, count, type}, rank, tag, mode, communicator};
+    *result = &ompi_request_empty;
+    const int code = inject(&send);
+    return LIKELY(code != NOT_SENT) ? code : start(send, 0, result);
+}
+
+/* A failure shows in the request's status, since MPI_Startall() drops what this returns. */
+static int start_persistent(size_t count, ompi_request_t **handles)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct request *request = (struct request *)handles[i];
+        const struct call *call = request->call;
+        const struct send send = {call->data, call->rank, call->tag, call->mode,
+                                  request->base.req_mpi_object.comm};
+        ompi_request_t *completed;
+        request_begin(request);
+        int code = inject(&send);
+        if (code == NOT_SENT && send.mode == MCA_PML_BASE_SEND_BUFFERED)
+            code = start(send, 0, &completed);
+        else if (code == NOT_SENT && !(code = post_request(&send, request, 0)))
+            continue;
+        request_end(request, code);
+    }
+    return OMPI_SUCCESS;
+}
+
+int pml_prepare_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
+                     mca_pml_base_send_mode_t mode, ompi_communicator_t *communicator,
+                     ompi_request_t **result)
+{
+    const struct call call = {{(void *)buffer, count, type}, rank, tag, mode};
+    return request_new_persistent(communicator, true, call, start_persistent, result);
+}
