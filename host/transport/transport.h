@@ -132,7 +132,16 @@ struct transport_handlers {
 };
 
 struct transport_ops {
-    /* Starts a connection, or finds the one that exists. Never waits for the peer. */
+    /*
+     * Takes note of a peer that may be connected to later, so that connect() can then tell whether
+     * it has closed or died. Does what it can, and the peer learns nothing of it. May be NULL.
+     */
+    void (*expect)(struct transport *transport, const struct transport_contact *contact);
+    /*
+     * Starts a connection, or finds the one that exists. Never waits for the peer. If it is known
+     * at once that the peer is gone: WEIR_EPEER if it died, and WEIR_ECLOSED if it closed, or if it
+     * ended before expect() and left no sign of how.
+     */
     int (*connect)(struct transport *transport, const struct transport_contact *contact,
                    struct connection **connection);
     /*

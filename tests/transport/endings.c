@@ -1,4 +1,5 @@
 /* How connections end: a refused access, a close, a disconnect and a death. */
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -170,6 +171,38 @@ static void death_before_contact(void)
     WAIT_BY(step_serving, peer->ended);
 }
 
+enum { CLOSES = 1, EXPECTED = 2, LONG_AGO = 4 };
+
+/* Side 1 ends before either has connected. */
+static void end_before_contact(void)
+{
+    const struct transport_ops *ops = self.transport->ops;
+    if (!ops->expect)
+        return;
+    if (self.index == 0 && self.variant & EXPECTED)
+        ops->expect(self.transport, &OTHER->contact);
+    MINE->value = (uint64_t)getpid();
+    MEET_BY(step_absent);
+    if (self.index == 1) {
+        if (self.variant & CLOSES)
+            side_close();
+        side_die();
+    }
+    WAIT_BY(step_absent, kill((pid_t)OTHER->value, 0) != 0);
+    if (self.variant & LONG_AGO)
+        ops->tick(self.transport, now_ns() + 10 * SECOND);
+    ops->expect(self.transport, &OTHER->contact);
+    const bool died = (self.variant & (CLOSES | EXPECTED)) == EXPECTED;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        struct connection *connection;
+        CHECK_EQUAL(ops->connect(self.transport, &OTHER->contact, &connection),
+                    died ? WEIR_EPEER : WEIR_ECLOSED);
+        CHECK(strstr(weir_last_error(), died                      ? "has died"
+                                        : self.variant & EXPECTED ? "has closed"
+                                                                  : "had already ended"));
+    }
+}
+
 const struct scenario ending_scenarios[] = {
     {"refused_write_with_wrong_key", refused, 2, FAULT(WRONG_KEY, TRANSPORT_WRITE)},
     {"refused_read_with_wrong_key", refused, 2, FAULT(WRONG_KEY, TRANSPORT_READ)},
@@ -191,5 +224,11 @@ const struct scenario ending_scenarios[] = {
     {"death_of_the_target", interrupted, 2, FAULT(DIE, 1)},
     {"death_while_idle", idle_death, 3, 0},
     {"death_before_contact", death_before_contact, 2, 0},
+    {"death_of_an_expected_peer", end_before_contact, 2, EXPECTED},
+    {"death_of_an_expected_peer_is_remembered", end_before_contact, 2, EXPECTED | LONG_AGO},
+    {"death_of_a_stranger", end_before_contact, 2, 0},
+    {"close_of_an_expected_peer", end_before_contact, 2, CLOSES | EXPECTED},
+    {"close_of_an_expected_peer_is_remembered", end_before_contact, 2,
+     CLOSES | EXPECTED | LONG_AGO},
     {0},
 };

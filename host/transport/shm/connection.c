@@ -1,19 +1,15 @@
 /* A connection's life: our channel in the peer's segment, and the peer's channel in ours. */
-#include <endian.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/shm.h>
 
 #include "host/transport/shm/internal.h"
 
 static struct shm_connection *find(const struct shm_transport *transport, uint64_t identity)
 {
-    struct shm_connection *connection = transport->connections;
-    while (connection && connection->base.identity != identity)
-        connection = connection->next;
-    return connection;
+    uint64_t found;
+    return map_get(transport->connections_by_identity, identity, &found) ? pointer_to(found) : NULL;
 }
 
 static int claim_channel(struct shm_transport *transport, struct shm_connection *connection)
@@ -48,7 +44,7 @@ static int claim_channel(struct shm_transport *transport, struct shm_connection 
 static void detach(struct shm_transport *transport, struct shm_connection *connection)
 {
     if (connection->peer && connection->peer != transport->segment)
-        shmdt(connection->peer);
+        segment_leave(connection->peer);
     connection->peer = NULL;
 }
 
@@ -57,14 +53,16 @@ static int reach(struct shm_transport *transport, struct shm_connection *connect
     int status = WEIR_OK;
     if (connection->base.identity == transport->base.contact.identity)
         connection->peer = transport->segment;
-    else
-        status = segment_attach(id, connection->base.identity, &connection->peer);
+    else if (!(status = witness_verdict(transport, connection->base.identity)))
+        status = segment_join(id, connection->base.identity, &connection->peer);
     if (!status)
         status = claim_channel(transport, connection);
     if (status) {
         detach(transport, connection);
         return status;
     }
+    witness_dismiss(transport, connection->base.identity);
+    connection->segment_id = id;
     connection->pulse = connection->peer->pulse;
     connection->pid = pulse_owner(connection->pulse);
     return WEIR_OK;
@@ -73,15 +71,28 @@ static int reach(struct shm_transport *transport, struct shm_connection *connect
 static struct shm_connection *create(struct shm_transport *transport, uint64_t identity)
 {
     struct shm_connection *connection = calloc(1, sizeof *connection);
-    if (connection)
-        connection->base = (struct connection){&transport->base, identity, NULL};
+    if (!connection ||
+        map_put(&transport->connections_by_identity, identity, (uintptr_t)connection)) {
+        free(connection);
+        return NULL;
+    }
+    connection->base = (struct connection){&transport->base, identity, NULL};
+    LIST_INSERT_HEAD(&transport->connections, connection, among_all);
     return connection;
 }
 
-static void enlist(struct shm_transport *transport, struct shm_connection *connection)
+static void destroy(struct shm_transport *transport, struct shm_connection *connection)
 {
-    connection->next = transport->connections;
-    transport->connections = connection;
+    uint64_t found;
+    map_take(transport->connections_by_identity, connection->base.identity, &found);
+    ASSERT(pointer_to(found) == connection);
+    LIST_REMOVE(connection, among_all);
+    if (connection->working)
+        LIST_REMOVE(connection, among_working);
+    if (connection->watched)
+        LIST_REMOVE(connection, among_watched);
+    free(connection->cause_text);
+    free(connection);
 }
 
 /* The index of a channel from this sender that has not been accepted, or SHM_CHANNELS. */
@@ -110,10 +121,20 @@ static void adopt(struct shm_transport *transport, struct shm_connection *connec
 /* The peer cannot be answered, but what it has sent still counts. */
 static void end_unanswered(struct shm_connection *connection, int status)
 {
-    if (status != WEIR_EPEER)
-        log_line(WEIR_LOG_ERROR, "%s", weir_last_error());
+    if (status == WEIR_EPEER || status == WEIR_ECLOSED) {
+        /* One that closes says so in the channel before its pulse stops. */
+        const bool closing = shm_pulse_beats((uint32_t)connection->pulse);
+        connection_check_left(connection);
+        connection_fail(connection, closing ? WEIR_ECLOSED : WEIR_EPEER,
+                        closing ? CAUSE_CLOSED : CAUSE_DIED);
+        return;
+    }
+    log_line(WEIR_LOG_ERROR, "%s", weir_last_error());
+    if (asprintf(&connection->cause_text, "cannot be answered: %s", weir_last_error()) < 0)
+        connection->cause_text = NULL;
     connection_check_left(connection);
-    connection_fail(connection, status, status == WEIR_EPEER ? "has died" : "cannot be answered");
+    connection_fail(connection, status,
+                    connection->cause_text ? connection->cause_text : "cannot be answered");
 }
 
 int connection_open(struct transport *base, const struct transport_contact *contact,
@@ -122,21 +143,18 @@ int connection_open(struct transport *base, const struct transport_contact *cont
     struct shm_transport *transport = (struct shm_transport *)base;
     struct shm_connection *connection = find(transport, contact->identity);
     if (!connection) {
-        uint32_t id;
-        memcpy(&id, contact->route, sizeof id);
         if (!(connection = create(transport, contact->identity)))
             return FAIL(WEIR_ENOMEM, "out of memory for a connection");
-        const int status = reach(transport, connection, (int)le32toh(id));
+        const int status = reach(transport, connection, segment_of(contact));
         if (status) {
             const uint32_t index = waiting_channel(transport, contact->identity);
             if (index == SHM_CHANNELS) {
-                free(connection);
+                destroy(transport, connection);
                 return status;
             }
             adopt(transport, connection, index);
             end_unanswered(connection, status);
         }
-        enlist(transport, connection);
     }
     *result = &connection->base;
     return WEIR_OK;
@@ -160,7 +178,6 @@ struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t 
         return NULL; /* the sweep comes by again */
     const int status = reach(transport, connection, channel->segment);
     adopt(transport, connection, index);
-    enlist(transport, connection);
     if (status)
         end_unanswered(connection, status);
     transport->handlers->accepted(transport->context, &connection->base);
@@ -203,7 +220,7 @@ void connection_check_left(struct shm_connection *connection)
     if (!status && connection->peer && atomic_load(&connection->peer->closed))
         status = WEIR_ECLOSED;
     if (status == WEIR_ECLOSED)
-        connection_fail(connection, status, "has closed its endpoint");
+        connection_fail(connection, status, CAUSE_CLOSED);
     else if (status == WEIR_EACCESS)
         connection_fail(connection, status,
                         "met unmapped memory, a wrong key or an address out of bounds in a "
@@ -258,21 +275,14 @@ void connection_finish(struct shm_connection *connection)
     }
     stop_polling(transport, connection);
 
-    char reason[ERROR_TEXT_SIZE], process[32] = "";
+    char reason[ERROR_TEXT_SIZE], process[32] = "it";
     if (connection->pid)
-        snprintf(process, sizeof process, " (process %d)", (int)connection->pid);
-    snprintf(reason, sizeof reason, "a peer on this node%s %s", process, connection->cause);
+        snprintf(process, sizeof process, "process %d", (int)connection->pid);
+    snprintf(reason, sizeof reason, "%s %s", process, connection->cause);
     error_describe("%s", reason);
     operations_abandon(connection, connection->status);
     transport->handlers->ended(transport->context, &connection->base, connection->status, reason);
 }
-
-#define UNLINK(head, field, item)                                                                  \
-    for (struct shm_connection **link = &(head); *link; link = &(*link)->field)                    \
-        if (*link == (item)) {                                                                     \
-            *link = (item)->field;                                                                 \
-            break;                                                                                 \
-        }
 
 void connection_close(struct connection *base)
 {
@@ -286,9 +296,6 @@ void connection_close(struct connection *base)
         stop_polling(transport, connection);
     }
     operations_abandon(connection, connection->status);
-    UNLINK(transport->connections, next, connection)
-    UNLINK(transport->working, next_working, connection)
-    UNLINK(transport->watched, next_watched, connection)
     if (connection->out) {
         /* Our last touch of the channel: the peer may now give it to another sender. */
         atomic_store(&connection->out->done, 1);
@@ -299,7 +306,7 @@ void connection_close(struct connection *base)
         transport->last_addressed = NULL;
     transport->wide_borrowed -= is_wide(connection);
     detach(transport, connection);
-    free(connection);
+    destroy(transport, connection);
 }
 
 void *shm_peer_annex(struct connection *base)

@@ -2,9 +2,13 @@
 #ifndef WEIR_SHM_INTERNAL_H
 #define WEIR_SHM_INTERNAL_H
 
+#include <endian.h>
+#include <string.h>
+#include <sys/queue.h>
 #include <sys/types.h>
 
 #include "host/base/error.h"
+#include "host/match/map.h"
 #include "host/transport/shm/layout.h"
 #include "host/transport/shm/shm.h"
 
@@ -57,7 +61,7 @@ struct shm_connection {
 
     struct shm_segment *peer;
     pid_t pid; /* zero if the peer is in a PID namespace that we cannot see */
-    int pulse;
+    int pulse, segment_id;
     uint32_t in_index, out_index;
     uint64_t seen_alive;
 
@@ -68,8 +72,9 @@ struct shm_connection {
     uint64_t mark, wake_at, patience;
 
     bool hot, working, watched, ended;
-    struct shm_connection *next, *next_working, *next_watched;
+    LIST_ENTRY(shm_connection) among_all, among_working, among_watched;
     const char *cause;
+    char *cause_text; /* what `cause` points to, if that is not static */
 
     uint32_t data_end[SHM_CELLS]; /* `data_sent` after each cell */
 };
@@ -79,6 +84,9 @@ struct shm_region {
     struct shm_region *next_free;
 };
 
+LIST_HEAD(shm_connections, shm_connection);
+TAILQ_HEAD(shm_witnesses, shm_witness);
+
 struct shm_transport {
     struct transport base;
     const struct transport_handlers *handlers;
@@ -87,17 +95,20 @@ struct shm_transport {
 
     uint32_t hot_count;
     struct shm_connection *hot[SHM_HOT];
-    struct shm_connection *working; /* with operations under way, or ending */
+    struct shm_connections working; /* with operations under way, or ending */
     struct shm_connection *last_addressed;
     uint64_t polls, next_sweep;
     uint32_t sweep;
     bool polling;
     uint32_t wide_borrowed;
 
-    struct shm_connection *connections;
-    struct shm_connection *watched; /* that may be waiting for their peer */
+    struct shm_connections connections;
+    struct shm_connections watched; /* that may be waiting for their peer */
     uint64_t next_roll_call;
     struct shm_connection *inbound[SHM_CHANNELS];
+
+    struct hashed *connections_by_identity, *witnesses_by_identity;
+    struct shm_witnesses witnesses, verdicts; /* of peers that lived when last seen, and the rest */
 
     struct shm_region *regions, *free_regions;
     uint32_t regions_used;
@@ -112,10 +123,36 @@ static inline struct shm_transport *transport_of(const struct shm_connection *co
     return (struct shm_transport *)connection->base.transport;
 }
 
+#define CAUSE_CLOSED "has closed its endpoint"
+#define CAUSE_DIED "has died; its own output may say why"
+
 /* segment.c */
 int segment_create(size_t bytes, int *id, void **memory);
-int segment_attach(int id, uint64_t identity, struct shm_segment **segment);
+/* Maps the head alone. WEIR_ECLOSED if there is no such segment. */
+int segment_observe(int id, uint64_t identity, struct shm_segment **head);
+/* WEIR_OK while the owner lives and has not closed; else WEIR_ECLOSED or WEIR_EPEER. */
+int segment_fate(struct shm_segment *head);
+/* Yields such a status, and describes it. */
+int fate_error(int status);
+/* Counts this process among the users of a live peer's segment, until segment_leave(). */
+int segment_join(int id, uint64_t identity, struct shm_segment **segment);
+void segment_leave(struct shm_segment *segment);
 pid_t pulse_owner(int pulse);
+
+static inline int segment_of(const struct transport_contact *contact)
+{
+    uint32_t id;
+    memcpy(&id, contact->route, sizeof id);
+    return (int)le32toh(id);
+}
+
+/* witness.c */
+void witness_open(struct transport *base, const struct transport_contact *contact);
+/* How the peer ended, if that is on record; else WEIR_OK. */
+int witness_verdict(struct shm_transport *transport, uint64_t identity);
+void witness_dismiss(struct shm_transport *transport, uint64_t identity);
+void witnesses_review(struct shm_transport *transport);
+void witnesses_close(struct shm_transport *transport);
 
 /* connection.c */
 int connection_open(struct transport *base, const struct transport_contact *contact,
@@ -134,8 +171,7 @@ static inline void connection_work(struct shm_connection *connection)
     if (connection->working)
         return;
     connection->working = true;
-    connection->next_working = transport_of(connection)->working;
-    transport_of(connection)->working = connection;
+    LIST_INSERT_HEAD(&transport_of(connection)->working, connection, among_working);
 }
 
 static inline void connection_watch(struct shm_connection *connection)
@@ -143,8 +179,7 @@ static inline void connection_watch(struct shm_connection *connection)
     if (connection->watched)
         return;
     connection->watched = true;
-    connection->next_watched = transport_of(connection)->watched;
-    transport_of(connection)->watched = connection;
+    LIST_INSERT_HEAD(&transport_of(connection)->watched, connection, among_watched);
 }
 
 /* The release pairs with the exchange in answer_bell(). */

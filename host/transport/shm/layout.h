@@ -13,7 +13,7 @@
 
 enum {
     SHM_MAGIC = 0x52494557,
-    SHM_VERSION = 1,
+    SHM_VERSION = 2,
     SHM_CHANNELS = 1024,
     SHM_KEY_BITS = 14,
     SHM_KEYS = 1 << SHM_KEY_BITS,
@@ -118,6 +118,9 @@ struct shm_segment {
     int32_t pulse;
     uint32_t single_copy;
     _Atomic uint32_t closed;
+    /* The owner and its connected peers. Raised before reading `closed`; the last frees the pages.
+     */
+    _Atomic uint32_t users;
     _Atomic uint32_t channels_used; /* none at or above this has been claimed */
 
     /* The channel, from one, that has each wide ring. The receiver clears it with the channel. */
@@ -130,7 +133,8 @@ struct shm_segment {
 };
 
 enum {
-    SHM_KEYS_OFFSET = SHM_STRIDE,
+    SHM_HEAD_BYTES = SHM_STRIDE,
+    SHM_KEYS_OFFSET = SHM_HEAD_BYTES,
     SHM_CHANNELS_OFFSET = SHM_KEYS_OFFSET + SHM_KEYS * sizeof(struct shm_key),
     SHM_WIDE_OFFSET = SHM_CHANNELS_OFFSET + SHM_CHANNELS * SHM_STRIDE,
     SHM_ANNEX_OFFSET = SHM_WIDE_OFFSET + SHM_WIDE_RINGS * SHM_WIDE_BYTES,

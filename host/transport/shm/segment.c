@@ -45,6 +45,11 @@ int segment_create(size_t bytes, int *id, void **memory)
     return WEIR_OK;
 }
 
+static int gone(void)
+{
+    return FAIL(WEIR_ECLOSED, "it had already ended, and left no sign of whether it closed first");
+}
+
 static int check(const struct shm_segment *segment, size_t bytes, uint64_t identity)
 {
     if (segment->magic == SHM_MAGIC && segment->version != SHM_VERSION)
@@ -54,11 +59,11 @@ static int check(const struct shm_segment *segment, size_t bytes, uint64_t ident
                     segment->version, SHM_VERSION);
     if (segment->magic != SHM_MAGIC || segment->identity != identity || bytes < SHM_ANNEX_OFFSET ||
         bytes - SHM_ANNEX_OFFSET < segment->annex_bytes)
-        return FAIL(WEIR_EPEER, "the peer's shared memory is gone: it has exited");
+        return gone();
     return WEIR_OK;
 }
 
-int segment_attach(int id, uint64_t identity, struct shm_segment **segment)
+static int attach(int id, uint64_t identity, struct shm_segment **segment)
 {
     struct shmid_ds facts;
     *segment =
@@ -67,15 +72,69 @@ int segment_attach(int id, uint64_t identity, struct shm_segment **segment)
         return FAIL(WEIR_EUNREACHABLE, "the peer's shared memory belongs to another user; run both "
                                        "sides as one user");
     if (!*segment && errno == ENOMEM)
-        return FAIL(WEIR_ENOMEM, "cannot map the peer's shared memory; raise `ulimit -v`");
+        return FAIL(
+            WEIR_ENOMEM,
+            "cannot map the peer's shared memory: %s; raise `ulimit -v` or vm.max_map_count",
+            strerror(errno));
+    if (!*segment && errno != EINVAL && errno != EIDRM)
+        return FAIL(WEIR_ESYSTEM, "cannot map the peer's shared memory: %s", strerror(errno));
     if (!*segment)
-        return FAIL(WEIR_EPEER, "the peer's shared memory is gone: it has exited");
+        return gone();
     const int status = check(*segment, facts.shm_segsz, identity);
     if (status) {
         shmdt(*segment);
         *segment = NULL;
     }
     return status;
+}
+
+static size_t size_of(const struct shm_segment *segment)
+{
+    return SHM_ANNEX_OFFSET + segment->annex_bytes;
+}
+
+int segment_observe(int id, uint64_t identity, struct shm_segment **head)
+{
+    const int status = attach(id, identity, head);
+    if (!status)
+        munmap((char *)*head + SHM_HEAD_BYTES, size_of(*head) - SHM_HEAD_BYTES);
+    return status;
+}
+
+int segment_fate(struct shm_segment *head)
+{
+    /* In this order, a peer that closes and exits is never taken for dead. */
+    const bool alive = shm_pulse_beats((uint32_t)head->pulse);
+    return atomic_load(&head->closed) ? WEIR_ECLOSED : alive ? WEIR_OK : WEIR_EPEER;
+}
+
+int fate_error(int status)
+{
+    if (status)
+        error_describe("it %s", status == WEIR_ECLOSED ? CAUSE_CLOSED : CAUSE_DIED);
+    return status;
+}
+
+int segment_join(int id, uint64_t identity, struct shm_segment **segment)
+{
+    int status = attach(id, identity, segment);
+    if (status)
+        return status;
+    atomic_fetch_add(&(*segment)->users, 1);
+    if ((status = segment_fate(*segment))) {
+        segment_leave(*segment);
+        *segment = NULL;
+    }
+    return fate_error(status);
+}
+
+/* Not before the last user: a peer still reads how its operations ended. Witnesses keep the head.
+ */
+void segment_leave(struct shm_segment *segment)
+{
+    if (atomic_fetch_sub(&segment->users, 1) == 1)
+        madvise((char *)segment + SHM_HEAD_BYTES, size_of(segment) - SHM_HEAD_BYTES, MADV_REMOVE);
+    shmdt(segment);
 }
 
 pid_t pulse_owner(int pulse)

@@ -88,10 +88,10 @@ __attribute__((noinline)) static int sweep(struct shm_transport *transport)
 __attribute__((noinline)) static int work(struct shm_transport *transport)
 {
     int count = 0;
-    struct shm_connection *next = transport->working;
-    transport->working = NULL;
+    struct shm_connection *next = LIST_FIRST(&transport->working);
+    LIST_INIT(&transport->working);
     for (struct shm_connection *connection; (connection = next);) {
-        next = connection->next_working;
+        next = LIST_NEXT(connection, among_working);
         if (!connection->status)
             count += operations_progress(connection);
         if (connection->status) {
@@ -117,7 +117,7 @@ FLAT static int shm_poll(struct transport *base)
         count += answer_bell(transport);
     if (UNLIKELY(++transport->polls >= transport->next_sweep))
         count += sweep(transport);
-    if (transport->working)
+    if (!LIST_EMPTY(&transport->working))
         count += work(transport);
     if (!count && transport->last_addressed)
         ring_claim_more(transport->last_addressed);
@@ -146,7 +146,7 @@ bool shm_connection_is_quiet(struct connection *base)
 bool shm_is_quiet(struct transport *base)
 {
     const struct shm_transport *transport = (struct shm_transport *)base;
-    return !transport->working &&
+    return LIST_EMPTY(&transport->working) &&
            !atomic_load_explicit(&transport->segment->bell, memory_order_relaxed);
 }
 
@@ -166,23 +166,26 @@ static void shm_close(struct transport *base)
     struct shm_segment *segment = transport->segment;
     if (segment) {
         atomic_store(&segment->closed, 1);
-        while (transport->connections)
-            connection_close(&transport->connections->base);
+        while (!LIST_EMPTY(&transport->connections))
+            connection_close(&LIST_FIRST(&transport->connections)->base);
         for (uint32_t index = channels_used(transport); index-- > 0;) {
             struct shm_channel *channel = segment_channel(segment, index);
             await_copy(channel, SENDER, channel->pulse);
         }
-        shmdt(segment);
+        segment_leave(segment);
     }
     if (transport->pulse)
         shmdt(transport->pulse);
     if (base->wake_fd >= 0)
         close(base->wake_fd);
+    witnesses_close(transport);
+    table_destroy(transport->connections_by_identity);
     free(transport->regions);
     free(transport);
 }
 
 static const struct transport_ops shm_ops = {
+    .expect = witness_open,
     .connect = connection_open,
     .disconnect = connection_close,
     .send = ring_send,
@@ -198,7 +201,11 @@ static const struct transport_ops shm_ops = {
 static int set_up(struct shm_transport *transport, const struct shm_config *shm)
 {
     void *memory;
-    if (!(transport->regions = malloc(SHM_KEYS * sizeof *transport->regions)))
+    TAILQ_INIT(&transport->witnesses);
+    TAILQ_INIT(&transport->verdicts);
+    if (!(transport->regions = malloc(SHM_KEYS * sizeof *transport->regions)) ||
+        !(transport->connections_by_identity = map_create()) ||
+        !(transport->witnesses_by_identity = map_create()))
         return FAIL(WEIR_ENOMEM, "out of memory for the shm transport");
     int status =
         segment_create(SHM_ANNEX_OFFSET + shm->annex_bytes, &transport->segment_id, &memory);
@@ -209,6 +216,7 @@ static int set_up(struct shm_transport *transport, const struct shm_config *shm)
     segment->version = SHM_VERSION;
     segment->identity = transport->base.contact.identity;
     segment->annex_bytes = shm->annex_bytes;
+    segment->users = 1;
     segment->single_copy = shm->single_copy;
     if ((status = segment_create(1, &segment->pulse, &transport->pulse)))
         return status;

@@ -53,7 +53,7 @@ bool watch_confirm_alive(struct shm_connection *connection, uint64_t now)
     const bool alive = shm_pulse_beats((uint32_t)connection->pulse);
     connection_check_left(connection);
     if (!alive)
-        connection_fail(connection, WEIR_EPEER, "has died; its own output may say why");
+        connection_fail(connection, WEIR_EPEER, CAUSE_DIED);
     if (!connection->status)
         connection->seen_alive = now;
     return !connection->status;
@@ -103,7 +103,9 @@ static bool inspect(struct shm_connection *connection, uint64_t now)
 
 static void roll_call(struct shm_transport *transport, uint64_t now)
 {
-    for (struct shm_connection *each = transport->connections; each; each = each->next)
+    witnesses_review(transport);
+    for (struct shm_connection *each = LIST_FIRST(&transport->connections); each;
+         each = LIST_NEXT(each, among_all))
         if (!each->status && watch_confirm_alive(each, now) && each->in &&
             atomic_load(&each->in->blocked))
             connection_watch(each);
@@ -123,13 +125,11 @@ void watch_tick(struct transport *base, uint64_t now)
         if (atomic_load_explicit(&transport->hot[i]->in->blocked, memory_order_relaxed) ||
             transport->hot[i]->working)
             connection_watch(transport->hot[i]);
-    for (struct shm_connection **link = &transport->watched; *link;) {
-        struct shm_connection *connection = *link;
-        if (inspect(connection, now)) {
-            link = &connection->next_watched;
-        } else {
-            *link = connection->next_watched;
-            connection->watched = false;
+    for (struct shm_connection *each = LIST_FIRST(&transport->watched), *next; each; each = next) {
+        next = LIST_NEXT(each, among_watched);
+        if (!inspect(each, now)) {
+            LIST_REMOVE(each, among_watched);
+            each->watched = false;
         }
     }
 }
