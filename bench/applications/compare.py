@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Time whole programs on Weir and on the stock stacks, and Weir's native API beside UCX's.
 
+    compare.py suite [SCRIPT...]     the scripts in this folder, or those named
     compare.py melt                  LAMMPS, on its melt example
     compare.py program PATH [ARG...] any program built with Debian's Open MPI
     compare.py native                weir perf beside ucx_perftest, at 8 bytes
@@ -8,6 +9,9 @@
 Stacks take turns within each run. Each figure has its best and its median over the runs, since on a
 shared machine one lucky run can decide the best. "whole" is the launcher's time from start to end;
 "own" is the time that LAMMPS or a NAS benchmark reports for its main loop.
+A script names its Debian packages in its header, takes a launcher as its arguments, and prints
+RESULT lines, which must be the same in every run. Its time is the median of the launcher's, less
+that of an empty job on the same stack.
 The last column is Weir's time over the fastest peer's: below 1 is a win. OMPI5_PREFIX adds the
 ucx_perftest of that prefix.
 """
@@ -28,7 +32,11 @@ from functools import partial
 from pathlib import Path
 
 # The stacks are selected, and the ratio is taken, just as for the matching benchmarks.
-SHARED = runpy.run_path(str(Path(__file__).resolve().parents[1] / "compare"))
+FOLDER = Path(__file__).resolve().parent
+SHARED = runpy.run_path(str(FOLDER.parent / "compare"))
+ENVIRONMENT = SHARED["ENVIRONMENT"] | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Stands before a script's launcher, so that preparing the input is not timed.
+STOPWATCH = 'start=$(date +%s%N); "$@"; end=$?; echo $(($(date +%s%N) - start)) >"$0"; exit $end'
 MELT = ["lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none"]
 OWN_TIME = re.compile(r"(?:Loop time of|Time in seconds =) +([0-9.]+)")
 # In a trial. ucx_perftest makes one trial, and weir perf gives the median of five.
@@ -50,7 +58,7 @@ SUMMARIES: dict[str, Callable[[list[float]], float]] = {"best": min, "median": s
 def output_of(command: list[str]) -> str:
     done = subprocess.run(
         [*SHARED["ISOLATED"], *command],
-        env=SHARED["ENVIRONMENT"],
+        env=ENVIRONMENT,
         text=True,
         capture_output=True,
         stdin=subprocess.DEVNULL,
@@ -70,26 +78,93 @@ def time_job(command: list[str]) -> Figures:
     return figures
 
 
-def time_job_on_weir(weir: str, command: list[str]) -> Figures:
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "stats.json")
-        figures = time_job([weir, "run", "--stats", str(path), "--", *command])
-        stats = json.loads(path.read_text())
-    if stats["matched_engine"] + stats["matched_host"] == 0:
-        sys.exit("compare.py: no message went through Weir; is the program built with Open MPI?")
+def launchers(weir: str, ranks: int, stats: Path) -> dict[str, list[str]]:
+    ompi4 = ["mpirun.openmpi", "--oversubscribe", "-np", str(ranks)]
+    # Open MPI chooses the one-sided component itself, as it does for a user.
+    ucx = SHARED["UCX"].replace("--mca osc ucx", "")
+    return {
+        "ompi4-ob1": ompi4 + SHARED["OB1"].split(),
+        "ompi4-ucx": ompi4 + ucx.split(),
+        "weir": [weir, "run", "--stats", str(stats), "--", *ompi4],
+    }
+
+
+def require_weir(stats: Path) -> None:
+    if json.loads(stats.read_text())["endpoints"] == 0:
+        sys.exit("compare.py: no rank used Weir; is the program built with Open MPI?")
+
+
+def time_job_on_weir(command: list[str], stats: Path) -> Figures:
+    figures = time_job(command)
+    require_weir(stats)
     return figures
 
 
-def job_contestants(weir: str, ranks: int, program: list[str], mpich: str | None) -> Contestants:
-    ompi4 = ["mpirun.openmpi", "--oversubscribe", "-np", str(ranks)]
+def job_contestants(
+    stacks: dict[str, list[str]], stats: Path, ranks: int, program: list[str], mpich: str | None
+) -> Contestants:
     found: Contestants = {
-        "ompi4-ob1": partial(time_job, ompi4 + SHARED["OB1"].split() + program),
-        "ompi4-ucx": partial(time_job, ompi4 + SHARED["UCX"].split() + program),
+        name: partial(time_job, launcher + program)
+        for name, launcher in stacks.items()
+        if name != "weir"
     }
     if mpich:
         launcher = ["mpirun.mpich", "-np", str(ranks), "-bind-to", "core"]
         found["mpich4-ucx"] = partial(time_job, [*launcher, mpich, *program[1:]])
-    return found | {"weir": partial(time_job_on_weir, weir, ompi4 + program)}
+    return found | {"weir": partial(time_job_on_weir, stacks["weir"] + program, stats)}
+
+
+def run_script(script: Path, launcher: list[str], stats: Path) -> tuple[float, str]:
+    """The seconds that the launcher took, and the script's results."""
+    watch = stats.with_name("nanoseconds")
+    output = output_of([str(script.resolve()), "sh", "-c", STOPWATCH, str(watch), *launcher])
+    results = [line for line in output.splitlines() if re.match(r"RESULT +\S", line)]
+    if not results:
+        sys.exit(f"{output}compare.py: {script} printed no result")
+    if str(stats) in launcher:
+        require_weir(stats)
+    return int(watch.read_text()) / 1e9, "\n".join(results)
+
+
+def time_script(
+    script: Path, stacks: dict[str, list[str]], stats: Path, runs: int
+) -> tuple[Figures, bool]:
+    """Each stack's median, and whether every run gave the same results."""
+    turns = [(n, *run_script(script, stacks[n], stats)) for _ in range(runs) for n in stacks]
+    times = {n: statistics.median(t for name, t, _ in turns if name == n) for n in stacks}
+    return times, len({results for _, _, results in turns}) == 1
+
+
+def missing_packages(script: Path) -> list[str]:
+    named = " ".join(
+        re.findall(r"^# Debian 12 packages: (.*)", script.read_text(), re.MULTILINE)
+    ).split()
+    query = ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *named]
+    known = subprocess.run(query, text=True, capture_output=True, check=False).stdout.splitlines()
+    return [name for name in named if f"{name} installed" not in known]
+
+
+def suite(
+    scripts: list[Path], stacks: dict[str, list[str]], stats: Path, runs: int
+) -> dict[str, Figures]:
+    if missing := [name for script in scripts for name in missing_packages(script)]:
+        sys.exit(f"compare.py: first run: apt-get install {' '.join(missing)}")
+    start_up, _ = time_script(FOLDER / "empty", stacks, stats, runs)
+    print(f"{'seconds':14}" + "".join(f"{name:>12}" for name in [*stacks, "ratio"]))
+    print(f"{'(start-up)':14}" + "".join(f"{value:12.2f}" for value in start_up.values()))
+    table = {}
+    for script in scripts:
+        whole, same = time_script(script, stacks, stats, runs)
+        row = {name: whole[name] - start_up[name] for name in stacks}
+        if min(row.values()) <= 0:
+            sys.exit(f"compare.py: {script} took no longer than an empty job; give it more work")
+        row["ratio"] = SHARED["ratios"](row)["best"]
+        cells = "".join(f"{value:12.2f}" for value in row.values())
+        print(f"{script.stem:14}{cells}  {'same' if same else 'DIFFERENT'}", flush=True)
+        table[script.stem] = row | {"same": same}
+    mean = statistics.geometric_mean(row["ratio"] for row in table.values())
+    print(f"{'geometric mean':14}{mean:{12 * (len(stacks) + 1)}.2f}")
+    return table
 
 
 def ucx_figures(perftest: str, cpus: list[str]) -> Figures:
@@ -138,7 +213,7 @@ def report(contestants: Contestants, runs: int) -> None:
         for kind, summarize in SUMMARIES.items():
             row = {name: summarize(each) for name, each in values.items()}
             cells = "".join(f"{value:12.1f}" for value in row.values())
-            print(f"{case:16}{kind:8}{cells}{SHARED['ratio'](row)}")
+            print(f"{case:16}{kind:8}{cells}{SHARED['ratios'](row)['best']:8.2f}x")
 
 
 def main() -> None:
@@ -149,20 +224,39 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--ranks", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--mpich", metavar="PATH", help="the program, built with Debian's MPICH")
-    parser.add_argument("what", choices=("melt", "program", "native"))
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the suite's table here")
+    parser.add_argument("what", choices=("suite", "melt", "program", "native"))
     parser.add_argument("command", nargs=argparse.REMAINDER)
     options = parser.parse_args()
-    if bool(options.command) != (options.what == "program"):
+    if options.runs < 1:
+        parser.error("--runs must be at least 1")
+    if options.json and options.what != "suite":
+        parser.error('--json goes with "suite" alone')
+    if options.what == "suite":
+        scripts = [Path(name) for name in options.command] or sorted(FOLDER.glob("*.sh"))
+        if absent := [script for script in scripts if not script.is_file()]:
+            parser.error(f"there is no script {absent[0]}; options come first")
+    elif bool(options.command) != (options.what == "program"):
         parser.error('options come first, and a command follows "program" alone')
     if not shutil.which(options.weir):
         parser.error(f"there is no {options.weir}; build it, or name it with --weir")
 
-    if options.what == "native":
-        contestants = native_contestants(options.weir)
-    else:
-        program = options.command or MELT
-        contestants = job_contestants(options.weir, options.ranks, program, options.mpich)
-    report(contestants, options.runs)
+    weir = os.path.abspath(shutil.which(options.weir) or options.weir)
+    with tempfile.TemporaryDirectory() as scratch:
+        stats = Path(scratch, "stats.json")
+        stacks = launchers(weir, options.ranks, stats)
+        if options.what == "native":
+            report(native_contestants(weir), options.runs)
+        elif options.what == "suite":
+            table = suite(scripts, stacks, stats, options.runs)
+            if options.json:
+                options.json.write_text(json.dumps(table, indent=1))
+            if not all(row["same"] for row in table.values()):
+                sys.exit("compare.py: the runs of a program gave different results")
+        else:
+            program = options.command or MELT
+            contestants = job_contestants(stacks, stats, options.ranks, program, options.mpich)
+            report(contestants, options.runs)
 
 
 if __name__ == "__main__":

@@ -48,5 +48,17 @@ class Placement(unittest.TestCase):
         self.check(samples(weir=[(0, 900), (0, 800)], peer=[(0, 700)]), {"weir": 800, "peer": 700})
 
 
+class Ratios(unittest.TestCase):
+    def test_each_library_is_set_against_its_own_fastest_setting(self):
+        stock = {"ompi4-ob1": 400, "ompi4-ucx": 200, "mpich4-ucx": 100, "mpich5": 50}
+        row = stock | {"weir": 100, "weir-mpich4": 300, "weir-mpich5": 200, "weir-ompi5": 1}
+        expected = {"best": 2, "ompi4": 0.5, "mpich4": 3, "mpich5": 4}
+        self.assertEqual(COMPARE["ratios"](row), expected)
+
+    def test_a_side_alone_has_none(self):
+        self.assertEqual(COMPARE["ratios"]({"weir": 1}), {})
+        self.assertEqual(COMPARE["ratios"]({"ompi4-ob1": 1}), {})
+
+
 if __name__ == "__main__":
     unittest.main()

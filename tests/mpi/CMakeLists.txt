@@ -18,6 +18,7 @@ endif()
 # The harness compiles the programs, once for each library. This target is for the linters.
 if(OPEN_MPI_FOUND)
     file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
-    add_library(mpi_programs OBJECT ${programs} ${PROJECT_SOURCE_DIR}/bench/matchbench.c)
+    add_library(mpi_programs OBJECT ${programs} ${PROJECT_SOURCE_DIR}/bench/matchbench.c
+        ${PROJECT_SOURCE_DIR}/bench/patternbench.c)
     target_link_libraries(mpi_programs PRIVATE PkgConfig::OPEN_MPI)
 endif()
