@@ -1,3 +1,4 @@
+add_subdirectory(emulation)
 add_subdirectory(shm)
 add_subdirectory(rdma)
 add_subdirectory(verbs)
