@@ -13,6 +13,7 @@
 
 #include "host/base/base.h"
 #include "host/base/error.h"
+#include "host/base/file.h"
 #include "rtl-model/plugin.h"
 #include "rtl_places.h"
 
@@ -77,7 +78,7 @@ static int locate(char path[PATH_MAX])
         const int length =
             snprintf(path, PATH_MAX, "%s/%s/" RTL_PLUGIN_FILE, folder, places[i].route);
         found = length < PATH_MAX && ends_with(folder, places[i].folder_suffix) &&
-                access(path, F_OK) == 0;
+                file_allows(path, F_OK);
     }
     if (!found)
         error_describe("the Weir in %s has no RTL model (" RTL_PLUGIN_DIR "/" RTL_PLUGIN_FILE

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host/base/file.h"
 #include "host/cli/mpi_environment.h"
 #include "host/cli/places.h"
 #include "host/cli/preload.h"
@@ -88,7 +89,7 @@ void environment_prepare(const struct invocation *invocation)
     export_settings(invocation);
     char *plugins = place_of_plugins();
     char *provider = text_printf("%s/%s", plugins, PROVIDER_FILE);
-    if (access(provider, R_OK) != 0)
+    if (!file_allows(provider, R_OK))
         complain("warning: MPI cannot use Weir without %s: %m; build Weir with libfabric-dev",
                  provider);
     else if (strchr(plugins, ':'))

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "host/base/file.h"
 #include "host/cli/command.h"
 #include "host/cli/library.h"
 #include "host/cli/places.h"
@@ -48,7 +49,7 @@ static void show_provider(void)
     char *plugins = place_of_plugins();
     char *path = text_printf("%s/%s", plugins, PROVIDER_FILE);
     void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    if (access(path, F_OK) != 0)
+    if (!file_allows(path, F_OK))
         info_line("libfabric provider",
                   "unavailable: there is no %s; build Weir with libfabric-dev", path);
     else if (!handle || !dlsym(handle, "fi_prov_ini"))
@@ -64,7 +65,7 @@ static void show_pml(void)
 {
     char *plugins = place_of_plugins();
     char *path = text_printf("%s/%s", plugins, PML_SELECTOR_FILE);
-    if (access(path, R_OK) == 0)
+    if (file_allows(path, R_OK))
         info_line("Open MPI's PML", "available: for Open MPI %s only", PML_OPEN_MPI);
     else
         info_line("Open MPI's PML",

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "host/base/base.h"
+#include "host/base/file.h"
 #include "host/cli/command.h"
 #include "host/cli/info.h"
 
@@ -96,7 +97,7 @@ static void search_folder(struct survey *survey, const char *folder)
 {
     for (size_t i = 0; i < COUNT_OF(FAMILIES); i++) {
         char *path = text_printf("%s/%s", folder, FAMILIES[i].tool);
-        char *tool = access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
+        char *tool = file_allows(path, X_OK) ? realpath(path, NULL) : NULL;
         if (tool && is_new(survey, tool)) {
             survey->tools[survey->count++] = tool;
             describe(&FAMILIES[i], path, folder);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host/base/file.h"
 #include "host/cli/environment.h"
 #include "host/settings/parse.h"
 
@@ -34,7 +35,7 @@ static char *with_shim(const char *list)
 static char *find_shim(const char *plugins)
 {
     char *path = text_printf("%s/%s", plugins, SHIM_FILE);
-    if (access(path, R_OK) != 0)
+    if (!file_allows(path, R_OK))
         complain("warning: fences are left to MPI without %s: %m; reinstall Weir", path);
     else if (strpbrk(path, SEPARATORS))
         complain("warning: fences are left to MPI, since " VARIABLE " cannot hold the space or "

@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <weir.h>
 
+#include "host/base/file.h"
 #include "host/base/random.h"
 #include "host/cli/child.h"
 #include "host/cli/complain.h"
@@ -164,7 +165,7 @@ static void stop(void)
 
 static bool start(struct line *line, const struct job *job)
 {
-    if (access(line->words[0], X_OK) != 0) {
+    if (!file_allows(line->words[0], X_OK)) {
         complain("--engine dpu needs %s: %m; build Weir with libdpdk-dev, or name a daemon with "
                  "--dpu",
                  line->words[0]);

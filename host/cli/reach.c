@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "host/base/base.h"
+#include "host/base/file.h"
 #include "host/cli/command.h"
 #include "host/settings/parse.h"
 
@@ -43,11 +44,11 @@ bool command_is_launcher(char *const *words)
 char *find_in_path(const char *name)
 {
     if (strchr(name, '/'))
-        return access(name, X_OK) == 0 ? text_printf("%s", name) : NULL;
+        return file_allows(name, X_OK) ? text_printf("%s", name) : NULL;
     for (const char *folders = getenv("PATH"); folders && *folders;) {
         int length = (int)strcspn(folders, ":");
         char *path = text_printf("%.*s%s%s", length, folders, length ? "/" : "", name);
-        if (access(path, X_OK) == 0)
+        if (file_allows(path, X_OK))
             return path;
         free(path);
         folders += length + (folders[length] == ':');

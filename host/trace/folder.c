@@ -12,6 +12,7 @@
 
 #include "host/base/base.h"
 #include "host/base/error.h"
+#include "host/base/file.h"
 #include "host/trace/output.h"
 
 enum { RANGES_SHOWN = 8 };
@@ -222,7 +223,7 @@ static bool is_of_job(DIR *folder, const char *name, const struct job *job)
 
 int trace_folder_prepare(const char *path, const struct job *job)
 {
-    DIR *folder = output_make_folder(path) && access(path, W_OK | X_OK) == 0 ? opendir(path) : NULL;
+    DIR *folder = output_make_folder(path) && file_allows(path, W_OK | X_OK) ? opendir(path) : NULL;
     if (!folder)
         return FAIL(WEIR_ESYSTEM, "cannot write to the folder %s: %s", path, strerror(errno));
     const struct dirent *entry;
