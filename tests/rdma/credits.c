@@ -9,9 +9,9 @@ static bool is_woken(const struct node *node, int milliseconds)
     return poll(&wake, 1, milliseconds) > 0;
 }
 
-static uint32_t window_of(struct node *receiver, const struct node *sender)
+static uint32_t credits_of(struct node *receiver, const struct node *sender)
 {
-    return rdma_peer_of(contact_of(receiver, sender)->connection)->window;
+    return rdma_peer_of(contact_of(receiver, sender)->connection)->credits;
 }
 
 static void a_slow_receiver_causes_no_retry(void **state)
@@ -41,17 +41,17 @@ static void a_slow_receiver_causes_no_retry(void **state)
     assert_true(rdma_of(receiver->transport)->buffers <= 256);
 }
 
-static void a_window_grows_under_load_and_shrinks_at_rest(void **state)
+static void credits_grow_under_load_and_shrink_at_rest(void **state)
 {
     (void)state;
     struct node *receiver = open_node(1), *sender = open_node(2);
     join(sender, receiver);
-    uint32_t resting = window_of(receiver, sender);
+    uint32_t resting = credits_of(receiver, sender);
     for (int cycle = 0; cycle < 2; cycle++) {
-        while (window_of(receiver, sender) < 8 * resting)
+        while (credits_of(receiver, sender) < 8 * resting)
             if (try_send(sender, receiver, 8))
                 step();
-        while (window_of(receiver, sender) > 5 * resting) {
+        while (credits_of(receiver, sender) > 5 * resting) {
             skip_time(100 * MILLISECOND);
             step();
         }
@@ -139,7 +139,7 @@ static void a_mailbox_that_has_long_been_stale_gives_no_credit(void **state)
     rdma_mailbox(out)->limit = out->used - (UINT32_C(3) << 30);
     while (try_send(sender, receiver, 8) == WEIR_OK)
         continue;
-    assert_true(contact_of(sender, receiver)->sent <= 1 + window_of(receiver, sender));
+    assert_true(contact_of(sender, receiver)->sent <= 1 + credits_of(receiver, sender));
 }
 
 static void counts_wrap(void **state)
@@ -166,7 +166,7 @@ int run_credit_tests(void)
 {
     const struct CMUnitTest credits[] = {
         RIG_TEST(a_slow_receiver_causes_no_retry),
-        RIG_TEST(a_window_grows_under_load_and_shrinks_at_rest),
+        RIG_TEST(credits_grow_under_load_and_shrink_at_rest),
         RIG_TEST(a_peer_that_polls_is_not_woken),
         RIG_TEST(a_backlog_wakes_its_own_side),
         RIG_TEST(a_silent_peer_is_not_taken_for_dead),

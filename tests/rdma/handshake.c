@@ -143,7 +143,7 @@ static void a_hello_of_another_version_is_answered_and_not_accepted(void **state
     struct wire_datagram datagram = hello_between(future, present);
     datagram.envelope.version = WIRE_VERSION + 1;
     send_datagram(future, present, &datagram);
-    UNTIL(rdma_datagrams_poll(rdma_of(future->transport)) == 1);
+    UNTIL(rdma_handshake_poll(rdma_of(future->transport)) == 1);
     assert_null(contact_of(present, future)->connection);
 }
 
@@ -158,7 +158,7 @@ static void a_server_does_not_answer_strangers(void **state)
     datagram.envelope.to++;
     int64_t before = mlx5_model_count("requests.ud");
     send_datagram(stranger, server, &datagram);
-    UNTIL(rdma_datagrams_poll(rdma_of(server->transport)) == 1);
+    UNTIL(rdma_handshake_poll(rdma_of(server->transport)) == 1);
     UNTIL(rdma_datagrams_sent(rdma_of(server->transport)));
     assert_int_equal(mlx5_model_count("requests.ud"), before + 1);
 }

@@ -139,8 +139,8 @@ static void a_target_that_is_gone_is_replaced(void **state)
     (void)state;
     struct node *sender = open_node(1), *founder = open_node(2), *newcomer = open_node(2);
     join(sender, founder);
-    rdma_inlets_close(rdma_of(founder->transport),
-                      &rdma_peer_of(contact_of(founder, sender)->connection)->inlet);
+    rdma_responders_close(rdma_of(founder->transport),
+                          &rdma_peer_of(contact_of(founder, sender)->connection)->responder);
     join(sender, newcomer);
     assert_false(rdma_link_is_shared(rdma_peer_of(contact_of(sender, newcomer)->connection)->link));
     UNTIL(contact_of(sender, founder)->status);

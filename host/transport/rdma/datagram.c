@@ -6,7 +6,7 @@
 
 #include "host/transport/rdma/parts.h"
 
-enum { RECEIVES = 255, SENDS = 63, BATCH = 16, ROUTING_HEADER_SIZE = 40, WORK_SIZE = 128 };
+enum { RECEIVES = 255, SENDS = 63, ROUTING_HEADER_SIZE = 40, WORK_SIZE = 128 };
 
 struct incoming {
     char routing_header[ROUTING_HEADER_SIZE];
@@ -226,23 +226,20 @@ static void restart(struct rdma *rdma)
     datagrams->broken = start(rdma) != 0;
 }
 
-int rdma_datagrams_poll(struct rdma *rdma)
+bool rdma_datagram_receive(struct rdma *rdma, struct wire_datagram *datagram, size_t *length)
 {
     struct rdma_datagrams *datagrams = rdma->datagrams;
-    int done = 0;
-    for (struct ibv_wc arrival; done < BATCH && ibv_poll_cq(datagrams->arrivals, 1, &arrival) > 0;
-         done++) {
-        if (arrival.status != IBV_WC_SUCCESS) {
-            datagrams->broken = true;
-            break;
-        }
-        struct wire_datagram datagram = buffers_of(datagrams)->incoming[arrival.wr_id].datagram;
+    struct ibv_wc arrival;
+    const bool arrived = ibv_poll_cq(datagrams->arrivals, 1, &arrival) > 0;
+    if (arrived && arrival.status == IBV_WC_SUCCESS) {
+        *datagram = buffers_of(datagrams)->incoming[arrival.wr_id].datagram;
+        *length = larger(arrival.byte_len, ROUTING_HEADER_SIZE) - ROUTING_HEADER_SIZE;
         datagrams->broken |= post_receive(datagrams, arrival.wr_id) != 0;
-        if (arrival.byte_len > ROUTING_HEADER_SIZE)
-            rdma_handle_datagram(rdma, &datagram, arrival.byte_len - ROUTING_HEADER_SIZE);
+        return true;
     }
+    datagrams->broken |= arrived;
     rdma_datagrams_sent(rdma);
     if (datagrams->broken)
         restart(rdma);
-    return done;
+    return false;
 }

@@ -10,66 +10,7 @@
 
 /* Waits double from the first to the longest: ten seconds of hellos, and two of closes. */
 #define FIRST_WAIT (8 * MILLISECOND)
-enum { DOUBLINGS = 6, HELLO_ATTEMPTS = 25, CLOSE_ATTEMPTS = 9, LEAST_TRANSFER = 4096 };
-
-static struct wire_datagram blank(const struct rdma *rdma, enum wire_datagram_kind kind)
-{
-    struct wire_datagram datagram;
-    memset(&datagram, 0, sizeof datagram);
-    datagram.envelope = (struct wire_envelope){
-        WIRE_MAGIC, WIRE_VERSION, kind, rdma->transport.contact.identity, .route = rdma->route};
-    memcpy(datagram.envelope.host, rdma->host, sizeof rdma->host);
-    return datagram;
-}
-
-static void describe_close(struct wire_close *close, int status, const char *cause)
-{
-    close->status = status;
-    memcpy(close->cause, cause, strnlen(cause, sizeof close->cause - 1));
-}
-
-static void describe_state(const struct rdma_peer *peer, struct wire_hello *hello)
-{
-    hello->profile = peer->rdma->profile;
-    hello->profile.mailbox = (uintptr_t)peer->mailbox.memory;
-    hello->profile.mailbox_key = peer->mailbox.registration->rkey;
-    hello->answer = peer->answer;
-    hello->limit = peer->granted;
-    const struct rdma_link *link = peer->link;
-    if (link && !peer->linked)
-        hello->offer = (struct wire_offer){peer->round, link->queue_pair->qp_num, link->sequence,
-                                           peer->rdma->xrc ? link->target : 0};
-}
-
-void rdma_tell(struct rdma_peer *peer, enum wire_datagram_kind kind)
-{
-    if (!peer->destination)
-        return;
-    struct wire_datagram datagram = blank(peer->rdma, kind);
-    datagram.envelope.to = peer->connection.identity;
-    datagram.envelope.from_token = peer->token;
-    datagram.envelope.to_token = peer->their_token;
-    if (kind == WIRE_HELLO)
-        describe_state(peer, &datagram.hello);
-    else if (kind == WIRE_CLOSE)
-        describe_close(&datagram.close, peer->status, peer->cause);
-    rdma_datagram_send(peer->rdma, peer->destination, &datagram);
-}
-
-/* Answers a datagram that belongs to no connection, in the name that it was addressed to. */
-static void reply(struct rdma *rdma, const struct wire_envelope *request,
-                  enum wire_datagram_kind kind, int status, const char *cause)
-{
-    struct wire_datagram datagram = blank(rdma, kind);
-    datagram.envelope.from = request->to;
-    datagram.envelope.to = request->from;
-    datagram.envelope.to_token = request->from_token;
-    describe_close(&datagram.close, status, cause);
-    struct rdma_destination *destination = rdma_destination_open(rdma, &request->route);
-    if (destination)
-        rdma_datagram_send(rdma, destination, &datagram);
-    rdma_destination_release(destination);
-}
+enum { DOUBLINGS = 6, HELLO_ATTEMPTS = 25, CLOSE_ATTEMPTS = 9, LEAST_TRANSFER = 4096, BATCH = 16 };
 
 /* Attempts are counted, not timed, so that a process that was stopped does not blame its peer. */
 void rdma_repeat(struct rdma_peer *peer, uint64_t now)
@@ -104,13 +45,33 @@ bool rdma_offer(struct rdma_peer *peer)
     return true;
 }
 
+int rdma_peer_connect(struct transport *transport, const struct transport_contact *contact,
+                      struct connection **connection)
+{
+    struct rdma *rdma = rdma_of(transport);
+    struct rdma_peer *peer = rdma_peer_find(rdma, contact->identity);
+    if (!peer) {
+        struct wire_route route;
+        memcpy(&route, contact->route, sizeof route);
+        int status = rdma_peer_create(rdma, contact->identity, &route, &peer);
+        if (status)
+            return status;
+        if (!rdma_offer(peer) && !peer->status)
+            rdma_repeat(peer, now_ns());
+    }
+    *connection = &peer->connection;
+    return WEIR_OK;
+}
+
 static void answer_offer(struct rdma_peer *peer, const struct wire_offer *offer)
 {
     /* Only a link that is shared is ever replaced. */
     if (offer->round <= peer->answer.round || (peer->answer.round && !peer->rdma->profile.domain))
         return;
+    if (!peer->rdma->xrc && !peer->link && !rdma_offer(peer))
+        return;
     uint32_t target = 0;
-    int status = rdma_inlet_open(peer, offer, &target);
+    int status = rdma_responder_open(peer, offer, &target);
     if (status)
         rdma_peer_fail(peer, status, "%s", weir_last_error());
     else
@@ -189,7 +150,7 @@ static void accept_hello(struct rdma *rdma, const struct wire_datagram *datagram
     if (status) {
         log_line(WEIR_LOG_WARNING, "refused a connection from %s: %s", envelope->host,
                  weir_last_error());
-        reply(rdma, envelope, WIRE_CLOSE, status, weir_last_error());
+        rdma_reply(rdma, envelope, WIRE_CLOSE, status, weir_last_error());
         return;
     }
     memcpy(peer->host, envelope->host, sizeof peer->host);
@@ -203,15 +164,15 @@ static void handle_hello(struct rdma *rdma, struct rdma_peer *peer,
     const struct wire_envelope *envelope = &datagram->envelope;
     const char *cause = objection(rdma, datagram);
     if (cause)
-        reply(rdma, envelope, WIRE_CLOSE, WEIR_EUNREACHABLE, cause);
+        rdma_reply(rdma, envelope, WIRE_CLOSE, WEIR_EUNREACHABLE, cause);
     else if (peer && peer->stage < RDMA_STOPPING)
         take_hello(peer, datagram);
     else if (peer && peer->stage >= RDMA_STOPPED)
-        reply(rdma, envelope, WIRE_CLOSE, peer->status, peer->cause);
+        rdma_reply(rdma, envelope, WIRE_CLOSE, peer->status, peer->cause);
     else if (peer)
         return;
     else if (envelope->to_token || rdma->closing)
-        reply(rdma, envelope, WIRE_CLOSE, WEIR_ECLOSED, "it has closed the connection");
+        rdma_reply(rdma, envelope, WIRE_CLOSE, WEIR_ECLOSED, "it has closed the connection");
     /* A new connection waits, and is asked for again, until the owner has let go of the old. */
     else if (!rdma->not_accepting && !rdma_peer_find(rdma, envelope->from))
         accept_hello(rdma, datagram);
@@ -256,7 +217,7 @@ static void handle_other_version(struct rdma *rdma, struct rdma_peer *peer,
                                  const struct wire_envelope *envelope)
 {
     if (envelope->kind != WIRE_MISMATCH) {
-        reply(rdma, envelope, WIRE_MISMATCH, WEIR_EVERSION, "");
+        rdma_reply(rdma, envelope, WIRE_MISMATCH, WEIR_EVERSION, "");
     } else if (peer) {
         peer->peer_stopped = true;
         rdma_peer_fail(peer, WEIR_EVERSION,
@@ -265,7 +226,7 @@ static void handle_other_version(struct rdma *rdma, struct rdma_peer *peer,
     }
 }
 
-void rdma_handle_datagram(struct rdma *rdma, struct wire_datagram *datagram, size_t length)
+static void handle_datagram(struct rdma *rdma, struct wire_datagram *datagram, size_t length)
 {
     struct wire_envelope *envelope = &datagram->envelope;
     if (length < sizeof *envelope || envelope->magic != WIRE_MAGIC ||
@@ -289,14 +250,23 @@ void rdma_handle_datagram(struct rdma *rdma, struct wire_datagram *datagram, siz
     if (envelope->kind == WIRE_HELLO && ours) {
         handle_hello(rdma, peer, datagram);
     } else if (envelope->kind == WIRE_HELLO) {
-        reply(rdma, envelope, WIRE_CLOSE, WEIR_EUNREACHABLE, "that endpoint no longer exists");
+        rdma_reply(rdma, envelope, WIRE_CLOSE, WEIR_EUNREACHABLE, "that endpoint no longer exists");
     } else if (envelope->kind == WIRE_CLOSE && peer) {
         clean(datagram->close.cause, sizeof datagram->close.cause);
         handle_close(peer, &datagram->close);
     } else if (envelope->kind == WIRE_CLOSE) {
-        reply(rdma, envelope, WIRE_CLOSED, WEIR_OK, "");
+        rdma_reply(rdma, envelope, WIRE_CLOSED, WEIR_OK, "");
     } else if (envelope->kind == WIRE_CLOSED && peer && peer->stage >= RDMA_STOPPING) {
         peer->peer_stopped = true;
     }
     /* A WIRE_WAKE has done its work by arriving. */
+}
+
+int rdma_handshake_poll(struct rdma *rdma)
+{
+    struct wire_datagram datagram;
+    int done = 0;
+    for (size_t length; done < BATCH && rdma_datagram_receive(rdma, &datagram, &length); done++)
+        handle_datagram(rdma, &datagram, length);
+    return done;
 }

@@ -5,26 +5,13 @@
 #ifndef WEIR_TRANSPORT_RDMA_HOT_H
 #define WEIR_TRANSPORT_RDMA_HOT_H
 
-#include "host/transport/rdma/parts.h"
-
-#define RDMA_INLINE static inline __attribute__((always_inline))
+#include "host/transport/rdma/completion.h"
 
 enum { RDMA_POLL_BATCH = 16 };
 
 typedef uint16_t rdma_post_function(struct rdma_link *link, const struct rdma_work *work);
 typedef bool rdma_completion_function(struct rdma *rdma, struct rdma_completion *completion);
 typedef bool rdma_arrival_function(struct rdma *rdma, struct rdma_arrival *arrival);
-
-RDMA_INLINE bool rdma_link_has_room(const struct rdma_link *link)
-{
-    return link->posted - link->retired < link->depth && link->rdma->work < RDMA_MOST_WORK;
-}
-
-RDMA_INLINE struct rdma_record *rdma_link_append(struct rdma_link *link)
-{
-    link->rdma->work++;
-    return &link->records[link->posted++ % RDMA_LINK_DEPTH];
-}
 
 RDMA_INLINE void rdma_submit_with(rdma_post_function *post, struct connection *connection,
                                   struct transport_operation *operation)
@@ -50,36 +37,6 @@ RDMA_INLINE void rdma_submit_with(rdma_post_function *post, struct connection *c
     struct rdma_record *record = rdma_link_append(link);
     *record = (struct rdma_record){peer, operation, .purpose = RDMA_FOR_OPERATION};
     record->position = post(link, &work);
-}
-
-/* Retires the link's oldest record, and returns its position. */
-RDMA_INLINE uint16_t rdma_retire_oldest(struct rdma *rdma, struct rdma_link *link)
-{
-    const struct rdma_record *record = &link->records[link->retired++ % RDMA_LINK_DEPTH];
-    uint16_t position = record->position;
-    struct transport_operation *operation = record->operation;
-    rdma->work--;
-    if (LIKELY(record->purpose == RDMA_FOR_OPERATION && !record->buffer && operation)) {
-        record->peer->operations--;
-        operation->done(operation, WEIR_OK);
-    } else {
-        rdma_retire(link, record);
-    }
-    return position;
-}
-
-RDMA_INLINE void rdma_complete(struct rdma *rdma, struct rdma_completion completion)
-{
-    struct rdma_entry *entry = rdma_map_find(&rdma->links_by_number, completion.queue_pair);
-    if (UNLIKELY(!entry))
-        return; /* a dead link's */
-    struct rdma_link *link = CONTAINER_OF(entry, struct rdma_link, entry);
-    if (UNLIKELY(completion.status != IBV_WC_SUCCESS)) {
-        rdma_link_failed(link, completion);
-        return;
-    }
-    while (link->retired != link->posted && rdma_retire_oldest(rdma, link) != completion.position)
-        continue;
 }
 
 RDMA_INLINE int rdma_poll_with(rdma_arrival_function *next_arrival,

@@ -203,32 +203,3 @@ void rdma_submit(struct rdma_peer *peer, struct transport_operation *operation)
     if (peer->backlog)
         rdma_make_blocked(peer);
 }
-
-void rdma_take_back(struct rdma *rdma, const struct rdma_record *record)
-{
-    struct rdma_peer *peer = record->peer;
-    if (record->buffer)
-        rdma_free_send_buffer(rdma, record->buffer);
-    if (!peer)
-        return;
-    peer->operations -= record->purpose <= RDMA_FOR_ATOMIC;
-    if (record->purpose == RDMA_FOR_PROBE)
-        peer->probing = false;
-    if (!record->operation)
-        return;
-    if (!peer->backlog)
-        peer->backlog_last = record->operation;
-    record->operation->next = peer->backlog;
-    peer->backlog = record->operation;
-}
-
-int rdma_fail_backlog(struct rdma_peer *peer)
-{
-    int done = 0;
-    for (; peer->backlog; done++) {
-        struct transport_operation *operation = peer->backlog;
-        peer->backlog = operation->next;
-        operation->done(operation, peer->status ? peer->status : WEIR_ECLOSED);
-    }
-    return done;
-}

@@ -1,4 +1,4 @@
-/* What the files of the RDMA transports call in one another. */
+/* What the files of the RDMA transports call in one another. Each calls only those above it. */
 #ifndef WEIR_TRANSPORT_RDMA_PARTS_H
 #define WEIR_TRANSPORT_RDMA_PARTS_H
 
@@ -40,23 +40,44 @@ int rdma_datagrams_open(struct rdma *rdma);
 void rdma_datagrams_close(struct rdma *rdma);
 int rdma_datagrams_fd(const struct rdma *rdma);
 void rdma_datagrams_rearm(struct rdma *rdma);
-int rdma_datagrams_poll(struct rdma *rdma);
 bool rdma_datagrams_sent(struct rdma *rdma);
 struct rdma_destination *rdma_destination_open(struct rdma *rdma, const struct wire_route *route);
 void rdma_destination_release(struct rdma_destination *destination);
 /* It may be lost. */
 void rdma_datagram_send(struct rdma *rdma, struct rdma_destination *destination,
                         const struct wire_datagram *datagram);
+/* False if none is waiting. */
+bool rdma_datagram_receive(struct rdma *rdma, struct wire_datagram *datagram, size_t *length);
 
-/* handshake.c */
+/* control.c */
 
-void rdma_handle_datagram(struct rdma *rdma, struct wire_datagram *datagram, size_t length);
 /* Sends the peer a datagram of this kind. */
 void rdma_tell(struct rdma_peer *peer, enum wire_datagram_kind kind);
-/* Finds the peer a link and offers it; false if it must wait. */
-bool rdma_offer(struct rdma_peer *peer);
-/* Sends a hello or a close, and sets the time to repeat it. */
-void rdma_repeat(struct rdma_peer *peer, uint64_t now);
+/* Answers a datagram that belongs to no connection, in the name that it was addressed to. */
+void rdma_reply(struct rdma *rdma, const struct wire_envelope *request,
+                enum wire_datagram_kind kind, int status, const char *cause);
+
+/* schedule.c */
+
+/* Zero turns it off. */
+void rdma_set_alarm(struct rdma *rdma, uint64_t at);
+/* Whether it waits for something that raises no interrupt. */
+bool rdma_is_blocked(const struct rdma_peer *peer);
+/* Has poll() and tick() look at the peer until it waits for nothing. */
+void rdma_make_busy(struct rdma_peer *peer);
+/* The same, and wake_fd becomes readable soon unless the owner goes on polling. */
+void rdma_make_blocked(struct rdma_peer *peer);
+
+/* status.c */
+
+/* Works out `ready` and `direct_limit` again. */
+void rdma_peer_refresh(struct rdma_peer *peer);
+/* Takes back work that will never complete. Its operation goes to the front of the backlog. */
+void rdma_take_back(struct rdma *rdma, const struct rdma_record *record);
+/* Begins the end of a connection. It runs no handler, so it is safe anywhere. */
+__attribute__((cold, format(printf, 3, 4))) void rdma_peer_fail(struct rdma_peer *peer, int status,
+                                                                const char *format, ...);
+int rdma_fail_backlog(struct rdma_peer *peer);
 
 /* link.c */
 
@@ -65,19 +86,46 @@ int rdma_link_choose(struct rdma_peer *peer);
 /* For a peer that has no operation and no probe under way, or is the only member. */
 void rdma_link_leave(struct rdma_peer *peer);
 bool rdma_link_is_shared(const struct rdma_link *link);
-void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion);
-void rdma_link_time_out(struct rdma_link *link);
-void rdma_links_bury(struct rdma *rdma, uint64_t dead_before);
-int rdma_inlet_open(struct rdma_peer *peer, const struct wire_offer *offer, uint32_t *target);
-void rdma_inlets_close(struct rdma *rdma, struct rdma_inlet **inlets);
+void rdma_link_kill(struct rdma_link *link);
+void rdma_links_reap(struct rdma *rdma, uint64_t dead_before);
 
-/* send.c */
+/* responder.c */
+
+/* Without XRC, the peer must have a link. */
+int rdma_responder_open(struct rdma_peer *peer, const struct wire_offer *offer, uint32_t *target);
+void rdma_responders_close(struct rdma *rdma, struct rdma_responder **responders);
+
+/* post.c */
 
 /* False if there is no room. Inline work may be of any length that a buffer holds. */
 bool rdma_post(struct rdma_peer *peer, struct rdma_work *work, enum rdma_purpose purpose,
                struct transport_operation *operation);
+bool rdma_write_mailbox(struct rdma_peer *peer, size_t offset, const void *value, size_t length,
+                        enum rdma_purpose purpose);
+int rdma_post_replay(struct rdma_peer *peer);
+
+/* watch.c */
+
+/* Has the peer woken if it leaves waiting anything that was sent so far. */
+void rdma_watch(struct rdma_peer *peer);
+void rdma_watch_tick(struct rdma_peer *peer, uint64_t now);
+bool rdma_probe(struct rdma_peer *peer);
+/* Now or when there is room, unless one is under way. */
+void rdma_ask_for_probe(struct rdma_peer *peer);
+void rdma_probe_returned(struct rdma_peer *peer);
+/* Whether the peers' cards have taken every message. If not, it asks, and poll() finds out. */
+bool rdma_handed_over(struct transport *transport);
+
+/* completion.c */
+
 void rdma_retire(struct rdma_link *link, const struct rdma_record *record);
-void rdma_free_send_buffer(struct rdma *rdma, uint8_t buffer);
+void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion);
+void rdma_link_time_out(struct rdma_link *link);
+/* Handles all that is in the queue now. */
+int rdma_drain_completions(struct rdma *rdma);
+
+/* send.c */
+
 void rdma_read_limit(struct rdma_peer *peer);
 bool rdma_has_credit(struct rdma_peer *peer);
 void rdma_use_credit(struct rdma_peer *peer, unsigned flags);
@@ -89,72 +137,11 @@ bool rdma_post_message(struct rdma_peer *peer, enum wire_message_kind kind,
                        struct transport_operation *operation);
 int rdma_send(struct connection *connection, const struct transport_header *header,
               const void *payload, size_t length, unsigned flags);
-bool rdma_write_mailbox(struct rdma_peer *peer, size_t offset, const void *value, size_t length,
-                        enum rdma_purpose purpose);
-/* Posts what has been waiting for room; returns how much that was. */
-int rdma_resume(struct rdma_peer *peer);
 
 /* operation.c */
 
 void rdma_submit(struct rdma_peer *peer, struct transport_operation *operation);
 int rdma_post_backlog(struct rdma_peer *peer);
-int rdma_fail_backlog(struct rdma_peer *peer);
-/* Takes back work that will never complete. Its operation goes to the front of the backlog. */
-void rdma_take_back(struct rdma *rdma, const struct rdma_record *record);
-
-/* receive.c */
-
-int rdma_add_slab(struct rdma *rdma);
-int rdma_window_open(struct rdma_peer *peer);
-void rdma_window_close(struct rdma_peer *peer);
-void rdma_deliver(struct rdma *rdma, const struct rdma_arrival *arrival);
-bool rdma_owes_credits(const struct rdma_peer *peer);
-bool rdma_grant_credits(struct rdma_peer *peer);
-void rdma_release_credits(struct rdma_peer *peer);
-
-/* watch.c */
-
-/* Has the peer woken if it leaves waiting anything that was sent so far. */
-void rdma_watch(struct rdma_peer *peer);
-void rdma_watch_tick(struct rdma_peer *peer, uint64_t now);
-bool rdma_probe(struct rdma_peer *peer);
-void rdma_probe_returned(struct rdma_peer *peer);
-void rdma_sweep(struct rdma *rdma);
-/* Whether the cards of all peers have taken every message. If not, it asks, and poll() finds out.
- */
-bool rdma_handed_over(struct transport *transport);
-
-/* peer.c */
-
-/* The connection that the owner has to this identity, or NULL. */
-struct rdma_peer *rdma_peer_find(struct rdma *rdma, uint64_t identity);
-int rdma_peer_create(struct rdma *rdma, uint64_t identity, const struct wire_route *route,
-                     struct rdma_peer **created);
-void rdma_peer_destroy(struct rdma_peer *peer);
-/* Works out `ready` and `direct_limit` again. */
-void rdma_peer_refresh(struct rdma_peer *peer);
-/* Begins the end of a connection. It runs no handler, so it is safe anywhere. */
-__attribute__((cold, format(printf, 3, 4))) void rdma_peer_fail(struct rdma_peer *peer, int status,
-                                                                const char *format, ...);
-int rdma_peer_finish(struct rdma_peer *peer);
-int rdma_peer_connect(struct transport *transport, const struct transport_contact *contact,
-                      struct connection **connection);
-/* Takes the peer from its owner. It lives on until the other end has heard. */
-void rdma_peer_release(struct rdma_peer *peer);
-void rdma_peer_disconnect(struct connection *connection);
-
-/* progress.c */
-
-/* Has poll() and tick() look at the peer until it waits for nothing. */
-void rdma_make_busy(struct rdma_peer *peer);
-/* The same, and wake_fd becomes readable soon unless the owner goes on polling. */
-void rdma_make_blocked(struct rdma_peer *peer);
-int rdma_attend(struct rdma *rdma);
-/* These two handle all that is in a completion queue now. */
-int rdma_drain_completions(struct rdma *rdma);
-int rdma_drain_arrivals(struct rdma *rdma);
-void rdma_tick(struct transport *transport, uint64_t now);
-void rdma_rearm(struct transport *transport);
 
 /* slots.c */
 
@@ -169,5 +156,53 @@ int rdma_slots_poll(struct rdma *rdma);
 void rdma_slot_written(struct rdma_peer *peer, const struct transport_header *header,
                        const struct wire_filled *filled);
 void rdma_slots_forget(struct rdma_peer *peer);
+
+/* receive.c */
+
+int rdma_add_slab(struct rdma *rdma);
+int rdma_credits_open(struct rdma_peer *peer);
+void rdma_credits_close(struct rdma_peer *peer);
+bool rdma_grant_credits(struct rdma_peer *peer);
+void rdma_release_credits(struct rdma_peer *peer);
+void rdma_deliver(struct rdma *rdma, const struct rdma_arrival *arrival);
+/* Handles all that is in the queue now. */
+int rdma_drain_arrivals(struct rdma *rdma);
+
+/* resume.c */
+
+/* Returns how much it has posted. */
+int rdma_resume(struct rdma_peer *peer);
+
+/* peer.c */
+
+/* The connection that the owner has to this identity, or NULL. */
+struct rdma_peer *rdma_peer_find(struct rdma *rdma, uint64_t identity);
+int rdma_peer_create(struct rdma *rdma, uint64_t identity, const struct wire_route *route,
+                     struct rdma_peer **created);
+void rdma_peer_destroy(struct rdma_peer *peer);
+
+/* handshake.c */
+
+int rdma_peer_connect(struct transport *transport, const struct transport_contact *contact,
+                      struct connection **connection);
+/* Finds the peer a link and offers it; false if it must wait. */
+bool rdma_offer(struct rdma_peer *peer);
+/* Sends a hello or a close, and sets the time to repeat it. */
+void rdma_repeat(struct rdma_peer *peer, uint64_t now);
+/* Acts on the datagrams that have come. */
+int rdma_handshake_poll(struct rdma *rdma);
+
+/* disconnect.c */
+
+int rdma_peer_finish(struct rdma_peer *peer);
+/* Takes the peer from its owner. It lives on until the other end has heard. */
+void rdma_peer_release(struct rdma_peer *peer);
+void rdma_peer_disconnect(struct connection *connection);
+
+/* progress.c */
+
+int rdma_attend(struct rdma *rdma);
+void rdma_tick(struct transport *transport, uint64_t now);
+void rdma_rearm(struct transport *transport);
 
 #endif

@@ -1,82 +1,19 @@
-/*
- * Everything that poll() and tick() do beyond the two completion queues.
- *
- * A peer cannot see that this end has work which waits for its processor. So whenever there is such
- * work, an alarm makes this end's own wake_fd readable, unless ticks keep putting it off.
- */
-#include <sys/timerfd.h>
+/* Everything that poll() and tick() do beyond the two completion queues. */
 #include <unistd.h>
 
-#include "host/transport/rdma/hot.h"
+#include "host/transport/rdma/parts.h"
 
 #define SWEEP_INTERVAL (500 * MILLISECOND)
 /* By then the card has flushed a dead link, and its number may be used again. */
-#define MOURNING (100 * MILLISECOND)
+#define TIME_WAIT (100 * MILLISECOND)
 
 enum { QUIET_POLLS = 64 };
-
-static void set_alarm(struct rdma *rdma, uint64_t at)
-{
-    struct itimerspec time = {.it_value = {(time_t)(at / SECOND), (long)(at % SECOND)}};
-    timerfd_settime(rdma->alarm_fd, TFD_TIMER_ABSTIME, &time, NULL);
-    rdma->alarm_at = at;
-}
-
-static bool awaits_farewell(const struct rdma_peer *peer)
-{
-    return peer->stage == RDMA_LEAVING && peer->linked;
-}
-
-/* Whether it waits for something that raises no interrupt. */
-static bool is_blocked(const struct rdma_peer *peer)
-{
-    if (peer->stage >= RDMA_STOPPING)
-        return peer->stage != RDMA_ENDED || peer->backlog;
-    if (!peer->linked)
-        return !peer->link && peer->their_token;
-    return peer->backlog || peer->refused || peer->replay || rdma_owes_credits(peer) ||
-           awaits_farewell(peer);
-}
 
 static bool is_settled(const struct rdma_peer *peer)
 {
     if (peer->stage == RDMA_ENDED)
         return peer->peer_stopped && !peer->backlog;
-    return peer->ready && !peer->wake_at && !peer->probe_due && !is_blocked(peer);
-}
-
-void rdma_make_busy(struct rdma_peer *peer)
-{
-    peer->rdma->countdown = 0;
-    if (peer->busy)
-        return;
-    peer->busy = true;
-    LIST_INSERT_HEAD(&peer->rdma->busy, peer, busy_sibling);
-}
-
-void rdma_make_blocked(struct rdma_peer *peer)
-{
-    rdma_make_busy(peer);
-    if (!peer->rdma->alarm_at && is_blocked(peer))
-        set_alarm(peer->rdma, now_ns() + TRANSPORT_PATIENCE_NS);
-}
-
-int rdma_drain_completions(struct rdma *rdma)
-{
-    int done = 0;
-    for (struct rdma_completion completion;
-         done < RDMA_MOST_WORK && rdma->path->next_completion(rdma, &completion); done++)
-        rdma_complete(rdma, completion);
-    return done;
-}
-
-int rdma_drain_arrivals(struct rdma *rdma)
-{
-    uint32_t done = 0;
-    for (struct rdma_arrival arrival;
-         done < rdma->buffers && rdma->path->next_arrival(rdma, &arrival); done++)
-        rdma_deliver(rdma, &arrival);
-    return (int)done;
+    return peer->ready && !peer->wake_at && !peer->probe_due && !rdma_is_blocked(peer);
 }
 
 static int advance(struct rdma_peer *peer)
@@ -113,12 +50,12 @@ static int attend_peers(struct rdma *rdma)
 /* Frees what was kept only because the completion queues might still speak of it. */
 static int tidy(struct rdma *rdma)
 {
-    uint64_t dead_before = now_ns() - MOURNING;
+    uint64_t dead_before = now_ns() - TIME_WAIT;
     int done = rdma_drain_completions(rdma) + rdma_drain_arrivals(rdma);
-    rdma_links_bury(rdma, dead_before);
+    rdma_links_reap(rdma, dead_before);
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
-        if (peer->inlet)
-            rdma_inlets_close(rdma, &peer->inlet->older);
+        if (peer->responder)
+            rdma_responders_close(rdma, &peer->responder->older);
     rdma->tidy_due = false;
     return done;
 }
@@ -127,7 +64,7 @@ int rdma_attend(struct rdma *rdma)
 {
     int done = 0;
     if (--rdma->datagram_countdown < 0) {
-        done += rdma_datagrams_poll(rdma);
+        done += rdma_handshake_poll(rdma);
         rdma->datagram_countdown = done ? 0 : QUIET_POLLS / 8;
     }
     done += rdma_slots_poll(rdma) + attend_peers(rdma);
@@ -140,6 +77,28 @@ int rdma_attend(struct rdma *rdma)
         rdma->datagram_countdown = 0;
     }
     return done;
+}
+
+static void sweep_peer(struct rdma_peer *peer)
+{
+    if (atomic_load_explicit(&rdma_mailbox(peer)->fin, memory_order_relaxed))
+        rdma_peer_fail(peer, WEIR_ECLOSED, "the peer has closed the connection");
+    if (peer->ready && peer->used == peer->used_at_sweep && !peer->backlog)
+        rdma_release_credits(peer);
+    if (peer->consumed == peer->consumed_at_sweep)
+        rdma_ask_for_probe(peer);
+    peer->used_at_sweep = peer->used;
+    peer->consumed_at_sweep = peer->consumed;
+}
+
+static void sweep(struct rdma *rdma)
+{
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling)) {
+        rdma->tidy_due |= peer->responder && peer->responder->older;
+        if (peer->stage == RDMA_OPEN)
+            sweep_peer(peer);
+    }
+    rdma->tidy_due |= !LIST_EMPTY(&rdma->dead_links);
 }
 
 static void attend_soon(struct rdma *rdma)
@@ -157,13 +116,13 @@ void rdma_tick(struct transport *transport, uint64_t now)
         if (peer->repeat_at && now >= peer->repeat_at && !peer->peer_stopped)
             rdma_repeat(peer, now);
         rdma_watch_tick(peer, now);
-        blocked |= is_blocked(peer);
+        blocked |= rdma_is_blocked(peer);
     }
     if (rdma->alarm_at && now + TRANSPORT_PATIENCE_NS / 2 > rdma->alarm_at)
-        set_alarm(rdma, blocked ? now + TRANSPORT_PATIENCE_NS : 0);
+        rdma_set_alarm(rdma, blocked ? now + TRANSPORT_PATIENCE_NS : 0);
     if (now >= rdma->sweep_at) {
         rdma->sweep_at = now + SWEEP_INTERVAL;
-        rdma_sweep(rdma);
+        sweep(rdma);
     }
     attend_soon(rdma);
 }

@@ -3,9 +3,9 @@
  * caller's buffer. These queues go through libibverbs, because an mlx5 completion names its receive
  * queue by an index that only libmlx5 knows.
  */
-#include <errno.h>
+#include "host/transport/rdma/slot_queues.h"
 
-#include "host/transport/rdma/slots.h"
+#include <errno.h>
 
 enum { DRAIN_WORK_SIZE = 256, BATCH = 16 };
 
@@ -13,6 +13,15 @@ enum { DRAIN_WORK_SIZE = 256, BATCH = 16 };
 static uint64_t request_id(const struct rdma_slots *slots, const struct rdma_slot *slot, bool drain)
 {
     return 2 * (uint64_t)(slot - slots->all) + drain;
+}
+
+/* To the front, so that few queues are ever created. */
+void rdma_slot_recycle(struct rdma_slots *slots, struct rdma_slot *slot)
+{
+    if (slot->stage != RDMA_SLOT_CLOSED || slot->armed || slot->draining)
+        return;
+    slot->stage = RDMA_SLOT_FREE;
+    TAILQ_INSERT_HEAD(&slots->free, slot, sibling);
 }
 
 static int prepare(struct rdma *rdma, struct rdma_slot *slot)

@@ -1,8 +1,8 @@
 /* Slots. Without XRC a slot is only a name, which the sender cites after writing to the buffer. */
-#include "host/transport/rdma/slots.h"
-
 #include <sched.h>
 #include <stdlib.h>
+
+#include "host/transport/rdma/slot_queues.h"
 
 #define DRAIN_WAIT (200 * MILLISECOND)
 
@@ -33,15 +33,6 @@ void rdma_slots_close(struct rdma *rdma)
     if (rdma->slots)
         rdma_slot_queues_close(rdma->slots);
     free(rdma->slots);
-}
-
-/* To the front, so that few queues are ever created. */
-void rdma_slot_recycle(struct rdma_slots *slots, struct rdma_slot *slot)
-{
-    if (slot->stage != RDMA_SLOT_CLOSED || slot->armed || slot->draining)
-        return;
-    slot->stage = RDMA_SLOT_FREE;
-    TAILQ_INSERT_HEAD(&slots->free, slot, sibling);
 }
 
 static bool is_recycling(const struct rdma_slots *slots)

@@ -2,7 +2,7 @@
  * The state that the files of the RDMA transports share. docs/rdma.md explains the design.
  *
  * A *peer* is a connection. It sends through a *link*, a queue pair that under XRC serves all peers
- * on one node, and receives through an *inlet*, whose number tells whose an arrival is.
+ * on one node, and receives through a *responder*, whose number tells whose an arrival is.
  */
 #ifndef WEIR_TRANSPORT_RDMA_STATE_H
 #define WEIR_TRANSPORT_RDMA_STATE_H
@@ -21,10 +21,13 @@ enum {
     RDMA_SLAB_BUFFERS = 32,
     RDMA_MOST_BUFFERS = 8191,
     RDMA_SEND_BUFFERS = 64,
+    RDMA_LINK_BUFFERS = RDMA_SEND_BUFFERS / 2, /* one slow link leaves some for the others */
     RDMA_LINK_DEPTH = 128,
     RDMA_MOST_WORK = 2047, /* on all links: after an error, each request yields a completion */
     RDMA_CAUSE_SIZE = 320,
 };
+
+#define RDMA_INLINE static inline __attribute__((always_inline))
 
 /* The most that a disconnect waits for the card to hand over what was sent, or to give up. */
 #define RDMA_HANDOVER_WAIT (5 * SECOND)
@@ -42,7 +45,7 @@ enum rdma_purpose {
     RDMA_FOR_ATOMIC,
     RDMA_FOR_MESSAGE,
     RDMA_FOR_PROBE,
-    RDMA_FOR_FAREWELL,
+    RDMA_FOR_FIN,
 };
 
 /* What to do when a piece of work completes. */
@@ -84,12 +87,12 @@ struct rdma_link {
     struct rdma_record records[RDMA_LINK_DEPTH];
 };
 
-struct rdma_inlet {
+struct rdma_responder {
     struct rdma_entry entry; /* by queue pair number */
     struct rdma_peer *peer;
-    struct ibv_qp *target;    /* XRC: this process's hold on the queue pair */
-    bool borrowed;            /* another endpoint created the target */
-    struct rdma_inlet *older; /* replaced, but its arrivals may still be queued */
+    struct ibv_qp *target;        /* XRC: this process's hold on the queue pair */
+    bool borrowed;                /* another endpoint created the target */
+    struct rdma_responder *older; /* replaced, but its arrivals may still be queued */
 };
 
 /* Where datagrams go. It must outlive those that were posted to it. */
@@ -101,7 +104,7 @@ struct rdma_destination {
 
 enum rdma_stage {
     RDMA_OPEN,
-    RDMA_LEAVING,  /* the owner has disconnected; its messages and the farewell are on their way */
+    RDMA_LEAVING,  /* the owner has disconnected; its messages and the FIN are on their way */
     RDMA_STOPPING, /* it has its last status; the card may still be working for it */
     RDMA_STOPPED,  /* the last arrivals, and the peer's word that it has stopped too, are due */
     RDMA_ENDED,
@@ -127,8 +130,8 @@ struct rdma_peer {
     struct rdma_replay *replay;
 
     /* Receiving. */
-    uint32_t consumed, window, granted;
-    struct rdma_inlet *inlet;
+    uint32_t consumed, credits, granted;
+    struct rdma_responder *responder;
     struct rdma_block mailbox;
 
     /* Watching: for signs of life, and for urgent arrivals that the peer leaves waiting. */
@@ -148,7 +151,7 @@ struct rdma_peer {
     unsigned attempts;
     uint64_t stopped_at;
     bool released; /* by its owner */
-    bool farewell_posted;
+    bool fin_posted;
     bool peer_stopped;
     int status;
     char host[WIRE_HOST_SIZE];
@@ -170,7 +173,7 @@ struct rdma {
     struct ibv_cq *completions, *arrivals;
     struct ibv_srq *receive_queue;
     uint32_t buffers, most_buffers;
-    uint32_t promised, borrowed; /* the sum of the windows, and of what exceeds the least window */
+    uint32_t promised, borrowed; /* all peers' credits, and those beyond the least */
     struct rdma_block slabs[(RDMA_MOST_BUFFERS + 1) / RDMA_SLAB_BUFFERS];
 
     struct rdma_block send_buffers;
@@ -198,7 +201,7 @@ struct rdma {
     char host[WIRE_HOST_SIZE];
     struct transport_ops ops;
 
-    struct rdma_map peers_by_identity, links_by_number, inlets_by_number;
+    struct rdma_map peers_by_identity, links_by_number, responders_by_number;
 };
 
 static inline struct rdma *rdma_of(struct transport *transport)
@@ -244,6 +247,42 @@ static inline struct ibv_sge rdma_buffer(const struct rdma *rdma, uint32_t buffe
     const struct rdma_block *slab = &rdma->slabs[buffer / RDMA_SLAB_BUFFERS];
     return rdma_piece(slab->memory + (size_t)(buffer % RDMA_SLAB_BUFFERS) * RDMA_BUFFER_SIZE,
                       RDMA_BUFFER_SIZE, slab->registration->lkey);
+}
+
+static inline bool rdma_link_has_room(const struct rdma_link *link)
+{
+    return link->posted - link->retired < link->depth && link->rdma->work < RDMA_MOST_WORK;
+}
+
+static inline struct rdma_record *rdma_link_append(struct rdma_link *link)
+{
+    link->rdma->work++;
+    return &link->records[link->posted++ % RDMA_LINK_DEPTH];
+}
+
+static inline char *rdma_send_buffer(const struct rdma *rdma, uint8_t buffer)
+{
+    return rdma->send_buffers.memory + (size_t)(buffer - 1) * RDMA_BUFFER_SIZE;
+}
+
+static inline void rdma_free_send_buffer(struct rdma *rdma, uint8_t buffer)
+{
+    rdma->free_buffers[rdma->free_count++] = buffer;
+}
+
+static inline bool rdma_link_has_buffer(const struct rdma_link *link)
+{
+    return link->rdma->free_count && link->buffers < RDMA_LINK_BUFFERS;
+}
+
+static inline bool rdma_owes_credits(const struct rdma_peer *peer)
+{
+    return peer->consumed + peer->credits - peer->granted >= peer->credits / 2;
+}
+
+static inline uint64_t rdma_fin_of(const struct rdma_peer *peer)
+{
+    return atomic_load_explicit(&rdma_mailbox(peer)->fin, memory_order_relaxed);
 }
 
 #endif

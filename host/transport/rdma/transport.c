@@ -62,7 +62,7 @@ static void disconnect_all(struct transport *transport)
         rdma_fail_backlog(LIST_FIRST(&rdma->peers));
         rdma_peer_destroy(LIST_FIRST(&rdma->peers));
     }
-    rdma_links_bury(rdma, UINT64_MAX);
+    rdma_links_reap(rdma, UINT64_MAX);
     ibv_destroy_srq(rdma->receive_queue);
     rdma->receive_queue = NULL;
 }

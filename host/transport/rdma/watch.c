@@ -38,7 +38,7 @@ bool rdma_probe(struct rdma_peer *peer)
     return peer->probing;
 }
 
-static void ask_for_probe(struct rdma_peer *peer)
+void rdma_ask_for_probe(struct rdma_peer *peer)
 {
     if (peer->ready && !peer->probing && !rdma_probe(peer))
         rdma_make_busy(peer);
@@ -49,7 +49,7 @@ void rdma_watch_tick(struct rdma_peer *peer, uint64_t now)
     if (!peer->wake_at || now < peer->wake_at || peer->probing)
         return;
     peer->probe_may_wake = true;
-    ask_for_probe(peer);
+    rdma_ask_for_probe(peer);
 }
 
 void rdma_probe_returned(struct rdma_peer *peer)
@@ -89,31 +89,9 @@ bool rdma_handed_over(struct transport *transport)
          peer = LIST_NEXT(peer, sibling)) {
         if (peer->stage == RDMA_OPEN &&
             (peer->replay || (peer->link && has_messages_under_way(peer)))) {
-            ask_for_probe(peer);
+            rdma_ask_for_probe(peer);
             all = false;
         }
     }
     return all;
-}
-
-static void sweep_peer(struct rdma_peer *peer)
-{
-    if (atomic_load_explicit(&rdma_mailbox(peer)->farewell, memory_order_relaxed))
-        rdma_peer_fail(peer, WEIR_ECLOSED, "the peer has closed the connection");
-    if (peer->ready && peer->used == peer->used_at_sweep && !peer->backlog)
-        rdma_release_credits(peer);
-    if (peer->consumed == peer->consumed_at_sweep)
-        ask_for_probe(peer);
-    peer->used_at_sweep = peer->used;
-    peer->consumed_at_sweep = peer->consumed;
-}
-
-void rdma_sweep(struct rdma *rdma)
-{
-    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling)) {
-        rdma->tidy_due |= peer->inlet && peer->inlet->older;
-        if (peer->stage == RDMA_OPEN)
-            sweep_peer(peer);
-    }
-    rdma->tidy_due |= !LIST_EMPTY(&rdma->dead_links);
 }

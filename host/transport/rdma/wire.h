@@ -14,7 +14,7 @@ enum {
     WIRE_VERSION = 1,
     WIRE_QUEUE_KEY = 0x57656972, /* the Q_Key of every datagram queue pair */
     WIRE_NUMBER_MASK = 0xffffff, /* queue numbers and packet sequence numbers have 24 bits */
-    WIRE_LARGEST_WINDOW = 64,    /* credits that a sender may hold at once */
+    WIRE_MOST_CREDITS = 64,      /* credits that a sender may hold at once */
     WIRE_HOST_SIZE = 60,
     WIRE_CAUSE_SIZE = 140,
 };
@@ -118,14 +118,14 @@ struct wire_filled {
     uint32_t reserved;
 };
 
-#define WIRE_FAREWELL (UINT64_C(1) << 32)
+#define WIRE_FIN (UINT64_C(1) << 32)
 
 /*
  * What each end of a connection opens to the other's card. The fields stand alone and order no
  * other memory, so access is relaxed.
  */
 struct wire_mailbox {
-    _Atomic uint64_t farewell; /* the peer writes WIRE_FAREWELL plus the credits it has used */
+    _Atomic uint64_t fin;      /* the peer writes WIRE_FIN plus the credits it has used */
     _Atomic uint32_t limit;    /* the peer writes it, as in a message */
     _Atomic uint32_t consumed; /* the peer reads it: the credits whose arrivals were delivered */
     _Atomic uint32_t probed;   /* where this end's reads of the peer's `consumed` land */

@@ -1,6 +1,6 @@
-/* The pool of slots (slots.c), and the XRC receive queues behind them (slot_queues.c). */
-#ifndef WEIR_TRANSPORT_RDMA_SLOTS_H
-#define WEIR_TRANSPORT_RDMA_SLOTS_H
+/* Slots, and the XRC receive queues behind them. slots.c hands them out. */
+#ifndef WEIR_TRANSPORT_RDMA_SLOT_QUEUES_H
+#define WEIR_TRANSPORT_RDMA_SLOT_QUEUES_H
 
 #include "host/transport/rdma/parts.h"
 
