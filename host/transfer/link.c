@@ -61,7 +61,8 @@ int link_open(struct transfer *transfer, struct path *path, const struct transpo
     struct connection *connection;
     const int status = path->transport->ops->connect(path->transport, daemon, &connection);
     if (status)
-        return FAIL(status, "cannot reach weir-dpu: %s", weir_last_error());
+        return FAIL(status == WEIR_ECLOSED ? WEIR_EPEER : status, "cannot reach weir-dpu: %s",
+                    weir_last_error());
     link = calloc(1, sizeof *link);
     if (!link || map_put(&transfer->links.identities, daemon->identity, (uintptr_t)link)) {
         free(link);

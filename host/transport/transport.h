@@ -12,7 +12,8 @@
  *    every message that was sent before its operation was submitted (the data of a read may still
  *    be on its way to the initiator);
  *  - the data of two operations may move at the same time, unless the later has TRANSPORT_FENCE;
- *  - a message may overtake an operation.
+ *  - a message may overtake an operation that its sender has not seen end. One that is sent in or
+ *    after an operation's done() or immediate arrives after that operation's immediate or done().
  *
  * Progress: an operation completes while its target makes no call, and the target gets its
  * immediate while the initiator makes none. Where that takes the other side's processor (a

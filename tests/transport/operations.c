@@ -230,6 +230,47 @@ static void undumpable(void)
     }
 }
 
+enum { ANSWERED_BY_TARGET = 1, ANSWER_IS_LONG = 2 };
+
+static uint64_t answers_due;
+
+static void check_end_came_first(struct peer *peer)
+{
+    const uint64_t ended = self.index == 0 ? peer->completed : peer->immediates;
+    CHECK_EQUAL(ended, answers_due);
+}
+
+/* One side sees operations end and then sends. The other looks only when all of that is waiting. */
+static void end_before_answer(void)
+{
+    enum { MOST = 20 };
+    static const size_t lengths[] = {0, 8, 5000, 100000};
+    struct transport_region *mine = new_region(100000, ALL_ACCESS);
+    publish(mine);
+    struct peer *peer = pair_up();
+    const int answerer = self.variant & ANSWERED_BY_TARGET;
+    self.on_message = check_end_came_first;
+    for (uint64_t round = 1; round <= 4 * COUNT_OF(lengths); round++) {
+        struct task tasks[MOST];
+        const size_t count = round % 4 < 2 ? 1 : MOST;
+        answers_due += count;
+        MEET();
+        for (size_t i = 0; self.index == 0 && i < count; i++) {
+            tasks[i] = task_for(peer, round % 2 ? TRANSPORT_READ : TRANSPORT_WRITE, mine, 0,
+                                lengths[(round - 1) / 4]);
+            start_task(&tasks[i], TRANSPORT_IMMEDIATE);
+        }
+        if (self.index == answerer) {
+            WAIT((self.index == 0 ? peer->completed : peer->immediates) == answers_due);
+            send_message(peer, self.variant & ANSWER_IS_LONG ? 1000 : 8, 0);
+            MINE->value = round;
+        } else {
+            WAIT_BY(step_asleep, OTHER->value >= round);
+            WAIT(peer->received == 1 + round);
+        }
+    }
+}
+
 const struct scenario operation_scenarios[] = {
     {"writes_of_every_size", every_size, 2, TRANSPORT_WRITE},
     {"reads_of_every_size", every_size, 2, TRANSPORT_READ},
@@ -243,5 +284,9 @@ const struct scenario operation_scenarios[] = {
     {"atomics_from_three_sides", atomics, 3, 0},
     {"undumpable_initiator_first", undumpable, 2, 0},
     {"undumpable_target_first", undumpable, 2, 1},
+    {"immediate_precedes_a_short_sequel", end_before_answer, 2, 0},
+    {"immediate_precedes_a_long_sequel", end_before_answer, 2, ANSWER_IS_LONG},
+    {"done_precedes_a_short_answer", end_before_answer, 2, ANSWERED_BY_TARGET},
+    {"done_precedes_a_long_answer", end_before_answer, 2, ANSWERED_BY_TARGET | ANSWER_IS_LONG},
     {0},
 };

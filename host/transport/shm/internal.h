@@ -44,6 +44,7 @@ struct shm_connection {
     uint32_t data_offset, data_bytes;
     uint8_t *data; /* the data ring of `out`, or a wide one */
     bool blocked;
+    uint16_t message_place; /* the kind of the next message, as a cell's `place` has it */
     uint64_t poll_of_last_send;
     uint32_t burst, claimed; /* bytes last sent with no poll between; and claimed for the next */
 
@@ -251,6 +252,8 @@ void operations_submit(struct connection *base, struct transport_operation *oper
 int operations_progress(struct shm_connection *connection);
 /* Reports what has finished, and moves no data. */
 int operations_settle(struct shm_connection *connection);
+/* Reports everything that had finished before the call. */
+void operations_catch_up(struct shm_connection *connection);
 void operations_abandon(struct shm_connection *connection, int status);
 
 static inline struct shm_descriptor *descriptor_of(struct shm_channel *channel, uint64_t number)

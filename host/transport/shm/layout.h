@@ -27,7 +27,12 @@ enum {
     SHM_STRIDE = 64 * 1024,
 };
 
-enum cell_kind { CELL_MESSAGE, CELL_STAGED_WRITE, CELL_STAGED_READ };
+enum cell_kind {
+    CELL_MESSAGE,
+    CELL_STAGED_WRITE,
+    CELL_STAGED_READ,
+    CELL_MESSAGE_AFTER_END, /* the first since its sender saw an operation end */
+};
 enum { CELL_KIND_SHIFT = 14, CELL_WIDE = 1 << 13 };
 
 struct shm_cell {

@@ -116,6 +116,12 @@ static void fail_access(struct shm_connection *connection)
                     "out of bounds; check the buffers and their lengths");
 }
 
+/* Makes the peer report the operation's end before whatever message is sent from now on. */
+static void note_end(struct shm_connection *connection)
+{
+    connection->message_place = CELL_MESSAGE_AFTER_END << CELL_KIND_SHIFT;
+}
+
 static int complete(struct shm_connection *connection)
 {
     int count = 0;
@@ -135,6 +141,7 @@ static int complete(struct shm_connection *connection)
             invitation_learn(connection, operation->length);
         if (is_atomic(operation->kind))
             operation->result = descriptor->result;
+        note_end(connection);
         operation->done(operation, WEIR_OK);
         count++;
     }
@@ -166,6 +173,7 @@ static int deliver(struct shm_connection *connection)
             if (descriptor->kind == TRANSPORT_READ && descriptor->length <= SHM_WIDE_BYTES / 2)
                 wide_count(connection, descriptor->length);
             atomic_store_explicit(&connection->in->delivered, number, memory_order_release);
+            note_end(connection);
             transport->handlers->immediate(transport->context, &connection->base, value);
         }
         connection->served = number;
@@ -178,6 +186,14 @@ int operations_settle(struct shm_connection *connection)
 {
     const int delivered = deliver(connection);
     return delivered + complete(connection);
+}
+
+/* deliver() counts its skips too, so one round may not reach every descriptor. */
+void operations_catch_up(struct shm_connection *connection)
+{
+    while (deliver(connection) == SHM_DESCRIPTORS) {
+    }
+    complete(connection);
 }
 
 static void execute_atomic(struct shm_connection *connection, struct shm_descriptor *descriptor)

@@ -103,6 +103,26 @@ void shm_consume(struct connection *base, size_t length)
     }
 }
 
+static inline bool is_message(unsigned place)
+{
+    return place >> CELL_KIND_SHIFT == CELL_MESSAGE ||
+           place >> CELL_KIND_SHIFT == CELL_MESSAGE_AFTER_END;
+}
+
+/* What the sender saw end is marked so in its descriptor, or ended with a cell before this one. */
+ASIDE static void receive_unusual(struct shm_connection *connection, const struct shm_cell *cell,
+                                  unsigned place, const void *payload, size_t length)
+{
+    struct shm_transport *transport = transport_of(connection);
+    if (!is_message(place)) {
+        staged_receive(connection, place >> CELL_KIND_SHIFT, &cell->header, payload, length);
+        return;
+    }
+    operations_catch_up(connection);
+    transport->handlers->message(transport->context, &connection->base, &cell->header, payload,
+                                 length);
+}
+
 int ring_drain(struct shm_connection *connection)
 {
     struct shm_transport *transport = transport_of(connection);
@@ -122,7 +142,7 @@ int ring_drain(struct shm_connection *connection)
             transport->handlers->message(transport->context, &connection->base, &cell->header,
                                          payload, length);
         else
-            staged_receive(connection, place >> CELL_KIND_SHIFT, &cell->header, payload, length);
+            receive_unusual(connection, cell, place, payload, length);
         shm_consume(&connection->base, length);
     }
     return (int)count;
@@ -148,7 +168,7 @@ void shm_revisit(struct connection *base,
     uint32_t number = atomic_load_explicit(&channel->cells_read, memory_order_acquire);
     for (; number != end && end - number <= SHM_CELLS; number++) {
         struct shm_cell *cell = &channel->cells[number % SHM_CELLS];
-        if (cell->place >> CELL_KIND_SHIFT == CELL_MESSAGE &&
+        if (is_message(cell->place) &&
             !visit(context, &cell->header,
                    payload_of(connection->peer, channel, cell, cell->length, cell->place)))
             return;

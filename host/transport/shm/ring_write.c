@@ -145,7 +145,10 @@ ASIDE static int send_any(struct shm_connection *connection, const struct transp
 {
     if (length > TRANSPORT_MAX_PAYLOAD)
         return WEIR_EINVAL;
-    const int status = ring_put(connection, CELL_MESSAGE, header, payload, length);
+    const int status =
+        ring_put(connection, connection->message_place >> CELL_KIND_SHIFT, header, payload, length);
+    if (!status)
+        connection->message_place = CELL_MESSAGE;
     if (flags & TRANSPORT_URGENT && !status) {
         connection->urgent = true;
         connection->urgent_cells = connection->cells_sent;
@@ -163,7 +166,8 @@ bool shm_send_small(struct connection *base, const struct transport_header *head
         return false;
     struct shm_cell *cell = ring_free_cell(connection);
     copy_small(cell->payload, payload, length);
-    publish(connection, cell, header, length, CELL_MESSAGE);
+    publish(connection, cell, header, length, connection->message_place);
+    connection->message_place = CELL_MESSAGE;
     return true;
 }
 

@@ -38,7 +38,10 @@ struct connection *shm_busy_connection(struct transport *base, uint32_t index);
 /* After a send to this peer: prepares for the next one, or waits some 100 ns for its answer. */
 void shm_await_answer(struct connection *base);
 
-/* The next message, which stays until shm_consume(). `earlier`: those taken in this glance. */
+/*
+ * The next message, which stays until shm_consume(). `earlier`: those taken in this glance. False
+ * too if an operation's end may have to be reported first.
+ */
 bool shm_peek(struct connection *base, unsigned earlier, struct shm_message *message);
 /* The header of what lies this far behind the next message, or NULL: for fetching ahead. */
 const struct transport_header *shm_header_ahead(struct connection *base, unsigned distance);
