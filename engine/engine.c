@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include "engine/assert.h"
 #include "engine/hashed.h"
 
 static inline bool take_receive(const struct match_list *posted, const struct match_entry *header,
@@ -52,6 +53,8 @@ __attribute__((noinline)) void engine_flush(struct engine *engine)
 
 void engine_keep(struct engine *engine, const struct match_entry *header)
 {
+    ASSERT(engine->unexpected_count <= engine->unexpected.capacity);
+    ASSERT(!engine->unexpected_count || !engine_is_full(engine));
     /* A full engine lists no header, since the host may be holding the receive for it. */
     if (engine_is_full(engine) || engine->unexpected.capacity == 0) {
         engine->forward(engine->context, header);
@@ -80,6 +83,7 @@ bool engine_claim(struct engine *engine, const struct match_entry *key, struct m
 
 void engine_list(struct engine *engine, const struct match_entry *key)
 {
+    ASSERT(!engine_is_full(engine));
     list_receive(&engine->posted, key);
     engine->posted_count++;
     if (engine->unexpected_count && engine_is_full(engine))
@@ -104,5 +108,6 @@ bool engine_cancel(struct engine *engine, const struct match_entry *key)
 
 void engine_retire(struct engine *engine)
 {
+    ASSERT(engine->posted_count);
     engine->posted_count--;
 }

@@ -1,5 +1,7 @@
 #include "engine/hashed.h"
 
+#include "engine/assert.h"
+
 /*
  * A posted key belongs to one class, so all classes share lane 0: one set of buckets and links.
  * An unexpected header is indexed under every class that receives have asked for, each in a lane
@@ -126,6 +128,7 @@ INLINE void ring_remove(struct hashed *table, uint32_t lane, uint32_t *place, ui
 
 INLINE uint32_t allocate(struct hashed *table, const struct match_entry *entry)
 {
+    ASSERT(table->count < table->capacity);
     uint32_t slot = table->free;
     if (slot == HASHED_NONE)
         slot = table->untouched++;
@@ -152,6 +155,7 @@ INLINE uint32_t allocate(struct hashed *table, const struct match_entry *entry)
 INLINE void release(struct hashed *table, uint32_t slot)
 {
     struct hashed_node *node = &table->nodes[slot];
+    ASSERT(slot != HASHED_NONE && slot < table->untouched && node->age);
     table->nodes[node->older].newer = node->newer;
     table->nodes[node->newer].older = node->older;
     node->age = 0;
@@ -422,6 +426,19 @@ void hashed_move(struct hashed *to, const struct hashed *from)
     to->count = from->count;
     to->free = from->free;
     to->untouched = from->untouched;
+    to->inserted = from->inserted;
+    if (from->indexed)
+        index_keys(to);
+}
+
+void hashed_compact(struct hashed *to, const struct hashed *from)
+{
+    ASSERT(!to->count && from->count <= to->capacity && to->kind == from->kind);
+    for (uint32_t old = hashed_oldest(from); old; old = from->nodes[old].newer) {
+        struct hashed_node *node = &to->nodes[allocate(to, &from->nodes[old].entry)];
+        node->age = from->nodes[old].age;
+        node->class_index = hashed_is_hidden(from, old) ? HIDDEN : QUEUED;
+    }
     to->inserted = from->inserted;
     if (from->indexed)
         index_keys(to);

@@ -61,6 +61,10 @@ struct hashed *hashed_init(void *memory, enum hashed_kind kind, uint32_t capacit
 /* Fills the empty and larger table `to`. Every entry keeps its slot and its age. */
 void hashed_move(struct hashed *to, const struct hashed *from);
 
+/* The same for a smaller one. Entries keep their ages, and get the slots from one up in that order.
+ */
+void hashed_compact(struct hashed *to, const struct hashed *from);
+
 /* The table as the engine sees it. The engine knows these operations, and inlines them. */
 extern const struct match_list_ops hashed_posted_ops;
 struct match_list hashed_list(struct hashed *table);

@@ -1,5 +1,7 @@
 #include "engine/publisher.h"
 
+#include "engine/assert.h"
+
 /* A key that ignores at most this many bits is checked by looking up each tag that it accepts. */
 enum { MOST_ENUMERATED_BITS = 3 };
 
@@ -132,6 +134,7 @@ void publisher_known(struct publisher *publisher, struct subscriber *subscriber,
 void publisher_matched(struct publication *publication)
 {
     struct subscriber *subscriber = publication->subscriber;
+    ASSERT(subscriber && subscriber->oldest);
     *(publication->older ? &publication->older->newer : &subscriber->oldest) = publication->newer;
     *(publication->newer ? &publication->newer->older : &subscriber->newest) = publication->older;
     if (subscriber->oldest_listed == publication)

@@ -22,6 +22,16 @@ enum { CACHE_LINE = 64 };
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 
+/* A wait this long is worth one line in the log. */
+#define LONG_WAIT_NS (10 * SECOND)
+
+/* Where a counter of 32 bits starts. With assertions, it wraps within every test. */
+#ifdef WEIR_ASSERTIONS
+#define FIRST_COUNT (UINT32_MAX - 2)
+#else
+#define FIRST_COUNT UINT32_C(0)
+#endif
+
 static inline uint64_t now_ns(void)
 {
     struct timespec now;

@@ -1,10 +1,10 @@
 /* Opening and closing an endpoint, and the calls that describe it. */
 #include "host/core/endpoint.h"
 
-#include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "host/base/random.h"
 #include "host/report/report.h"
@@ -13,7 +13,8 @@
 #include "host/trace/live.h"
 #include "rtl-model/loader.h"
 
-#define LINGER_NS (10 * SECOND)
+/* After this long with no send ending, a closing endpoint sleeps between its polls. */
+#define LINGER_SPIN_NS (50 * MILLISECOND)
 
 int endpoint_refuse(weir_endpoint *endpoint)
 {
@@ -44,30 +45,37 @@ ASIDE void endpoint_tick(weir_endpoint *endpoint)
         return;
     atomic_store_explicit(&endpoint->last_tick, now, memory_order_relaxed);
     transfer_tick(&endpoint->transfer, now);
+    if (endpoint->transfer.refusing)
+        transfer_refuse_messages(&endpoint->transfer);
     if (now - endpoint->last_published >= LIVE_PERIOD_NS)
         publish(endpoint, now);
 }
 
-int endpoint_linger(weir_endpoint *endpoint, uint64_t patience)
+void endpoint_linger(weir_endpoint *endpoint, bool for_all_sends, uint64_t deadline)
 {
     struct transfer *transfer = &endpoint->transfer;
-    uint64_t deadline = 0, owed = UINT64_MAX;
+    uint64_t now = now_ns(), last_work = now;
+    bool explained = false;
     transfer->closing = true;
-    while (transfer_owes(transfer)) {
-        if (owed != transfer->injected_bytes) {
-            owed = transfer->injected_bytes;
-            deadline = now_ns() + patience;
-        } else if (now_ns() > deadline) {
-            return FAIL(WEIR_EPEER,
-                        "the endpoint closed with %" PRIu64 " bytes of messages that no peer would "
-                        "take; receive every message before its sender closes",
-                        owed);
-        }
+    while (now < deadline &&
+           (transfer_owes(transfer) || (for_all_sends && transfer->sends && !transfer->status))) {
+        const uint32_t sends = transfer->sends;
+        transfer->refusing = true;
+        transfer->polls++;
         endpoint_tick(endpoint);
-        if (!transfer_progress(transfer))
+        const bool worked = transfer_progress(transfer);
+        now = now_ns();
+        if (sends != transfer->sends)
+            last_work = now;
+        if (!worked && now - last_work > LINGER_SPIN_NS)
+            usleep(200);
+        else if (!worked)
             sched_yield();
+        if (!explained && now - last_work > LONG_WAIT_NS) {
+            explained = true;
+            transfer_explain_wait(transfer);
+        }
     }
-    return WEIR_OK;
 }
 
 const struct counters *endpoint_counters(weir_endpoint *endpoint)
@@ -174,11 +182,42 @@ int weir_close(weir_endpoint *endpoint)
         return endpoint_refuse(endpoint);
     registry_remove(endpoint);
     service_stop(endpoint);
-    const int status = endpoint_linger(endpoint, LINGER_NS);
-    if (status)
-        log_line(WEIR_LOG_WARNING, "%s", weir_last_error());
+    endpoint_linger(endpoint, false, UINT64_MAX);
     destroy(endpoint);
-    return status;
+    return WEIR_OK;
+}
+
+int weir_drain(weir_endpoint *endpoint)
+{
+    const int status = endpoint_enter(endpoint);
+    if (status)
+        return status;
+    struct transfer *transfer = &endpoint->transfer;
+    transfer->refusing = true;
+    endpoint_linger(endpoint, true, UINT64_MAX);
+    return endpoint_leave(endpoint, transfer->status ? transfer_error(transfer) : WEIR_OK);
+}
+
+int weir_group_open(weir_endpoint *endpoint, const weir_peer *peers, size_t count, weir_peer *group)
+{
+    if (!group || (!peers && count))
+        return FAIL(WEIR_EINVAL, "weir_group_open() needs peers, and a place to put the group");
+    int status = endpoint_enter(endpoint);
+    for (size_t i = 0; !status && i < count; i++)
+        if (peers[i] >= endpoint->transfer.peer_count)
+            return endpoint_leave(
+                endpoint,
+                FAIL(WEIR_EINVAL, "there is no peer %u; pass what weir_peer_add() gave", peers[i]));
+    return status ? status
+                  : endpoint_leave(endpoint,
+                                   group_open(&endpoint->transfer.groups, peers, count, group));
+}
+
+int weir_group_close(weir_endpoint *endpoint, weir_peer group)
+{
+    const int status = endpoint_enter(endpoint);
+    return status ? status
+                  : endpoint_leave(endpoint, group_close(&endpoint->transfer.groups, group));
 }
 
 int weir_address(weir_endpoint *endpoint, void *address)

@@ -10,7 +10,7 @@
 struct weir_endpoint {
     struct gate gate;
     struct idle idle;
-    uint32_t polls, polls_put_off;
+    uint32_t polls_put_off;
     struct transfer transfer;
 
     _Atomic uint64_t last_tick; /* tells the service thread whether anyone is polling */
@@ -54,13 +54,16 @@ void endpoint_tick(weir_endpoint *endpoint);
 static inline int endpoint_progress(weir_endpoint *endpoint)
 {
     enum { POLLS_PER_TICK = 256 };
-    if (UNLIKELY(++endpoint->polls % POLLS_PER_TICK == 0))
+    if (UNLIKELY(++endpoint->transfer.polls % POLLS_PER_TICK == 0))
         endpoint_tick(endpoint);
     return transfer_progress(&endpoint->transfer);
 }
 
-/* Hands over completed sends, for as long as some peer takes one within `patience`. */
-int endpoint_linger(weir_endpoint *endpoint, uint64_t patience);
+/*
+ * Waits until the sends that have completed, or all sends, are out of our hands. Meanwhile it
+ * refuses the messages that no receive accepts, since their senders may be waiting likewise.
+ */
+void endpoint_linger(weir_endpoint *endpoint, bool for_all_sends, uint64_t deadline);
 
 /* Brings in the counters that other parts keep. */
 const struct counters *endpoint_counters(weir_endpoint *endpoint);

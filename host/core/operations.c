@@ -2,17 +2,18 @@
 #include <string.h>
 
 #include "host/core/endpoint.h"
+#include "host/transfer/contexts.h"
 #include "host/transfer/express.h"
 
 enum {
-    RECEIVE_FLAGS = WEIR_QUIET | WEIR_UNTAGGED,
-    SEND_FLAGS = RECEIVE_FLAGS | WEIR_SYNCHRONOUS | WEIR_INJECT,
-    PROBE_FLAGS = WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS,
+    RECEIVE_FLAGS = WEIR_QUIET | WEIR_UNTAGGED | WEIR_PATIENT,
+    SEND_FLAGS = WEIR_QUIET | WEIR_UNTAGGED | WEIR_SYNCHRONOUS | WEIR_INJECT | WEIR_BUFFERED,
+    PROBE_FLAGS = WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS | WEIR_PATIENT,
 };
 
 enum { MOST_POLLS_PUT_OFF = 256, POLLS_PER_FULL_ROUND = 64 };
 
-/* `*peer` is NULL for WEIR_ANY_PEER. */
+/* `*peer` is NULL for a wildcard. */
 static inline int check(struct transfer *transfer, weir_peer index, const void *buffer,
                         size_t length, uint32_t flags, uint32_t allowed, struct peer **peer)
 {
@@ -26,7 +27,7 @@ static inline int check(struct transfer *transfer, weir_peer index, const void *
         return FAIL(WEIR_EINVAL, "the buffer is NULL, and its length is %zu", length);
     if (LIKELY(index < transfer->peer_count))
         *peer = transfer->peers[index];
-    else if (index == WEIR_ANY_PEER)
+    else if (group_exists(&transfer->groups, index))
         *peer = NULL;
     else
         return FAIL(WEIR_EINVAL, "there is no peer %u; pass what weir_peer_add() gave", index);
@@ -80,8 +81,8 @@ ASIDE FLAT static int receive_generally(weir_endpoint *endpoint, weir_peer index
         return status;
     status = check(&endpoint->transfer, index, buffer, length, flags, RECEIVE_FLAGS, &peer);
     if (LIKELY(!status))
-        status = transfer_receive(&endpoint->transfer, peer, buffer, length, tag, ignore, flags,
-                                  context);
+        status = transfer_receive(&endpoint->transfer, peer, index, buffer, length, tag, ignore,
+                                  flags, context);
     return endpoint_leave(endpoint, status);
 }
 
@@ -158,7 +159,7 @@ int weir_cancel(weir_endpoint *endpoint, void *context)
     int status = endpoint_enter(endpoint);
     if (status)
         return status;
-    struct request *request = request_with_context(&endpoint->transfer.requests, context);
+    struct request *request = contexts_find(&endpoint->transfer.requests, context);
     if (request)
         receive_withdraw(&endpoint->transfer, request, WEIR_ECANCELLED, NULL);
     else
@@ -239,13 +240,13 @@ FLAT int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions,
 {
     if (UNLIKELY(!endpoint || count <= 0 || !completions ||
                  completions->size != sizeof *completions || !gate_slip_in(&endpoint->gate) ||
-                 (endpoint->polls + 1) % POLLS_PER_FULL_ROUND == 0))
+                 (endpoint->transfer.polls + 1) % POLLS_PER_FULL_ROUND == 0))
         return poll_generally(endpoint, completions, count);
     const int reported =
         express_poll(&endpoint->transfer, completions, count, !idle_is_crowded(&endpoint->idle));
     if (UNLIKELY(reported == EXPRESS_DECLINED))
         return poll_generally(endpoint, completions, count);
-    endpoint->polls++;
+    endpoint->transfer.polls++;
     const bool yield = idle_should_yield(&endpoint->idle, reported);
     gate_slip_out(&endpoint->gate);
     if (UNLIKELY(yield))

@@ -8,6 +8,7 @@
 #include "host/base/random.h"
 #include "host/core/endpoint.h"
 #include "host/daemon/locate.h"
+#include "host/report/job.h"
 #include "host/transfer/remote.h"
 #include "host/transport/rdma/config.h"
 #include "host/transport/shm/shm.h"
@@ -69,7 +70,8 @@ static int start_matcher(weir_endpoint *endpoint, struct match_list posted,
             return FAIL(WEIR_ENOMEM, "out of memory for the engine; lower --posted");
         posted = publisher_wrap(&transfer->publisher, posted, unpublished);
     }
-    return matcher_init(&transfer->matcher, posted, unexpected, &transfer->counters);
+    return transfer_start_matcher(transfer, &transfer->matcher, posted, unexpected,
+                                  &transfer->counters);
 }
 
 static int open_embedded(weir_endpoint *endpoint)
@@ -158,6 +160,12 @@ int placement_open(weir_endpoint *endpoint)
     endpoint->transfer.publish_from = endpoint->settings.tuple_threshold;
     address->version = WIRE_VERSION;
     address->identity = random_word();
+    struct job job;
+    job_identify(&job);
+    if ((address->has_rank = job.self.rank != NO_RANK)) {
+        address->rank = (uint32_t)job.self.rank;
+        address->job = job.world;
+    }
     gethostname(address->host, sizeof address->host - 1);
     const struct transport_config config = {address->identity, &transfer_handlers,
                                             &endpoint->transfer};

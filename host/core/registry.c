@@ -1,8 +1,11 @@
 /* The process's open endpoints: a forked child may not use them, and an exit must finish them. */
+#include <stdlib.h>
+
 #include "host/core/endpoint.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static weir_endpoint *endpoints;
+static _Atomic int exit_status;
 
 static void before_fork(void)
 {
@@ -21,15 +24,22 @@ static void in_child(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void watch_forks(void)
+static void note_exit(int status, void *unused)
 {
+    (void)unused;
+    exit_status = status;
+}
+
+static void watch_process(void)
+{
+    on_exit(note_exit, NULL);
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
 void registry_add(weir_endpoint *endpoint)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, watch_process);
     pthread_mutex_lock(&lock);
     endpoint->next = endpoints;
     endpoints = endpoint;
@@ -55,7 +65,8 @@ __attribute__((destructor)) static void at_exit(void)
         /* exit() may have come from a signal handler that interrupted a call. */
         if (!gate_seize(&endpoint->gate, now_ns() + SECOND / 10))
             continue;
-        endpoint_linger(endpoint, SECOND);
+        /* A process that has failed must end, so that its launcher ends the job. */
+        endpoint_linger(endpoint, false, exit_status ? now_ns() + SECOND : UINT64_MAX);
         endpoint_sign_off(endpoint);
         gate_release(&endpoint->gate);
     }

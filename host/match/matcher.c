@@ -15,6 +15,7 @@ int matcher_init(struct matcher *matcher, struct match_list posted, struct match
 {
     engine_init(&matcher->engine, posted, unexpected, forward, matcher);
     matcher->counters = counters;
+    matcher->set_hint = NULL;
     matcher->held = table_create(HASHED_POSTED, 0);
     matcher->forwarded = table_create(HASHED_UNEXPECTED, 0);
     if (matcher->held && matcher->forwarded)
@@ -30,14 +31,31 @@ void matcher_destroy(struct matcher *matcher)
     matcher->held = matcher->forwarded = NULL;
 }
 
+void matcher_trim(struct matcher *matcher)
+{
+    if (overflow_shrink(&matcher->held))
+        for (uint32_t slot = 1; slot <= matcher->held->count; slot++)
+            matcher->set_hint(matcher->context, matcher->held->nodes[slot].entry.cookie, slot);
+    /* The engine's headers may be forwarded at any time, and must then find room. */
+    if (!matcher->engine.unexpected_count)
+        overflow_shrink(&matcher->forwarded);
+}
+
+static inline uint32_t list_in_engine(struct matcher *matcher, const struct match_entry *key)
+{
+    const struct match_list *posted = &matcher->engine.posted;
+    engine_list(&matcher->engine, key);
+    return is_hashed(posted) ? hashed_newest(posted->state) : HASHED_NONE;
+}
+
 void matcher_list(struct matcher *matcher, const struct match_entry *key, uint32_t *hint)
 {
     struct counters *counters = matcher->counters;
     counter_raise(&counters->peak_posted,
                   (uint64_t)matcher->engine.posted_count + matcher->held->count + 1);
     if (LIKELY(!engine_is_full(&matcher->engine))) {
-        *hint = HASHED_NONE;
-        engine_list(&matcher->engine, key);
+        ASSERT(!matcher->held->count);
+        *hint = list_in_engine(matcher, key);
     } else {
         counters->spilled_posted++;
         *hint = hashed_insert_key(matcher->held, key);
@@ -67,7 +85,10 @@ int matcher_receive(struct matcher *matcher, const struct match_entry *key,
 ASIDE FLAT static void move_to_engine(struct matcher *matcher)
 {
     const uint32_t slot = hashed_oldest(matcher->held);
-    engine_list(&matcher->engine, &matcher->held->nodes[slot].entry);
+    const struct match_entry *key = &matcher->held->nodes[slot].entry;
+    const uint32_t hint = list_in_engine(matcher, key);
+    if (matcher->set_hint)
+        matcher->set_hint(matcher->context, key->cookie, hint);
     hashed_remove_key(matcher->held, slot);
 }
 
@@ -133,15 +154,24 @@ bool matcher_probe(struct matcher *matcher, const struct match_entry *key, bool 
     return true;
 }
 
+/* The receive may have left that slot since, and another may have taken it. */
+static bool remove_at(struct hashed *table, const struct match_entry *key, uint32_t hint)
+{
+    const struct hashed_node *node = &table->nodes[hint < table->untouched ? hint : HASHED_NONE];
+    const bool is_there = node->age && node->entry.cookie == key->cookie;
+    if (is_there)
+        hashed_remove_key(table, hint);
+    return is_there;
+}
+
 bool matcher_cancel(struct matcher *matcher, const struct match_entry *key, uint32_t hint)
 {
-    /* The receive may have moved to the engine since, and its slot to another receive. */
-    const struct hashed_node *node = &matcher->held->nodes[hint];
-    if (node->age && node->entry.cookie == key->cookie) {
-        hashed_remove_key(matcher->held, hint);
+    const struct match_list *posted = &matcher->engine.posted;
+    if (remove_at(matcher->held, key, hint))
         return true;
-    }
-    if (!engine_cancel(&matcher->engine, key))
+    if (is_hashed(posted) && remove_at(posted->state, key, hint))
+        engine_retire(&matcher->engine);
+    else if (!engine_cancel(&matcher->engine, key))
         return false;
     refill(matcher);
     return true;

@@ -15,12 +15,16 @@ struct matcher {
     struct hashed *held;      /* the newest receives */
     struct hashed *forwarded; /* the oldest headers */
     struct counters *counters;
+    hint_setter *set_hint; /* may be NULL: a stale hint only makes a cancel slower */
+    void *context;
 };
 
 /* The matcher must not move afterwards. Lists of capacity zero need no operations. */
 int matcher_init(struct matcher *matcher, struct match_list posted, struct match_list unexpected,
                  struct counters *counters);
 void matcher_destroy(struct matcher *matcher);
+/* Gives back the memory of a burst that is over. It needs `set_hint`. */
+void matcher_trim(struct matcher *matcher);
 
 /*
  * Returns 1 and the oldest waiting header that the key accepts, or 0 and a hint for

@@ -4,7 +4,7 @@
 
 #include "host/base/error.h"
 
-enum { FIRST_CAPACITY = 64 };
+enum { FIRST_CAPACITY = 64, KEPT_CAPACITY = 8192 };
 
 struct hashed *table_create(enum hashed_kind kind, uint32_t capacity)
 {
@@ -36,6 +36,21 @@ ASIDE int overflow_grow(struct hashed **table, size_t entries)
     table_destroy(*table);
     *table = grown;
     return WEIR_OK;
+}
+
+bool overflow_shrink(struct hashed **table)
+{
+    const struct hashed *old = *table;
+    if (old->capacity <= KEPT_CAPACITY || old->count > old->capacity / 8)
+        return false;
+    struct hashed *shrunk =
+        table_create(old->kind, (uint32_t)larger(2 * (size_t)old->count, FIRST_CAPACITY));
+    if (!shrunk)
+        return false;
+    hashed_compact(shrunk, old);
+    table_destroy(*table);
+    *table = shrunk;
+    return true;
 }
 
 bool overflow_search(struct hashed *unexpected, const struct match_entry *key, bool take,

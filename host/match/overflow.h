@@ -17,6 +17,12 @@ static inline int overflow_reserve(struct hashed **table, size_t entries)
     return LIKELY(entries <= (*table)->capacity) ? 0 : overflow_grow(table, entries);
 }
 
+/* Moves a large table that is nearly empty to a small one. If so, every slot has changed. */
+bool overflow_shrink(struct hashed **table);
+
+/* Tells the owner of a posted receive its new hint. */
+typedef void hint_setter(void *context, uint64_t cookie, uint32_t hint);
+
 /* Finds the oldest header that the key accepts, and removes it if `take` is set. */
 bool overflow_search(struct hashed *unexpected, const struct match_entry *key, bool take,
                      struct match_entry *header);

@@ -40,6 +40,24 @@ static uint32_t slot_of_sent(const struct spill *spill, uint32_t sent)
     return (uint32_t)spill->sent->nodes[sent].entry.cookie;
 }
 
+void spill_trim(struct spill *spill, hint_setter *set_hint)
+{
+    overflow_shrink(&spill->forwarded);
+    if (!overflow_shrink(&spill->pending))
+        return;
+    spill->first_held = HASHED_NONE;
+    for (uint32_t slot = spill->pending->count; slot; slot--) {
+        const struct hashed_node *node = &spill->pending->nodes[slot];
+        const uint32_t sent = find_sent(spill, node->age);
+        uint64_t *cookie = &spill->sent->nodes[sent].entry.cookie;
+        if (sent == HASHED_NONE)
+            spill->first_held = slot;
+        else
+            *cookie = (*cookie & CANCELLING) | slot;
+        set_hint(spill->context, node->entry.cookie, slot);
+    }
+}
+
 static void send_command(struct spill *spill, enum command_kind kind, uint32_t slot)
 {
     const struct hashed_node *node = &spill->pending->nodes[slot];

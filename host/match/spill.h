@@ -31,6 +31,8 @@ struct spill {
 int spill_init(struct spill *spill, uint32_t capacity, const struct spill_handlers *handlers,
                void *context, struct counters *counters);
 void spill_destroy(struct spill *spill);
+/* Gives back the memory of a burst that is over. */
+void spill_trim(struct spill *spill, hint_setter *set_hint);
 
 /* As matcher_receive(). A receive that is left pending ends through a handler. */
 int spill_receive(struct spill *spill, const struct match_entry *key, struct match_entry *header,

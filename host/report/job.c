@@ -176,6 +176,7 @@ void job_identify(struct job *job)
     find_host(job->self.host);
     uint64_t key = ask_launcher(job);
     job->launched = key != 0;
+    job->world = (uint16_t)(mix_variable(mix_variable(key, "PMIX_NAMESPACE"), "PMI_SPAWNED") >> 32);
     if (job->launched)
         snprintf(job->name.text, sizeof job->name.text, "%016" PRIx64, key);
     else

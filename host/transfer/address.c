@@ -1,6 +1,7 @@
 /*
  * version:1, length:1, host:length, parts:1, identity:8, and then the parts that are present:
- * node:4 and route:4; network route:20; the daemon's identity:4 and its route:4 or 20.
+ * node:4 and route:4; network route:20; the daemon's identity:4 and its route:4 or 20; rank:3 and
+ * job:2.
  */
 #include "host/transfer/address.h"
 
@@ -10,7 +11,7 @@
 #include "host/base/error.h"
 #include "host/transfer/wire.h"
 
-enum { HAS_LOCAL = 1, HAS_NETWORK = 2, HAS_DAEMON = 4, FIELDS = 6 };
+enum { HAS_LOCAL = 1, HAS_NETWORK = 2, HAS_DAEMON = 4, HAS_RANK = 8, FIELDS = 8 };
 
 struct field {
     void *place;
@@ -28,6 +29,8 @@ static size_t list_fields(struct address *address, struct field fields[FIELDS])
                                address->has_path[PATH_NETWORK] ? TRANSPORT_ROUTE_SIZE : 0};
     fields[4] = (struct field){&address->daemon.identity, daemon ? sizeof(uint32_t) : 0};
     fields[5] = (struct field){address->daemon.route, daemon ? daemon_route : 0};
+    fields[6] = (struct field){&address->rank, address->has_rank ? 3 : 0};
+    fields[7] = (struct field){&address->job, address->has_rank ? sizeof address->job : 0};
     size_t total = 3;
     for (size_t i = 0; i < FIELDS; i++)
         total += fields[i].size;
@@ -44,7 +47,8 @@ void address_pack(const struct address *address, uint8_t bytes[WEIR_ADDRESS_SIZE
     *bytes++ = (uint8_t)length;
     bytes = mempcpy(bytes, copy.host, length);
     *bytes++ = (uint8_t)(copy.has_path[PATH_LOCAL] * HAS_LOCAL |
-                         copy.has_path[PATH_NETWORK] * HAS_NETWORK | copy.has_daemon * HAS_DAEMON);
+                         copy.has_path[PATH_NETWORK] * HAS_NETWORK | copy.has_daemon * HAS_DAEMON |
+                         copy.has_rank * HAS_RANK);
     for (size_t i = 0; i < FIELDS; i++)
         bytes = mempcpy(bytes, fields[i].place, fields[i].size);
 }
@@ -67,7 +71,8 @@ int address_unpack(const uint8_t bytes[WEIR_ADDRESS_SIZE], struct address *addre
         return WEIR_EVERSION;
 
     bytes += 2 + length;
-    const unsigned parts = *bytes++;
+    address->has_rank = *bytes & HAS_RANK;
+    const unsigned parts = *bytes++ & ~(unsigned)HAS_RANK;
     address->has_path[PATH_LOCAL] = parts & HAS_LOCAL;
     address->has_path[PATH_NETWORK] = parts & HAS_NETWORK;
     address->has_daemon = parts & HAS_DAEMON;

@@ -14,6 +14,9 @@ struct address {
     uint8_t version;
     char host[ADDRESS_HOST_SIZE]; /* cut to the room that the other fields leave */
     uint64_t identity;            /* also the key that a daemon asks of senders */
+    bool has_rank;                /* a launcher has started it */
+    uint32_t rank;                /* fits 24 bits */
+    uint16_t job;                 /* a hash, which tells most launches apart */
     uint32_t node;
     bool has_path[PATHS];
     uint8_t route[PATHS][TRANSPORT_ROUTE_SIZE];

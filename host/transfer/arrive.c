@@ -8,20 +8,6 @@
 _Static_assert(sizeof(struct message) + sizeof(struct hashed_node) <= EAGER_OVERHEAD,
                "an eager message pays for its record");
 
-ASIDE static void send_credit(struct transfer *transfer, struct peer *peer)
-{
-    const union wire_header header = {.type = WIRE_CREDIT, .tag = peer->owed};
-    peer->owed = 0;
-    transfer_post(transfer, &peer->control, &header, NULL, 0, 0);
-}
-
-void arrive_credit(struct transfer *transfer, struct peer *peer, size_t length)
-{
-    peer->owed += (uint32_t)length + EAGER_OVERHEAD;
-    if (UNLIKELY(peer->owed >= EAGER_ALLOWANCE / 4))
-        send_credit(transfer, peer);
-}
-
 /* Copies the first `arrived` bytes of an eager payload, and directs the rest to the same place. */
 static inline void start_filling(struct transfer *transfer, struct request *request,
                                  const void *payload, size_t arrived)
@@ -38,17 +24,9 @@ static inline void start_filling(struct transfer *transfer, struct request *requ
     }
 }
 
-/*
- * Every peer may still use its allowance, so that much of the budget is spoken for. A peer that has
- * yet to connect starts with one too, and nobody knows how many of those there are.
- */
-static bool fits_budget(const struct transfer *transfer)
+static size_t heap_cost(const struct message *message)
 {
-    enum { LATECOMERS = 64 };
-    const uint64_t budget = transfer->unexpected_budget;
-    const uint64_t spoken_for = (uint64_t)transfer->senders * EAGER_ALLOWANCE +
-                                smaller(budget / 2, (size_t)LATECOMERS * EAGER_ALLOWANCE);
-    return transfer->unexpected_bytes + spoken_for <= budget;
+    return eager_cost(message->eager ? message->length : 0);
 }
 
 struct message *message_create(struct transfer *transfer, struct peer *peer,
@@ -73,34 +51,47 @@ struct message *message_create(struct transfer *transfer, struct peer *peer,
     };
     message->previous->next = transfer->messages.previous = message;
     copy_bytes(message->payload, payload, length);
+    transfer_count_heap(transfer, heap_cost(message));
     if (!eager)
         return message;
 
     if (length < header->length)
         peer->assembly = (struct assembly){NULL, message, (uint32_t)length, header->length};
-    transfer->unexpected_bytes += message->length + EAGER_OVERHEAD;
-    counter_raise(&transfer->counters.peak_unexpected_bytes, transfer->unexpected_bytes);
-    message->on_credit = !fits_budget(transfer);
-    if (!message->on_credit)
-        arrive_credit(transfer, peer, message->length);
+    credits_withhold(peer, eager_cost(message->length));
     return message;
+}
+
+static void message_free(struct transfer *transfer, struct message *message)
+{
+    credits_release(message->peer, message->eager ? eager_cost(message->length) : 0);
+    transfer->heap_bytes -= heap_cost(message);
+    message->previous->next = message->next;
+    message->next->previous = message->previous;
+    free(message);
 }
 
 ASIDE void message_deliver(struct transfer *transfer, struct message *message,
                            struct request *request, bool under_way)
 {
     receive_bind(transfer, request, message->peer, message->tag, message->data, message->length);
-    if (message->eager) {
+    if (message->eager)
         start_filling(transfer, request, message->payload, message->arrived);
-        transfer->unexpected_bytes -= message->length + EAGER_OVERHEAD;
-        if (message->on_credit)
-            arrive_credit(transfer, message->peer, message->length);
-    } else {
+    else
         rendezvous_accept(request, (const struct wire_offer *)message->payload, under_way);
+    message_free(transfer, message);
+}
+
+void message_refuse(struct transfer *transfer, struct message *message)
+{
+    struct peer *peer = message->peer;
+    if (peer->assembly.message == message)
+        peer->assembly.message = NULL;
+    if (!message->eager) {
+        const union wire_header header = {
+            .type = WIRE_REFUSE, .id = ((const struct wire_offer *)message->payload)->send};
+        transfer_post(transfer, &peer->control, &header, NULL, 0, TRANSPORT_URGENT);
     }
-    message->previous->next = message->next;
-    message->next->previous = message->previous;
-    free(message);
+    message_free(transfer, message);
 }
 
 ASIDE static void keep(struct transfer *transfer, struct matcher *matcher, struct peer *peer,
@@ -131,7 +122,7 @@ ASIDE void arrive_eager(struct transfer *transfer, struct request *request, stru
     const size_t total = header->length;
     receive_bind(transfer, request, peer, header->tag, header->data, total);
     start_filling(transfer, request, payload, length);
-    arrive_credit(transfer, peer, total);
+    credits_return(peer, eager_cost(total));
 }
 
 static inline void match_head(struct transfer *transfer, struct peer *peer,
@@ -182,10 +173,10 @@ void arrive_more(struct transfer *transfer, struct peer *peer, const void *paylo
         peer_reject(peer, "a piece of no message");
         return;
     }
-    if (!request) {
+    if (assembly->message) {
         memcpy(assembly->message->payload + assembly->offset, payload, length);
         assembly->message->arrived += (uint32_t)length;
-    } else if (assembly->offset < request->length) {
+    } else if (request && assembly->offset < request->length) {
         memcpy(request->buffer + assembly->offset, payload,
                smaller(length, request->length - assembly->offset));
     }

@@ -26,7 +26,7 @@ size_t assist_annex_bytes(uint32_t capacity)
 struct match_list assist_share(struct transfer *transfer, uint32_t capacity)
 {
     struct shared_table *shared = shm_annex(transfer->paths[PATH_LOCAL].transport);
-    atomic_store(&shared->lock, my_mark(transfer));
+    atomic_store(&shared->lock, (uint64_t)FIRST_COUNT << 32 | my_mark(transfer));
     transfer->assist.shared = shared;
     return hashed_list(hashed_init(shared->table, HASHED_POSTED, capacity));
 }

@@ -32,14 +32,16 @@ bool express_receive(struct transfer *transfer, weir_peer index, void *buffer, s
 {
     struct peer *peer = LIKELY(index < transfer->peer_count) ? transfer->peers[index] : NULL;
     struct request *request = transfer->requests.free;
-    if (UNLIKELY((peer ? !peer->control.connection || peer->tuples : index != WEIR_ANY_PEER) ||
-                 flags & ~WEIR_USER_FLAGS || length > transfer->eager_limit ||
+    if (UNLIKELY((peer ? !peer->control.connection || peer->tuples
+                       : !group_exists(&transfer->groups, index)) ||
+                 flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT) || length > transfer->eager_limit ||
                  (!buffer && length) || !request || !is_plain(transfer) ||
                  !matcher_would_list(&transfer->matcher)))
         return false;
     const struct match_entry key = receive_key_of(peer, tag, ignore, request->index);
     receive_describe(request_new(&transfer->requests), peer, buffer, length, tag, ignore, flags,
                      context);
+    request->source = index;
     matcher_list(&transfer->matcher, &key, &request->hint);
     if (is_traced(transfer, false))
         trace_post(transfer->trace, &key, length, &request->serial);
@@ -73,7 +75,7 @@ static inline void complete(struct transfer *transfer, struct request *request, 
     completion->reserved = 0;
     copy_bytes(request->buffer, message->payload, message->length);
     request_free(&transfer->requests, request);
-    arrive_credit(transfer, peer, message->length);
+    credits_return(peer, eager_cost(message->length));
 }
 
 /* False if the message is left where it is. A completion that it queues ends the run. */

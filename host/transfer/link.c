@@ -220,6 +220,18 @@ static void ping(struct link *link, uint64_t round)
         link->asked = round;
 }
 
+/* The transport reports a daemon that has died. Only one that holds nothing of ours is given up. */
+static void on_silence(struct link *link)
+{
+    const struct remote *remote = link->transfer->remote;
+    if (remote && remote->link == link && !remote->attached)
+        link_fail(link, WEIR_EPEER, "weir-dpu has not answered for 8 seconds; check its health");
+    else if (!link->mentioned)
+        log_line(WEIR_LOG_WARNING, "still waiting for weir-dpu, which has not answered for 8 "
+                                   "seconds; is it stopped? Check its health");
+    link->mentioned = true;
+}
+
 void links_tick(struct transfer *transfer, uint64_t now)
 {
     struct links *links = &transfer->links;
@@ -234,9 +246,8 @@ void links_tick(struct transfer *transfer, uint64_t now)
             links->round++;
         if (link->status)
             link_disconnect(link);
-        else if (is_due && ++link->unanswered_pings > MOST_UNANSWERED_PINGS)
-            link_fail(link, WEIR_EPEER,
-                      "weir-dpu has not answered for 8 seconds; check its health");
+        else if (is_due && ++link->unanswered_pings == MOST_UNANSWERED_PINGS + 1)
+            on_silence(link);
         else if (is_due || link->asked < links->round)
             ping(link, links->round);
     }

@@ -21,6 +21,7 @@ struct link {
     uint32_t window;
     uint32_t unopened; /* of the window: what comes back once the daemon has opened every route */
     uint32_t unanswered_pings;
+    bool mentioned;           /* in a warning about its silence */
     uint64_t asked, answered; /* rounds */
     int status;
     char *reason;

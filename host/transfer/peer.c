@@ -36,7 +36,7 @@ static struct peer *find_or_create(struct transfer *transfer, uint64_t identity)
     peer->transfer = transfer;
     peer->identity = identity;
     peer->index = transfer->peer_count++;
-    peer->allowance = EAGER_ALLOWANCE;
+    peer->credits = EAGER_CREDITS;
     peer->heads.list = peer->control.list = &transfer->waiting;
     return transfer->peers[count] = peer;
 }
@@ -60,6 +60,13 @@ static int no_path(const struct address *mine, const struct address *theirs)
                 mine->host, theirs->host, lacking);
 }
 
+static struct transport_contact contact_of(const struct address *address, enum path_kind kind)
+{
+    struct transport_contact contact = {.identity = address->identity};
+    memcpy(contact.route, address->route[kind], sizeof contact.route);
+    return contact;
+}
+
 int peer_add(struct transfer *transfer, const void *bytes, struct peer **result)
 {
     const struct address *mine = &transfer->address;
@@ -77,6 +84,12 @@ int peer_add(struct transfer *transfer, const void *bytes, struct peer **result)
     struct peer *peer = *result = find_or_create(transfer, theirs.identity);
     if (!peer)
         return FAIL(WEIR_ENOMEM, "out of memory for peer number %u", transfer->peer_count);
+    struct transport *local = transfer->paths[PATH_LOCAL].transport;
+    if (!peer->addressed && !peer->connection && !peer->status && shares_memory(mine, &theirs) &&
+        local->ops->expect) {
+        const struct transport_contact contact = contact_of(&theirs, PATH_LOCAL);
+        local->ops->expect(local, &contact);
+    }
     memcpy(peer->address, bytes, sizeof peer->address);
     peer->addressed = true;
     return WEIR_OK;
@@ -86,7 +99,7 @@ static void bind(struct peer *peer, struct connection *connection)
 {
     struct path *paths = peer->transfer->paths;
     connection->owner = peer;
-    peer->transfer->senders++;
+    peer->transfer->credits.senders++;
     peer->connection = peer->control.connection = connection;
     peer->path =
         &paths[connection->transport == paths[PATH_LOCAL].transport ? PATH_LOCAL : PATH_NETWORK];
@@ -97,9 +110,8 @@ static void bind(struct peer *peer, struct connection *connection)
 static int connect_by(struct peer *peer, const struct address *theirs, enum path_kind kind)
 {
     struct transport *transport = peer->transfer->paths[kind].transport;
-    struct transport_contact contact = {.identity = peer->identity};
+    const struct transport_contact contact = contact_of(theirs, kind);
     struct connection *connection;
-    memcpy(contact.route, theirs->route[kind], sizeof contact.route);
     const int status = transport->ops->connect(transport, &contact, &connection);
     if (!status)
         bind(peer, connection);
@@ -114,7 +126,7 @@ static int connect_host(struct peer *peer, const struct address *theirs)
         return connect_by(peer, theirs, PATH_NETWORK);
     const int status = connect_by(peer, theirs, PATH_LOCAL);
     /* Two nodes of a large job can have the same number. */
-    if (status == WEIR_EPEER && shares_network(mine, theirs) &&
+    if ((status == WEIR_EPEER || status == WEIR_ECLOSED) && shares_network(mine, theirs) &&
         strncmp(mine->host, theirs->host, strlen(theirs->host)) != 0)
         return connect_by(peer, theirs, PATH_NETWORK);
     return status;
@@ -132,7 +144,7 @@ ASIDE int peer_connect(struct peer *peer)
     int status = peer->connection ? WEIR_OK : connect_host(peer, &theirs);
     if (!status && theirs.has_daemon)
         status = route_open(peer, &theirs.daemon);
-    if (status == WEIR_EPEER)
+    if (status == WEIR_EPEER || status == WEIR_ECLOSED)
         peer_lose(peer, status, weir_last_error());
     if (peer->status)
         return peer_error(peer);
@@ -170,6 +182,31 @@ void peer_accepted(void *context, struct connection *connection)
         bind(peer, connection);
 }
 
+static struct address address_of(const struct peer *peer)
+{
+    struct address theirs = {.host = "?"};
+    if (peer->addressed)
+        address_unpack(peer->address, &theirs);
+    return theirs;
+}
+
+static bool is_of_our_job(const struct peer *peer)
+{
+    return !peer->addressed || address_of(peer).job == peer->transfer->address.job;
+}
+
+struct peer_name peer_name(const struct peer *peer)
+{
+    const struct address theirs = address_of(peer);
+    struct peer_name name;
+    if (theirs.has_rank)
+        snprintf(name.text, sizeof name.text, "rank %u%s on host %s", theirs.rank,
+                 is_of_our_job(peer) ? "" : " of another job", theirs.host);
+    else
+        snprintf(name.text, sizeof name.text, "peer %u on host %s", peer->index, theirs.host);
+    return name;
+}
+
 void peer_end(struct peer *peer, int status, const char *format, ...)
 {
     if (peer->status)
@@ -180,23 +217,19 @@ void peer_end(struct peer *peer, int status, const char *format, ...)
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
 
-    struct address theirs = {.host = "?"};
-    if (peer->addressed)
-        address_unpack(peer->address, &theirs);
-    if (asprintf(&peer->reason, "peer %u on host %s, seen from host %s: %s", peer->index,
-                 theirs.host, peer->transfer->address.host, cause) < 0)
+    if (asprintf(&peer->reason, "%s, seen from host %s: %s", peer_name(peer).text,
+                 peer->transfer->address.host, cause) < 0)
         peer->reason = NULL;
     peer->status = status;
     peer->near = peer->heads.connection = peer->control.connection = NULL;
     peer->next_ended = peer->transfer->ended;
     peer->transfer->ended = peer;
-    if (status != WEIR_ECLOSED && !peer->transfer->status)
-        log_line(peer->transfer->closing ? WEIR_LOG_INFO : WEIR_LOG_WARNING, "%s",
-                 peer->reason ? peer->reason : cause);
 }
 
 void peer_reject(struct peer *peer, const char *what)
 {
+    if (!peer->status)
+        log_line(WEIR_LOG_WARNING, "dropping %s, which sent %s", peer_name(peer).text, what);
     peer_end(peer, WEIR_EPEER, "it sent %s; is its memory corrupt?", what);
 }
 
@@ -252,33 +285,52 @@ void peers_tick(struct transfer *transfer, uint64_t now)
     }
 }
 
-static void fail_request(struct peer *peer, struct request *request)
+static bool ends_receive(const struct peer *peer, const struct request *receive, bool in_our_job)
+{
+    if (receive->flags & WEIR_PATIENT && peer_has_left(peer))
+        return false;
+    if (receive->peer)
+        return receive->peer == peer;
+    /* The message that a wildcard waits for may have died with the peer. */
+    return peer->status != WEIR_ECLOSED && !(receive->flags & WEIR_UNTAGGED) &&
+           group_contains(&peer->transfer->groups, receive->source, peer->index, in_our_job);
+}
+
+/* Returns whether the request depended on the peer. */
+static bool fail_request(struct peer *peer, struct request *request, bool in_our_job)
 {
     struct transfer *transfer = peer->transfer;
-    /* The message that a wildcard waits for may have died with the peer. */
-    const bool wildcard =
-        !request->peer && peer->status != WEIR_ECLOSED && !(request->flags & WEIR_UNTAGGED);
-    if (request->state == REQUEST_POSTED && (request->peer == peer || wildcard))
+    if (request->state == REQUEST_POSTED && ends_receive(peer, request, in_our_job))
         receive_withdraw(transfer, request, peer->status, peer->reason);
     else if (request->peer == peer && request->state == REQUEST_OFFERED)
         send_finish(request, peer->status);
     else if (request->peer == peer &&
              (request->state == REQUEST_FILLING || request->state == REQUEST_AWAITING))
         request_fail(&transfer->requests, request, peer->status, peer->reason);
+    else
+        return false;
+    return true;
 }
 
 static void settle(struct peer *peer)
 {
     struct transfer *transfer = peer->transfer;
-    transfer->senders -= peer->connection != NULL;
+    transfer->credits.senders -= peer->connection != NULL;
     path_disconnect(peer->path, peer->connection);
     peer->connection = NULL;
     peer->settled = true;
+    bool harms = peer->heads.count > 0;
     outbox_drop_all(&peer->heads, peer->status);
     outbox_drop_all(&peer->control, peer->status);
     peer->assembly = (struct assembly){0};
-    for (uint32_t index = 1; index < transfer->requests.count; index++)
-        fail_request(peer, request_at(&transfer->requests, index));
+    const bool in_our_job = is_of_our_job(peer);
+    FOR_EACH_REQUEST (request, &transfer->requests)
+        harms |= fail_request(peer, request, in_our_job);
+    if (peer->status != WEIR_ECLOSED && !transfer->status)
+        log_line(harms && !transfer->closing ? WEIR_LOG_WARNING : WEIR_LOG_INFO, "%s",
+                 peer->reason ? peer->reason : weir_strerror(peer->status));
+    if (peer_has_left(peer) && !transfer->orphaned_at)
+        transfer->orphaned_at = now_ns();
     if (transfer->rma.peer_ended)
         transfer->rma.peer_ended(transfer->rma.context, peer);
 }

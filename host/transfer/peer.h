@@ -3,6 +3,7 @@
 #define WEIR_TRANSFER_PEER_H
 
 #include "host/transfer/address.h"
+#include "host/transfer/credits.h"
 #include "host/transfer/outbox.h"
 
 struct transfer;
@@ -31,12 +32,13 @@ struct peer {
     struct outbox
         heads; /* to its engine; the connection is NULL before first use and after the end */
     struct connection *near; /* that connection, if it is shared memory to the peer itself */
-    int64_t allowance;
+    int64_t credits;
     /* Receiving. */
     uint64_t identity;
-    uint32_t owed; /* allowance that it has earned back */
     weir_peer index;
     struct assembly assembly;
+    struct credit_account account;
+    enum credit_state credit_state;
 
     struct transfer *transfer;
     struct connection *connection; /* to its host */
@@ -45,6 +47,7 @@ struct peer {
     int status; /* not zero once it has ended */
     char *reason;
     bool addressed, settled;
+    bool mentioned; /* in a warning about a long wait */
     struct peer *next_ended;
     /* For peer_lose(). */
     int loss;
@@ -65,6 +68,19 @@ struct peer {
 
 int peer_add(struct transfer *transfer, const void *bytes, struct peer **result);
 struct peer *peer_find(struct transfer *transfer, uint64_t identity);
+
+/* Such as "rank 3 on host north", for messages. */
+struct peer_name {
+    char text[ADDRESS_HOST_SIZE + 48];
+};
+
+struct peer_name peer_name(const struct peer *peer);
+
+/* Whether it has ended, and nothing says that it died. */
+static inline bool peer_has_left(const struct peer *peer)
+{
+    return peer->status == WEIR_ECLOSED || peer->status == WEIR_EUNREACHABLE;
+}
 
 /* Opens the connections, unless they are open. Returns the peer's status if it has ended. */
 int peer_connect(struct peer *peer);

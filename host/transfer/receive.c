@@ -36,8 +36,13 @@ static inline int watch(struct peer *peer)
     return peer->status || peer->loss ? WEIR_OK : status;
 }
 
-int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer, size_t length,
-                     uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
+static bool outlasts(const struct peer *peer, uint32_t flags)
+{
+    return flags & WEIR_PATIENT && peer_has_left(peer);
+}
+
+int transfer_receive(struct transfer *transfer, struct peer *peer, weir_peer source, void *buffer,
+                     size_t length, uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
 {
     int status = watch(peer);
     if (UNLIKELY(status))
@@ -48,6 +53,7 @@ int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer,
     if (UNLIKELY(!request))
         return WEIR_ENOMEM;
     receive_describe(request, peer, buffer, length, tag, ignore, flags, context);
+    request->source = source;
     if (length > transfer->eager_limit)
         assist_posting(transfer, request);
 
@@ -66,6 +72,8 @@ int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer,
         trace_post(transfer->trace, &key, length, &request->serial);
     if (status)
         message_deliver(transfer, message_of_cookie(header.cookie), request, false);
+    else if (UNLIKELY(peer && peer->settled && outlasts(peer, flags)))
+        transfer->orphaned_at = transfer->orphaned_at ? transfer->orphaned_at : now_ns();
     else if (UNLIKELY(peer && peer->settled))
         receive_withdraw(transfer, request, peer->status, peer->reason);
     else if (UNLIKELY(tuple_is_wanted(transfer, request)))
@@ -130,7 +138,8 @@ int transfer_probe(struct transfer *transfer, struct peer *peer, uint64_t tag, u
     if (is_traced(transfer, flags & WEIR_UNTAGGED))
         trace_probe(transfer->trace, &key, status > 0 && flags & WEIR_CLAIM);
     if (status <= 0)
-        return !status && peer && peer->settled ? peer_error(peer) : status;
+        return !status && peer && peer->settled && !outlasts(peer, flags) ? peer_error(peer)
+                                                                          : status;
 
     struct message *message = message_of_cookie(header.cookie);
     *found = (struct weir_completion){
@@ -162,4 +171,25 @@ int transfer_receive_claimed(struct transfer *transfer, weir_message message, vo
     receive_describe(request, request->peer, buffer, length, 0, 0, flags, context);
     message_deliver(transfer, request->message, request, false);
     return WEIR_OK;
+}
+
+static void refuse_stream(struct transfer *transfer, uint32_t flags)
+{
+    const struct match_entry any = receive_key_of(NULL, 0, UINT64_MAX, 0);
+    for (struct match_entry header; search(transfer, &any, flags | WEIR_CLAIM, &header) > 0;)
+        message_refuse(transfer, message_of_cookie(header.cookie));
+}
+
+void transfer_refuse_messages(struct transfer *transfer)
+{
+    if (transfer->status || transfer->messages.next == &transfer->messages)
+        return;
+    refuse_stream(transfer, 0);
+    refuse_stream(transfer, WEIR_UNTAGGED);
+    FOR_EACH_REQUEST (request, &transfer->requests) {
+        if (request->state == REQUEST_CLAIMED) {
+            message_refuse(transfer, request->message);
+            request_free(&transfer->requests, request);
+        }
+    }
 }

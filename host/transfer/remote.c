@@ -95,7 +95,7 @@ static bool on_introduce(struct transfer *transfer, uint32_t source, const void 
     map_take(transfer->remote->sources, source, &earlier);
     if (survives(transfer, peer_add(transfer, address, &peer)) &&
         survives(transfer, map_put(&transfer->remote->sources, source, peer->index))) {
-        /* Allowance, and payloads that the daemon does not relay, travel between the hosts. */
+        /* Credits, and payloads that the daemon does not relay, travel between the hosts. */
         peer->at_daemon = true;
         const int status = peer_connect(peer);
         if (status)
@@ -196,7 +196,7 @@ bool remote_on_message(struct transfer *transfer, const union wire_header *heade
     }
 }
 
-/* One turn of waiting for the daemon. A silent one fails its link, so the wait is bounded. */
+/* One turn of waiting for the daemon. One that is silent from the start fails its link. */
 static void await_daemon(struct transfer *transfer)
 {
     if (transfer_progress(transfer))

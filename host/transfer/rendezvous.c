@@ -120,6 +120,15 @@ void rendezvous_on_immediate(struct peer *peer, enum immediate_kind kind, uint32
         request_received(requests, request);
 }
 
+void rendezvous_on_refusal(struct peer *peer, const union wire_header *header)
+{
+    struct request *send = request_find(&peer->transfer->requests, header->id, REQUEST_OFFERED);
+    if (send && send->peer == peer)
+        send_finish(send, WEIR_ECLOSED);
+    else
+        peer_reject(peer, "a refusal of a message that was not offered");
+}
+
 static int send_data(struct letter *letter, struct outbox *outbox)
 {
     struct request *send = (struct request *)letter;

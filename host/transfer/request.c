@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "host/base/error.h"
+#include "host/match/overflow.h"
 #include "host/memory/memory.h"
 
 _Static_assert(sizeof(struct request) == 2 * CACHE_LINE, "a request is two cache lines");
@@ -24,9 +26,9 @@ static bool starts_allocation(size_t chunk)
 static struct request *allocate_chunk(const struct requests *requests, size_t chunk)
 {
     if (!starts_allocation(chunk))
-        return requests->chunks[chunk - 1] + REQUESTS_PER_CHUNK;
+        return requests->chunks[chunk - 1].requests + REQUESTS_PER_CHUNK;
     if (chunk < CHUNKS_PER_HUGE_PAGE)
-        return aligned_alloc(CACHE_LINE, CHUNK_BYTES);
+        return aligned_alloc((size_t)getpagesize(), CHUNK_BYTES);
     struct request *memory = aligned_alloc(HUGE_PAGE, HUGE_PAGE);
     if (memory)
         madvise(memory, HUGE_PAGE, MADV_HUGEPAGE);
@@ -37,59 +39,125 @@ static bool list_has_room(struct requests *requests, size_t used)
 {
     if (used & (used - 1))
         return true;
-    struct request **chunks = realloc(requests->chunks, (2 * used + 1) * sizeof(void *));
+    struct request_chunk *chunks = realloc(requests->chunks, (2 * used + 1) * sizeof *chunks);
     if (chunks)
         requests->chunks = chunks;
     return chunks != NULL;
 }
 
-ASIDE bool requests_grow(struct requests *requests)
+static bool add_chunk(struct requests *requests)
 {
-    const size_t used = requests->count / REQUESTS_PER_CHUNK;
-    struct request *chunk = NULL;
-    if (requests->count < UINT32_C(1) << IMMEDIATE_SHIFT && list_has_room(requests, used))
-        chunk = allocate_chunk(requests, used);
-    if (!chunk) {
+    const uint32_t number = requests->count / REQUESTS_PER_CHUNK;
+    struct request *memory = NULL;
+    if (requests->count < UINT32_C(1) << IMMEDIATE_SHIFT && list_has_room(requests, number))
+        memory = allocate_chunk(requests, number);
+    if (!memory) {
         error_describe("out of memory with %u operations under way; let some complete",
                        requests->count);
         return false;
     }
-    memset(chunk, 0, CHUNK_BYTES);
-    requests->chunks[used] = chunk;
-    for (uint32_t i = REQUESTS_PER_CHUNK; i-- > 0;) {
-        chunk[i].index = requests->count + i;
-        if (chunk[i].index)
-            request_free(requests, &chunk[i]);
-    }
+    requests->chunks[number] = (struct request_chunk){.requests = memory, .released = true};
+    requests->available = number + 1;
     requests->count += REQUESTS_PER_CHUNK;
     return true;
 }
 
-void requests_destroy(struct requests *requests)
+static void lay_out(struct request_chunk *chunk, uint32_t first_index)
 {
-    for (uint32_t index = 0; index < requests->count; index++)
-        request_release_memory(request_at(requests, index));
-    for (uint32_t i = 0; i < requests->count / REQUESTS_PER_CHUNK; i++)
-        if (starts_allocation(i))
-            free(requests->chunks[i]);
-    free(requests->chunks);
+    memset(chunk->requests, 0, CHUNK_BYTES);
+    chunk->free = NULL;
+    chunk->released = false;
+    for (uint32_t i = REQUESTS_PER_CHUNK; i-- > 0 && first_index + i;) {
+        chunk->requests[i].index = first_index + i;
+        chunk->requests[i].letter.next = (struct letter *)chunk->free;
+        chunk->free = &chunk->requests[i];
+    }
 }
 
-/* Searches outwards from the last hit, since programs cancel in or against the order of posting. */
-struct request *request_with_context(struct requests *requests, const void *context)
+static void mark_unindexed(struct requests *requests, uint32_t number)
 {
-    const uint32_t start = requests->last_cancelled;
-    for (uint32_t distance = 0; distance < requests->count; distance++) {
-        const uint32_t candidates[] = {start + distance, start - distance - 1};
-        for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-            struct request *request = request_find(requests, candidates[i], REQUEST_POSTED);
-            if (request && request->context == context && !request->status) {
-                requests->last_cancelled = request->index;
-                return request;
-            }
+    struct request_chunk *chunk = &requests->chunks[number];
+    if (chunk->unindexed)
+        return;
+    chunk->unindexed = true;
+    chunk->next_unindexed = requests->unindexed;
+    requests->unindexed = number + 1;
+}
+
+ASIDE bool requests_grow(struct requests *requests)
+{
+    ASSERT(!requests->free);
+    if (!requests->available && !add_chunk(requests))
+        return false;
+    mark_unindexed(requests, requests->current);
+    requests->chunks[requests->current].used = true;
+    requests->current = requests->available - 1;
+    struct request_chunk *chunk = &requests->chunks[requests->current];
+    if (chunk->released)
+        lay_out(chunk, requests->current * REQUESTS_PER_CHUNK);
+    requests->available = chunk->next_available;
+    requests->free = chunk->free;
+    chunk->free = NULL;
+    chunk->free_count = 0;
+    return true;
+}
+
+static bool is_idle(const struct request_chunk *chunk)
+{
+    return chunk->free_count == REQUESTS_PER_CHUNK;
+}
+
+static void drop_index(struct requests *requests)
+{
+    table_destroy(requests->contexts);
+    requests->contexts = NULL;
+    requests->unindexed = 0;
+    for (uint32_t number = 0; number < requests->count / REQUESTS_PER_CHUNK; number++) {
+        struct request_chunk *chunk = &requests->chunks[number];
+        free(chunk->slots);
+        chunk->slots = NULL;
+        chunk->unindexed = false;
+        if (!is_idle(chunk))
+            mark_unindexed(requests, number);
+    }
+}
+
+/* The pages read as zeros afterwards, so an index from outside finds a free request. */
+void requests_trim(struct requests *requests)
+{
+    bool shrunk = false;
+    for (uint32_t number = 0; number < requests->count / REQUESTS_PER_CHUNK; number++) {
+        struct request_chunk *chunk = &requests->chunks[number];
+        if (is_idle(chunk) && !chunk->used && !chunk->released) {
+            madvise(chunk->requests, CHUNK_BYTES, MADV_DONTNEED);
+            chunk->released = shrunk = true;
         }
+        chunk->used = false;
+    }
+    if (shrunk)
+        drop_index(requests);
+}
+
+struct request *request_after(const struct requests *requests, uint32_t index)
+{
+    while (++index < requests->count) {
+        if (is_idle(&requests->chunks[index / REQUESTS_PER_CHUNK]))
+            index |= REQUESTS_PER_CHUNK - 1;
+        else if (request_at(requests, index)->state != REQUEST_FREE)
+            return request_at(requests, index);
     }
     return NULL;
+}
+
+void requests_destroy(struct requests *requests)
+{
+    FOR_EACH_REQUEST (request, requests)
+        request_release_memory(request);
+    drop_index(requests);
+    for (uint32_t i = 0; i < requests->count / REQUESTS_PER_CHUNK; i++)
+        if (starts_allocation(i))
+            free(requests->chunks[i].requests);
+    free(requests->chunks);
 }
 
 ASIDE void request_release_memory(struct request *request)

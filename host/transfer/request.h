@@ -33,7 +33,10 @@ struct request {
     void *context;
     char *buffer;
     size_t length; /* of the buffer; once matched, the bytes to move */
-    size_t message_length;
+    union {
+        size_t message_length;
+        weir_peer source; /* until a receive is matched: the peer or the group that it names */
+    };
     uint64_t tag;
     union {
         uint64_t data;
@@ -51,17 +54,36 @@ struct request {
     const char *reason;
 };
 
-enum { REQUESTS_PER_CHUNK = 256 };
+enum { REQUESTS_PER_CHUNK = 512 };
+
+/* The pool gives out one chunk's requests at a time, so that the others can fall idle. */
+struct request_chunk {
+    struct request *requests;
+    struct request *free; /* but the current chunk's are the pool's */
+    uint32_t free_count;
+    uint32_t next_available, next_unindexed; /* chunks, from one */
+    bool used;                               /* since the last trim */
+    bool released;                           /* its pages have gone back to the system */
+    bool unindexed;
+    uint32_t *slots; /* for contexts.c */
+};
 
 struct requests {
     struct request *free;
-    struct request *first_done, *last_done;
-    struct request **chunks;
+    uint32_t current;
     uint32_t count; /* indices below this exist */
-    uint32_t last_cancelled;
+    struct request *first_done, *last_done;
+    struct request_chunk *chunks;
+    uint32_t available; /* the first of the other chunks that have a free request, from one */
+    /* For contexts.c. */
+    uint32_t unindexed, last_found;
+    struct hashed *contexts;
 };
 
+/* Finds the pool a free request. */
 bool requests_grow(struct requests *requests);
+/* Gives back the chunks that have lain idle since the last call. */
+void requests_trim(struct requests *requests);
 void requests_destroy(struct requests *requests);
 
 /* Sets the error text and returns NULL if memory has run out. */
@@ -80,15 +102,33 @@ static inline struct request *request_new(struct requests *requests)
 /* A free request has no region, no tuple, no buffer of its own and no status. */
 static inline void request_free(struct requests *requests, struct request *request)
 {
+    const uint32_t number = request->index / REQUESTS_PER_CHUNK;
+    struct request **list = &requests->free;
+    ASSERT(!request->region && !request->owns_buffer);
+    if (UNLIKELY(number != requests->current)) {
+        struct request_chunk *chunk = &requests->chunks[number];
+        list = &chunk->free;
+        if (!chunk->free_count++) {
+            chunk->next_available = requests->available;
+            requests->available = number + 1;
+        }
+    }
     request->state = REQUEST_FREE;
-    request->letter.next = (struct letter *)requests->free;
-    requests->free = request;
+    request->letter.next = (struct letter *)*list;
+    *list = request;
 }
 
 static inline struct request *request_at(const struct requests *requests, uint32_t index)
 {
-    return &requests->chunks[index / REQUESTS_PER_CHUNK][index % REQUESTS_PER_CHUNK];
+    return &requests->chunks[index / REQUESTS_PER_CHUNK].requests[index % REQUESTS_PER_CHUNK];
 }
+
+/* The first request in use after `index`, or NULL. Indices start at one. */
+struct request *request_after(const struct requests *requests, uint32_t index);
+
+#define FOR_EACH_REQUEST(request, requests)                                                        \
+    for (struct request *request = request_after(requests, 0); request;                            \
+         (request) = request_after(requests, (request)->index))
 
 /* For an index that came from outside: NULL unless the request is in this state. */
 static inline struct request *request_find(const struct requests *requests, uint64_t index,
@@ -99,9 +139,6 @@ static inline struct request *request_find(const struct requests *requests, uint
     struct request *request = request_at(requests, (uint32_t)index);
     return request->state == state ? request : NULL;
 }
-
-/* A posted receive with this context, or NULL. */
-struct request *request_with_context(struct requests *requests, const void *context);
 
 void request_release_memory(struct request *request);
 

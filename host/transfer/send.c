@@ -1,4 +1,4 @@
-/* Sending: eagerly while the receiver's allowance lasts, and otherwise by an offer. */
+/* Sending: eagerly while the receiver's credits last, and otherwise by an offer. */
 #include <stdlib.h>
 
 #include "host/base/copy.h"
@@ -23,13 +23,20 @@ static inline union wire_header head_of(enum wire_type type, uint32_t flags, siz
 void send_finish(struct request *request, int status)
 {
     struct transfer *transfer = request->peer->transfer;
-    if (request->owns_buffer)
-        transfer->injected_bytes -= request->message_length + EAGER_OVERHEAD;
+    ASSERT(transfer->sends);
+    transfer->sends--;
+    if (request->owns_buffer) {
+        transfer->injected_bytes -= eager_cost(request->message_length);
+        transfer->heap_bytes -= eager_cost(request->message_length);
+    }
     if (request->region)
         transfer->keyed_offers--;
     request->length = request->message_length;
     if (status)
-        request_fail(&transfer->requests, request, status, request->peer->reason);
+        request_fail(&transfer->requests, request, status,
+                     request->peer->status
+                         ? request->peer->reason
+                         : "the peer is closing, and will never receive this message");
     else
         request_succeed(&transfer->requests, request);
 }
@@ -105,27 +112,6 @@ static int send_offer(struct request *request, struct connection *connection)
     return WEIR_OK;
 }
 
-static int send_letter(struct letter *letter, struct outbox *outbox)
-{
-    struct request *request = (struct request *)letter;
-    if (!outbox->connection)
-        return request->peer->status;
-    if (!request->offset && crosses_adverts(request)) {
-        const int taken = tuple_send(request, outbox->connection);
-        if (taken)
-            return taken < 0 ? taken : WEIR_OK;
-    }
-    if (request->offset ||
-        send_may_be_eager(request->peer->transfer, request->peer, request->length, request->flags))
-        return send_pieces(request, outbox->connection);
-    return send_offer(request, outbox->connection);
-}
-
-static void drop_letter(struct letter *letter, int status)
-{
-    send_finish((struct request *)letter, status);
-}
-
 static inline void describe(struct request *request, struct peer *peer, const void *buffer,
                             size_t length, uint64_t tag, uint64_t data, uint32_t flags,
                             void *context)
@@ -142,17 +128,66 @@ static inline void describe(struct request *request, struct peer *peer, const vo
 
 static int keep_copy(struct transfer *transfer, struct request *request)
 {
-    if (request->peer->heads.count >= MOST_QUEUED_INJECTS ||
-        transfer->injected_bytes >= MOST_INJECTED_BYTES)
-        return WEIR_EAGAIN;
     char *copy = malloc(request->length + 1);
     if (!copy)
         return FAIL(WEIR_ENOMEM, "out of memory for a copy of an injected message");
     copy_bytes(copy, request->buffer, request->length);
     request->buffer = copy;
     request->owns_buffer = true;
-    transfer->injected_bytes += request->length + EAGER_OVERHEAD;
+    transfer->injected_bytes += eager_cost(request->length);
+    transfer_count_heap(transfer, eager_cost(request->length));
     return WEIR_OK;
+}
+
+/* The send completes, and goes on as an injected one. Without memory, it waits for its match. */
+static void complete_early(struct transfer *transfer, struct request *send)
+{
+    struct request *done = request_new(&transfer->requests);
+    if (!done)
+        return;
+    describe(done, send->peer, send->buffer, send->length, send->tag, send->data, send->flags,
+             send->context);
+    if (keep_copy(transfer, send)) {
+        request_free(&transfer->requests, done);
+        return;
+    }
+    send->flags |= WEIR_INJECT;
+    request_succeed(&transfer->requests, done);
+}
+
+static int send_letter(struct letter *letter, struct outbox *outbox)
+{
+    struct request *request = (struct request *)letter;
+    if (!outbox->connection)
+        return request->peer->status;
+    if (!request->offset && crosses_adverts(request)) {
+        const int taken = tuple_send(request, outbox->connection);
+        if (taken)
+            return taken < 0 ? taken : WEIR_OK;
+    }
+    if (request->offset ||
+        send_may_be_eager(request->peer->transfer, request->peer, request->length, request->flags))
+        return send_pieces(request, outbox->connection);
+    struct transfer *transfer = request->peer->transfer;
+    if (request->flags & WEIR_SYNCHRONOUS)
+        return send_offer(request, outbox->connection);
+    if (request->length <= transfer->eager_limit && credits_await(request->peer))
+        return WEIR_EAGAIN;
+    if ((request->flags & (WEIR_BUFFERED | WEIR_INJECT)) == WEIR_BUFFERED &&
+        request->length <= larger(transfer->eager_limit, WEIR_INJECT_SIZE))
+        complete_early(transfer, request);
+    return outbox->connection ? send_offer(request, outbox->connection) : request->peer->status;
+}
+
+static void drop_letter(struct letter *letter, int status)
+{
+    send_finish((struct request *)letter, status);
+}
+
+static bool has_too_many_copies(const struct transfer *transfer, const struct peer *peer)
+{
+    return peer->heads.count >= MOST_QUEUED_INJECTS ||
+           transfer->injected_bytes >= MOST_INJECTED_BYTES;
 }
 
 ASIDE static int send_slowly(struct transfer *transfer, struct peer *peer, const void *buffer,
@@ -161,10 +196,9 @@ ASIDE static int send_slowly(struct transfer *transfer, struct peer *peer, const
 {
     static const struct letter_kind kind = {send_letter, drop_letter};
     /*
-     * Allowance comes back in messages, which a program that only sends would never read. It must
-     * last for all that the outbox lets go at once.
+     * Credits come back in messages, which a program that only sends would never read.
      */
-    if (length <= transfer->eager_limit && peer->allowance < EAGER_ALLOWANCE / 2)
+    if (length <= transfer->eager_limit && peer->credits < EAGER_CREDITS / 2)
         transfer_progress(transfer);
     else if (peer->tuples && !peer->status) /* for adverts */
         peer->path->transport->ops->poll(peer->path->transport);
@@ -178,6 +212,7 @@ ASIDE static int send_slowly(struct transfer *transfer, struct peer *peer, const
     request->offset = 0;
     request->state = REQUEST_QUEUED;
     request->letter.kind = &kind;
+    transfer->sends++;
 
     outbox_flush(&peer->heads);
     const bool is_next = !peer->heads.first;
@@ -185,7 +220,10 @@ ASIDE static int send_slowly(struct transfer *transfer, struct peer *peer, const
     if (is_next && (!(flags & WEIR_INJECT) || send_may_be_eager(transfer, peer, length, flags)) &&
         send_letter(&request->letter, &peer->heads) == WEIR_OK)
         return WEIR_OK;
-    if (flags & WEIR_INJECT && (status = keep_copy(transfer, request))) {
+    if (flags & WEIR_INJECT &&
+        (status =
+             has_too_many_copies(transfer, peer) ? WEIR_EAGAIN : keep_copy(transfer, request))) {
+        transfer->sends--;
         request_free(&transfer->requests, request);
         return status;
     }

@@ -1,6 +1,7 @@
 /* Progress, and the dispatch of what the transports deliver. */
 #include "host/transfer/transfer.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,7 +14,11 @@ ASIDE static void on_other(struct transfer *transfer, struct peer *peer,
     if (header->type == WIRE_MORE)
         arrive_more(transfer, peer, payload, length);
     else if (header->type == WIRE_CREDIT)
-        peer->allowance += (uint32_t)header->tag;
+        credits_on_grant(peer, header);
+    else if (header->type == WIRE_CREDIT_REQUEST)
+        credits_on_request(peer);
+    else if (header->type == WIRE_REFUSE)
+        rendezvous_on_refusal(peer, header);
     else if (header->type == WIRE_ADDRESS)
         peer_on_address(peer, payload, length);
     else if (header->type == WIRE_PULL)
@@ -69,15 +74,32 @@ const struct transport_handlers transfer_handlers = {
     .ended = peer_ended,
 };
 
+static void set_hint(void *context, uint64_t cookie, uint32_t hint)
+{
+    request_of_cookie(context, cookie)->hint = hint;
+}
+
+int transfer_start_matcher(struct transfer *transfer, struct matcher *matcher,
+                           struct match_list posted, struct match_list unexpected,
+                           struct counters *counters)
+{
+    const int status = matcher_init(matcher, posted, unexpected, counters);
+    matcher->set_hint = set_hint;
+    matcher->context = transfer;
+    return status;
+}
+
 int transfer_init(struct transfer *transfer, size_t eager_limit, uint64_t unexpected_budget)
 {
     transfer->eager_limit = eager_limit;
-    transfer->unexpected_budget = unexpected_budget;
+    transfer->credits.budget = unexpected_budget;
+    transfer->polls = transfer->claims = FIRST_COUNT;
     transfer->messages.next = transfer->messages.previous = &transfer->messages;
     if (!(transfer->identities = map_create()) || !(transfer->links.identities = map_create()))
         return FAIL(WEIR_ENOMEM, "out of memory for an endpoint");
     const struct match_list none = {0};
-    return matcher_init(&transfer->untagged, none, none, &transfer->untagged_counters);
+    return transfer_start_matcher(transfer, &transfer->untagged, none, none,
+                                  &transfer->untagged_counters);
 }
 
 void transfer_break(struct transfer *transfer, int status, const char *reason)
@@ -117,11 +139,9 @@ ASIDE static int wind_up(struct transfer *transfer)
     for (struct link *link = transfer->links.first; link; link = link->next)
         link_disconnect(link);
     peers_settle(transfer);
-    for (uint32_t index = 1; index < transfer->requests.count; index++) {
-        struct request *request = request_find(&transfer->requests, index, REQUEST_POSTED);
-        if (request)
+    FOR_EACH_REQUEST (request, &transfer->requests)
+        if (request->state == REQUEST_POSTED)
             receive_withdraw(transfer, request, transfer->status, transfer->reason);
-    }
     return 1;
 }
 
@@ -135,6 +155,8 @@ ASIDE static int follow_up(struct transfer *transfer)
         count += peers_settle(transfer);
     if (transfer->rma.progress)
         count += transfer->rma.progress(transfer->rma.context);
+    if (transfer->credits.starved)
+        count += credits_review(transfer, 0);
     if (transfer->waiting)
         count += outbox_flush_all(&transfer->waiting);
     if (transfer->assist.peers)
@@ -151,6 +173,39 @@ int transfer_progress(struct transfer *transfer)
     return transfer_has_more(transfer) ? count + follow_up(transfer) : count;
 }
 
+/* Gives back the memory of a burst that is over. */
+static void trim(struct transfer *transfer)
+{
+    enum { WORTH_TRIMMING = 4 << 20 };
+    requests_trim(&transfer->requests);
+    matcher_trim(&transfer->untagged);
+    if (!transfer->remote) {
+        matcher_trim(&transfer->matcher);
+    } else if (transfer->remote->attached) {
+        spill_trim(&transfer->remote->spill, set_hint);
+        overflow_shrink(&transfer->remote->listed);
+    }
+    counter_raise(&transfer->earlier_heap_peak, transfer->heap_peak);
+    if (transfer->earlier_heap_peak > 2 * transfer->heap_peak + WORTH_TRIMMING) {
+        malloc_trim(0);
+        transfer->earlier_heap_peak = 0;
+    }
+    transfer->heap_peak = transfer->heap_bytes;
+}
+
+static void mention_orphans(struct transfer *transfer)
+{
+    transfer->orphaned_at = 0;
+    FOR_EACH_REQUEST (request, &transfer->requests) {
+        struct peer *peer = request->state == REQUEST_POSTED ? request->peer : NULL;
+        if (!peer || !peer->settled || peer->mentioned)
+            continue;
+        peer->mentioned = true;
+        log_line(WEIR_LOG_WARNING, "a receive is still waiting for %s, which has left; cancel it",
+                 peer_name(peer).text);
+    }
+}
+
 void transfer_tick(struct transfer *transfer, uint64_t now)
 {
     for (size_t kind = 0; kind < PATHS && !transfer->status; kind++) {
@@ -161,6 +216,14 @@ void transfer_tick(struct transfer *transfer, uint64_t now)
     if (transfer->links.first && !transfer->status)
         links_tick(transfer, now);
     peers_tick(transfer, now);
+    credits_review(transfer, now);
+    if (transfer->orphaned_at && now > transfer->orphaned_at + LONG_WAIT_NS)
+        mention_orphans(transfer);
+    if (now >= transfer->next_trim && !transfer->status &&
+        (transfer->remote || transfer->matcher.held)) {
+        transfer->next_trim = now + SECOND / 5;
+        trim(transfer);
+    }
 }
 
 void transfer_depths(const struct transfer *transfer, uint64_t *posted, uint64_t *unexpected)
@@ -184,6 +247,19 @@ bool transfer_owes(const struct transfer *transfer)
             (network && network->ops->handed_over && !network->ops->handed_over(network)));
 }
 
+void transfer_explain_wait(const struct transfer *transfer)
+{
+    const struct peer *peer = NULL;
+    FOR_EACH_REQUEST (request, &transfer->requests)
+        if (!peer && request->operation == WEIR_SEND && request->state != REQUEST_DONE &&
+            request->state != REQUEST_CLAIMED)
+            peer = request->peer;
+    log_line(WEIR_LOG_WARNING,
+             "still waiting for %s to take this process's last messages; is it stopped, or slow to "
+             "receive them?",
+             peer ? peer_name(peer).text : "the network or weir-dpu");
+}
+
 void transfer_shut(struct transfer *transfer)
 {
     transfer_break(transfer, WEIR_ECLOSED, "the endpoint is closing");
@@ -200,6 +276,7 @@ void transfer_destroy(struct transfer *transfer)
         free(message);
     }
     requests_destroy(&transfer->requests);
+    groups_destroy(&transfer->groups);
     peers_destroy(transfer);
     remote_destroy(transfer);
     links_destroy(transfer);

@@ -12,6 +12,7 @@
 #include "host/memory/memory.h"
 #include "host/trace/trace.h"
 #include "host/transfer/assist.h"
+#include "host/transfer/group.h"
 #include "host/transfer/link.h"
 #include "host/transfer/request.h"
 
@@ -22,7 +23,6 @@ struct message {
     uint64_t tag, data, length;
     uint32_t arrived; /* bytes of an eager payload */
     bool eager;
-    bool on_credit; /* over the budget: its sender gets the allowance back only when it is freed */
     _Alignas(8) char payload[]; /* a struct wire_offer, unless it is eager */
 };
 
@@ -43,7 +43,8 @@ struct transfer {
     struct requests requests;
     struct peer **peers;
     uint32_t peer_count;
-    int status; /* not zero once the endpoint is broken */
+    int status;     /* not zero once the endpoint is broken */
+    uint32_t polls; /* the application's own */
     size_t eager_limit, publish_from;
     struct path paths[PATHS];
     struct outbox *waiting;
@@ -58,10 +59,17 @@ struct transfer {
     struct matcher untagged;    /* its engine has no room, so the host matches */
 
     struct message messages; /* closes the ring of all */
-    uint64_t unexpected_bytes, unexpected_budget;
+    struct credits credits;
+    struct groups groups;
     uint64_t injected_bytes; /* copies that wait to be sent */
+    /* What messages and copies take of the heap: now, and at most before and since the last trim.
+     */
+    uint64_t heap_bytes, earlier_heap_peak, heap_peak;
+    uint64_t next_trim;
+    uint64_t
+        orphaned_at; /* since when a patient receive may have waited for a peer that has left */
+    uint32_t sends;  /* that have started and not ended */
     uint32_t keyed_offers;
-    uint32_t senders; /* peers with a connection */
     uint32_t claims;
 
     struct hashed *identities; /* to the indices of peers */
@@ -70,6 +78,7 @@ struct transfer {
     struct address address;
     struct counters untagged_counters; /* kept apart: the engine could not have matched these */
     bool closing, wound_up, losing;
+    bool refusing; /* the messages that no receive accepts */
     char reason[ERROR_TEXT_SIZE];
 };
 
@@ -78,6 +87,15 @@ extern const struct transport_handlers transfer_handlers;
 
 /* The caller then fills in the paths, the address and the matcher. */
 int transfer_init(struct transfer *transfer, size_t eager_limit, uint64_t unexpected_budget);
+
+int transfer_start_matcher(struct transfer *transfer, struct matcher *matcher,
+                           struct match_list posted, struct match_list unexpected,
+                           struct counters *counters);
+
+static inline void transfer_count_heap(struct transfer *transfer, size_t bytes)
+{
+    counter_raise(&transfer->heap_peak, transfer->heap_bytes += bytes);
+}
 
 /* Returns zero if there was nothing to do. */
 int transfer_progress(struct transfer *transfer);
@@ -88,7 +106,7 @@ static inline bool transfer_has_more(const struct transfer *transfer)
 {
     return (uintptr_t)transfer->paths[PATH_NETWORK].transport | (uintptr_t)transfer->ended |
            (uintptr_t)transfer->rma.progress | (uintptr_t)transfer->waiting |
-           (uintptr_t)transfer->assist.peers;
+           (uintptr_t)transfer->assist.peers | transfer->credits.starved;
 }
 
 /* The depths of the queues now, engine and host together. */
@@ -96,6 +114,8 @@ void transfer_depths(const struct transfer *transfer, uint64_t *posted, uint64_t
 
 /* Whether a send that has completed is still in our hands. */
 bool transfer_owes(const struct transfer *transfer);
+/* Says in the log whom the sends under way are waiting for. */
+void transfer_explain_wait(const struct transfer *transfer);
 
 /* Ends every peer and every operation. */
 void transfer_shut(struct transfer *transfer);
@@ -144,22 +164,25 @@ static inline bool send_may_be_eager(const struct transfer *transfer, const stru
                                      size_t length, uint32_t flags)
 {
     return length <= transfer->eager_limit && !(flags & WEIR_SYNCHRONOUS) &&
-           peer->allowance >= (int64_t)(length + EAGER_OVERHEAD);
+           peer->credits >= (int64_t)eager_cost(length);
 }
 
 static inline void send_count_eager(struct transfer *transfer, struct peer *peer, size_t length)
 {
-    peer->allowance -= (int64_t)(length + EAGER_OVERHEAD);
+    peer->credits -= (int64_t)eager_cost(length);
     transfer->counters.sent_eager++;
 }
 
 /* receive.c. A NULL peer stands for any. */
-int transfer_receive(struct transfer *transfer, struct peer *peer, void *buffer, size_t length,
-                     uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
+int transfer_receive(struct transfer *transfer, struct peer *peer, weir_peer source, void *buffer,
+                     size_t length, uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
 int transfer_probe(struct transfer *transfer, struct peer *peer, uint64_t tag, uint64_t ignore,
                    uint32_t flags, struct weir_completion *found);
 int transfer_receive_claimed(struct transfer *transfer, weir_message message, void *buffer,
                              size_t length, uint32_t flags, void *context);
+/* Drops every message that waits for a receive, and tells the senders of offers. Not in a handler.
+ */
+void transfer_refuse_messages(struct transfer *transfer);
 /* Ends a posted receive with this status, unless it turns out to be matched. */
 void receive_withdraw(struct transfer *transfer, struct request *request, int status,
                       const char *reason);
@@ -218,8 +241,6 @@ void arrive_head(struct transfer *transfer, struct peer *peer, const union wire_
 /* The rest of that, for an eager head that has found its receive. */
 void arrive_eager(struct transfer *transfer, struct request *request, struct peer *peer,
                   const union wire_header *header, const void *payload, size_t length);
-/* The sender has earned back the allowance for a message of this length. */
-void arrive_credit(struct transfer *transfer, struct peer *peer, size_t length);
 void arrive_more(struct transfer *transfer, struct peer *peer, const void *payload, size_t length);
 static inline uint64_t head_length(const union wire_header *header, const void *payload)
 {
@@ -235,6 +256,9 @@ struct message *message_create(struct transfer *transfer, struct peer *peer,
 /* Gives a message to its receive, and frees it. `under_way` is as for rendezvous_accept(). */
 void message_deliver(struct transfer *transfer, struct message *message, struct request *request,
                      bool under_way);
+
+/* Frees a message that no receive will ever get. */
+void message_refuse(struct transfer *transfer, struct message *message);
 
 static inline struct message *message_of_cookie(uint64_t cookie)
 {
@@ -254,6 +278,7 @@ void rendezvous_accept(struct request *receive, const struct wire_offer *offer, 
 /* The sender's, if it has made the match itself. False if the receiver must fetch the payload. */
 bool rendezvous_push(struct request *send, uint32_t receive, uint64_t address, uint32_t key,
                      size_t capacity);
+void rendezvous_on_refusal(struct peer *peer, const union wire_header *header);
 void rendezvous_on_pull(struct peer *peer, const union wire_header *header);
 void rendezvous_on_data(struct peer *peer, const union wire_header *header, const void *payload,
                         size_t length);

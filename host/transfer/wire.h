@@ -6,7 +6,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
 
-enum { WIRE_VERSION = 1 };
+enum { WIRE_VERSION = 2 };
 
 enum wire_type {
     /* In the order of sending, to the receiver's engine. The first two are a message's head. */
@@ -15,10 +15,12 @@ enum wire_type {
     WIRE_MORE,      /* the next piece of the last WIRE_EAGER */
 
     /* Between the hosts. */
-    WIRE_CREDIT = 16, /* tag: more bytes that may be sent eagerly */
-    WIRE_ADDRESS,     /* the sender's address, ahead of its first head */
-    WIRE_PULL,        /* id: the send; tag: the receive; data: the bytes to send as WIRE_DATA */
-    WIRE_DATA,        /* id: the receive; tag: the offset */
+    WIRE_CREDIT = 16,    /* tag: more bytes that may be sent eagerly */
+    WIRE_CREDIT_REQUEST, /* a send waits for credits. Always answered */
+    WIRE_REFUSE,  /* id: an offered send that the receiver, which is closing, will never match */
+    WIRE_ADDRESS, /* the sender's address, ahead of its first head */
+    WIRE_PULL,    /* id: the send; tag: the receive; data: the bytes to send as WIRE_DATA */
+    WIRE_DATA,    /* id: the receive; tag: the offset */
 
     WIRE_FIRST_LINK = 32,  /* between a host and weir-dpu */
     WIRE_FIRST_TUPLE = 64, /* TupleQ */
@@ -28,6 +30,7 @@ enum wire_type {
 enum wire_flags {
     WIRE_UNTAGGED = 1,
     WIRE_SENDER_WRITES = 2, /* of a matched offer: the sender is already writing the payload */
+    WIRE_DENIED = 4,        /* of credits: there is no memory for more, so make offers */
 };
 
 union wire_header {
@@ -62,11 +65,8 @@ static inline uint32_t immediate_of(enum immediate_kind kind, uint32_t value)
     return (uint32_t)kind << IMMEDIATE_SHIFT | value;
 }
 
-/*
- * Flow control. An eager message costs its length and the size of its record. A sender starts with
- * an allowance, and the receiver gives back what it has delivered or could afford to keep.
- */
-enum { EAGER_OVERHEAD = 128, EAGER_ALLOWANCE = 256 * 1024, EAGER_MOST = 32 * 1024 };
+/* An eager message costs its length and the size of its record, in credits. */
+enum { EAGER_OVERHEAD = 128, EAGER_CREDITS = 256 * 1024, EAGER_MOST = 32 * 1024 };
 
 _Static_assert(sizeof(union wire_header) == 24 && offsetof(union wire_header, tag) == 8, "layout");
 _Static_assert(sizeof(struct wire_offer) == 24, "layout");

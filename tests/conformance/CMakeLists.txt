@@ -3,7 +3,8 @@ add_library(weir_test_job STATIC job.c operation.c runner.c traffic.c)
 target_link_libraries(weir_test_job PUBLIC weir_test_support Threads::Threads PkgConfig::CMOCKA)
 
 add_executable(test-conformance
-    suite.c transfers.c probes.c arguments.c queues.c buffers.c progress.c endings.c order.c)
+    suite.c transfers.c probes.c arguments.c queues.c buffers.c progress.c endings.c order.c
+    closing.c bursts.c)
 target_link_libraries(test-conformance PRIVATE weir_test_job weir)
 set_target_properties(test-conformance PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -12,6 +13,7 @@ set(suite $<TARGET_FILE:test-conformance>)
 set(plainly ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
 weir_test(conformance-threads unit ${suite} --threads --divide 20 --capacities 4)
 weir_test(conformance-embedded system ${plainly} ${suite})
+weir_test(conformance-slow-receiver system ${suite} --capacities default *_outwaits_*)
 weir_test(conformance-beyond-4-gib system ${suite} --capacities default beyond_4_gib)
 
 # The RTL folder comes before the tests.

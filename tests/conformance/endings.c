@@ -91,6 +91,19 @@ static void closed_peer(struct rank *rank)
     outlive_the_sender(rank, WEIR_ECLOSED);
 }
 
+static void closed_without_a_word(struct rank *rank)
+{
+    if (rank->index == SENDER)
+        rank_close(rank);
+    meet_idly(rank);
+    if (rank->index == SENDER)
+        return;
+    struct operation *receive = operation_new(NULL, TINY, 0);
+    const int status = failure_of(rank, receive, try_receive(rank, receive, SENDER, 1, 0));
+    /* On a network, silence may also mean that there is no path. */
+    CHECK(status == WEIR_ECLOSED || status == WEIR_EUNREACHABLE, "%s", weir_strerror(status));
+}
+
 static void dead_before_first_contact(struct rank *rank)
 {
     if (rank->index == SENDER)
@@ -182,6 +195,7 @@ const struct scenario ending_scenarios[] = {
     SCENARIO(dead_peer, 3, .flags = PROCESSES_ONLY),
     SCENARIO(closed_peer, 3),
     SCENARIO(dead_before_first_contact, 2, .flags = PROCESSES_ONLY),
+    SCENARIO(closed_without_a_word, 2, .flags = ONE_CAPACITY),
     SCENARIO(close_hands_over, 2),
     SCENARIO(exit_hands_over, 2, .flags = PROCESSES_ONLY),
     SCENARIO(closed_before_first_contact, 2),

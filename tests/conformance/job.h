@@ -28,6 +28,7 @@ enum scenario_flags {
     PROCESSES_ONLY = 2, /* it kills, forks or measures its process */
     OPENS_ITSELF = 4,   /* the scenario calls rank_open() */
     ONLY_BY_NAME = 8,
+    ONE_CAPACITY = 16, /* it is slow, and no capacity changes it: only the last is run */
 };
 
 struct scenario {

@@ -106,7 +106,8 @@ int run_scenarios(const struct scenario *const *lists, int count, char **argumen
         for (const char *capacity; (capacity = strsep(&options.capacities, ","));)
             for (size_t i = 0; lists[i]; i++)
                 for (const struct scenario *scenario = lists[i]; scenario->name; scenario++)
-                    if (is_chosen(scenario))
+                    if (is_chosen(scenario) &&
+                        !(scenario->flags & ONE_CAPACITY && options.capacities))
                         add(scenario, capacity);
     if (!plan.count) {
         fprintf(stderr, "usage: %s %s", arguments[0], usage);
