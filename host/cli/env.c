@@ -5,6 +5,7 @@
 
 #include "host/cli/environment.h"
 #include "host/cli/mpi_environment.h"
+#include "host/cli/selection.h"
 #include "host/report/message.h"
 #include "host/settings/parse.h"
 
@@ -49,7 +50,7 @@ static int print_environment(struct invocation *invocation)
         complain("--format: \"%s\" is not allowed; expected " FORMATS, format);
         return EXIT_USAGE;
     }
-    environment_prepare(invocation);
+    selection_apply(invocation);
     mpi_environment_forward();
     const struct syntax *syntax = &SYNTAXES[position];
     for (size_t i = 0; environment_name(i); i++) {

@@ -2,10 +2,7 @@
 #ifndef WEIR_CLI_ENVIRONMENT_H
 #define WEIR_CLI_ENVIRONMENT_H
 
-#include "host/cli/command.h"
-
-/* Exports the settings on the command line, and selects Weir in every MPI library. */
-void environment_prepare(const struct invocation *invocation);
+#include <stddef.h>
 
 void environment_set(const char *name, const char *value);
 

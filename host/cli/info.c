@@ -2,7 +2,6 @@
 #include "host/cli/info.h"
 
 #include <dlfcn.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -16,16 +15,6 @@
 #include "host/transport/rdma/selftest.h"
 
 enum { OPTION_SELF_TEST };
-
-void info_line(const char *subject, const char *format, ...)
-{
-    printf("  %-22s ", subject);
-    va_list arguments;
-    va_start(arguments, format);
-    vprintf(format, arguments);
-    va_end(arguments);
-    putchar('\n');
-}
 
 static void show_endpoint(void)
 {

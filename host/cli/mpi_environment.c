@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "host/base/base.h"
+#include "host/cli/complain.h"
 #include "host/cli/environment.h"
 
 static const struct {

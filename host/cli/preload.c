@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "host/base/file.h"
+#include "host/cli/complain.h"
 #include "host/cli/environment.h"
 #include "host/settings/parse.h"
 

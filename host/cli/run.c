@@ -15,6 +15,7 @@
 #include "host/cli/preload.h"
 #include "host/cli/private_daemon.h"
 #include "host/cli/reach.h"
+#include "host/cli/selection.h"
 #include "host/daemon/place.h"
 #include "host/report/courier.h"
 #include "host/report/stats_file.h"
@@ -221,7 +222,7 @@ static int run(struct invocation *invocation)
     /* Before the environment changes: the daemon must not preload what the ranks do. */
     if (!private_daemon_start(settings, as_rank ? &job : NULL))
         return EXIT_FAILURE;
-    environment_prepare(invocation);
+    selection_apply(invocation);
     preload_keep_in(invocation->operands);
     return as_rank ? run_as_rank(invocation, &job) : run_as_launcher(invocation, collect);
 }

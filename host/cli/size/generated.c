@@ -107,9 +107,8 @@ static void choose_sample(struct generated *generated, uint32_t receivers)
     }
 }
 
-struct workload *generated_open(const struct scenario *scenario)
+struct workload *generated_open(const struct pattern_row *row, const struct scenario *scenario)
 {
-    const struct pattern_row *row = &pattern_rows[scenario->pattern];
     const uint32_t receivers = row->receivers(scenario->ranks);
     const size_t room = row->events(scenario->ranks);
     const size_t count = smaller(

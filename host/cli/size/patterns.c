@@ -192,9 +192,14 @@ static uint64_t dense_events(uint32_t ranks)
     return 2 * DENSE_STEPS * (uint64_t)ranks;
 }
 
-const struct pattern_row pattern_rows[] = {
+static const struct pattern_row ROWS[] = {
     [PATTERN_HALO] = {"halo", every_rank, halo_events, halo},
     [PATTERN_ALL_TO_ALL] = {"all-to-all", every_rank, dense_events, all_to_all},
     [PATTERN_WAVEFRONT] = {"wavefront", every_rank, wavefront_events, wavefront},
     [PATTERN_MANY_TO_ONE] = {"many-to-one", the_root, dense_events, many_to_one},
 };
+
+struct workload *pattern_open(const struct scenario *scenario)
+{
+    return generated_open(&ROWS[scenario->pattern], scenario);
+}

@@ -17,7 +17,7 @@ struct scenario {
 };
 
 /* NULL, after a complaint, if the sample is too large. */
-struct workload *generated_open(const struct scenario *scenario);
+struct workload *pattern_open(const struct scenario *scenario);
 
 /* Between the patterns and the workload that keeps their events. */
 struct generated;
@@ -29,7 +29,7 @@ struct pattern_row {
     void (*generate)(struct generated *generated, const struct scenario *scenario);
 };
 
-extern const struct pattern_row pattern_rows[];
+struct workload *generated_open(const struct pattern_row *row, const struct scenario *scenario);
 
 bool generated_samples(const struct generated *generated, uint32_t rank);
 

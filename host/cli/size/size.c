@@ -102,7 +102,7 @@ static struct workload *open_pattern(const struct invocation *invocation)
         !number(invocation, OPTION_SAMPLE, 1, MOST_SIMULATED_RANKS, &sample) ||
         !duration(invocation, OPTION_SKEW, &skew))
         return NULL;
-    return generated_open(
+    return pattern_open(
         &(struct scenario){(enum pattern)pattern, (uint32_t)ranks, (uint32_t)sample, skew});
 }
 

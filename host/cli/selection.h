@@ -1,0 +1,10 @@
+/* Whether the jobs that this process starts use Weir. */
+#ifndef WEIR_CLI_SELECTION_H
+#define WEIR_CLI_SELECTION_H
+
+#include "host/cli/command.h"
+
+/* Exports the settings on the command line, and selects Weir in every MPI library. */
+void selection_apply(const struct invocation *invocation);
+
+#endif
