@@ -70,8 +70,8 @@ def application(weir: str, folder: Path, name: str) -> dict[str, object]:
         cells[f"{queue.title()} depth: median / 99th percentile / peak"] = text
     for percent, capacity in study["smallest"].items():
         cells[f"Smallest for {percent}%"] = pair(capacity)
-    cells["Recommended"] = pair(study["recommended"])
-    cells["Its memory"] = memory(study["recommended"]["memory_bytes"])
+    cells["Sufficient"] = pair(study["sufficient"])
+    cells["Its memory"] = memory(study["sufficient"]["memory_bytes"])
     for card, fates in study["card"].items():
         cells[f"On the 127-entry card, {card}"] = f"{fates['matched'] / study['matches']:.1%}"
     for point in study["sweep"]:

@@ -54,7 +54,9 @@ static void a_reversed_queue_offloads_its_capacity(void **state)
     assert_capacity(study.targets[0].capacity, 180, 0);
     assert_capacity(study.targets[1].capacity, 198, 0);
     assert_capacity(study.targets[2].capacity, 200, 0);
-    assert_capacity(study.recommended, 201, 0);
+    assert_capacity(study.sufficient, 201, 0);
+    assert_capacity(study.recommended, 1024, 1024);
+    assert_true(study.defaults_suffice);
     assert_int_equal(study.profile.fates[CARD_FROM_1KIB][FATE_CARD], 127);
     assert_int_equal(study.profile.fates[CARD_FROM_1KIB][FATE_FULL], 73);
     /* With no room: 400 events, 200 receives held, and 200 matches on the host. */
@@ -141,7 +143,7 @@ static void random_traffic_matches_alike_at_every_capacity(void **state)
                              study.profile.matches);
         }
     }
-    assert_int_equal(replay_embedded(workload, 0, study.recommended).spills, 0);
+    assert_int_equal(replay_embedded(workload, 0, study.sufficient).spills, 0);
     for (size_t i = 0; i < TARGETS; i++) {
         const struct target *target = &study.targets[i];
         assert_true(reaches(workload, target->capacity, target->percent));
@@ -159,7 +161,7 @@ static void generators_receive_all_that_they_send(void **state)
     for (enum pattern pattern = 0; pattern <= PATTERN_MANY_TO_ONE; pattern++) {
         for (size_t i = 0; i < COUNT_OF(sizes); i++) {
             struct workload *workload =
-                generated_open(&(struct scenario){pattern, sizes[i], 0, 50000});
+                pattern_open(&(struct scenario){pattern, sizes[i], 0, 50000});
             profile_make(&study.profile, workload);
             workload_close(workload);
             assert_true(study.profile.matches > 0);
@@ -172,7 +174,7 @@ static void generators_receive_all_that_they_send(void **state)
 static void delay_starves_a_small_engine(void **state)
 {
     (void)state;
-    struct workload *workload = generated_open(&(struct scenario){PATTERN_WAVEFRONT, 16, 0, 0});
+    struct workload *workload = pattern_open(&(struct scenario){PATTERN_WAVEFRONT, 16, 0, 0});
     const struct capacity one = {1, 16};
     const struct outcome near = replay_linked(workload, 5, one, 0);
     const struct outcome far = replay_linked(workload, 5, one, 100000);

@@ -58,10 +58,22 @@ class Size(Case):
         self.assertEqual(tags[0], {"tag": hex(1001), "entries": 50})
         for capacity in ((0, 0), (16, 64), (200, 8)):
             self.assertAlmostEqual(*self.shares([TRAFFIC, 3], *capacity))
-        for best in (study["recommended"], study["smallest"]["100"]):
+        for best in (study["sufficient"], study["smallest"]["100"]):
             self.assertEqual(self.shares([TRAFFIC, 3], best["posted"], best["unexpected"]), (1, 1))
         table, _ = self.call(WEIR, "size", "trace")
-        self.assertEqual(table.splitlines()[-1], "  weir run --posted 301 --unexpected 100")
+        self.assertRegex(table, r"(?s)The defaults suffice.*needs\s+301\s+and\s+100\.")
+        self.assertNotIn("weir run", table)
+        table, _ = self.call(WEIR, "size", "trace", "--engine", "dpu")
+        self.assertRegex(table, r"(?s)The defaults suffice.*weir run --engine dpu --posted \d{3} ")
+
+    def test_only_the_list_that_outgrows_its_default_is_raised(self):
+        words = ("--pattern", "many-to-one", "--ranks", "3000")
+        study = self.size(*words)
+        self.assertFalse(study["defaults_suffice"])
+        needed = [study["sufficient"][name] for name in ("posted", "unexpected")]
+        self.assertTrue(min(needed) < 1024 < max(needed), needed)
+        line = "  weir run --posted {} --unexpected {}".format(*(max(n, 1024) for n in needed))
+        self.assertEqual(self.call(WEIR, "size", *words)[0].splitlines()[-1], line)
 
     def test_an_mpi_program_is_predicted_within_two_points(self):
         launcher, python = launchers().get("ompi4"), "/usr/bin/python3"

@@ -178,6 +178,17 @@ static void recommend(struct sheet *sheet, const struct study *study)
     const struct capacity capacity = study->recommended;
     const struct outcome *best = &study->best;
     sheet_heading(sheet, "Recommended");
+    if (study->defaults_suffice && study->question.model == MODEL_EMBEDDED) {
+        sheet_paragraph(sheet,
+                        "The defaults suffice. They hold %s receives and %s unexpected "
+                        "messages, and this needs %s and %s. Smaller capacities gain no speed.",
+                        figure_count(capacity.posted).text, figure_count(capacity.unexpected).text,
+                        figure_count(study->sufficient.posted).text,
+                        figure_count(study->sufficient.unexpected).text);
+        return;
+    }
+    if (study->defaults_suffice)
+        sheet_paragraph(sheet, "The defaults suffice. Give less only to save the DPU's memory.");
     if (best->matched_host)
         sheet_paragraph(sheet, "No engine offloads more than %s here: %s. This takes %s:",
                         figure_share(best->matched_engine, study->profile.matches).text,

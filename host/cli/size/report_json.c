@@ -84,6 +84,10 @@ static void put_choices(struct json *json, const struct study *study)
     put_capacity(json, study->recommended);
     json_real(json, "engine_share", share_of(&study->best));
     json_close(json, '}');
+    json_literal(json, "defaults_suffice", study->defaults_suffice ? "true" : "false");
+    json_open(json, "sufficient", '{');
+    put_capacity(json, study->sufficient);
+    json_close(json, '}');
     json_open(json, "smallest", '{');
     for (size_t i = 0; i < TARGETS; i++) {
         char name[16];

@@ -195,6 +195,23 @@ static void sweep(struct study *study, struct bench benches[MODELS])
                 &benches[model], lesser(study->points[i].capacity, benches[model].enough));
 }
 
+static uint32_t default_entries(const char *list)
+{
+    return (uint32_t)strtoul(setting_find(list, strlen(list))->fallback, NULL, 10);
+}
+
+/* A DPU's memory is scarce. In a process, less than the defaults only risks spills. */
+static void recommend(struct study *study, struct capacity sufficient)
+{
+    const struct capacity defaults = {default_entries("posted"), default_entries("unexpected")};
+    study->sufficient = study->recommended = sufficient;
+    study->defaults_suffice = covers(defaults, sufficient);
+    if (study->question.model == MODEL_EMBEDDED)
+        study->recommended =
+            (struct capacity){(uint32_t)larger(sufficient.posted, defaults.posted),
+                              (uint32_t)larger(sufficient.unexpected, defaults.unexpected)};
+}
+
 void study_make(struct study *study, struct workload *workload, const struct question *question)
 {
     *study = (struct study){.workload = workload, .question = *question};
@@ -205,7 +222,7 @@ void study_make(struct study *study, struct workload *workload, const struct que
     sweep(study, benches);
     struct bench *chosen = &benches[question->model];
     find_targets(study, chosen);
-    study->recommended = chosen->enough;
+    recommend(study, chosen->enough);
     study->best = try_capacity(chosen, chosen->enough);
     study->at_limit = larger(chosen->enough.posted, chosen->enough.unexpected) == most_entries();
     for (enum model model = 0; model < MODELS; model++) {

@@ -41,9 +41,11 @@ struct study {
     struct point points[MOST_POINTS]; /* powers of two, and then the extra one */
     size_t point_count;
     struct target targets[TARGETS];
-    struct capacity recommended; /* nothing spills for lack of room */
-    struct outcome best;         /* with those */
-    bool at_limit;               /* they are the most that an engine can have */
+    struct capacity sufficient; /* nothing spills for lack of room */
+    struct outcome best;        /* with those */
+    bool at_limit;              /* they are the most that an engine can have */
+    bool defaults_suffice;
+    struct capacity recommended; /* the sufficient ones; if embedded, at least the defaults */
 };
 
 void study_make(struct study *study, struct workload *workload, const struct question *question);
