@@ -33,30 +33,53 @@ static void fill_attended(sigset_t *set)
         sigaddset(set, number);
 }
 
-bool child_start(struct child *child, char *const *words)
+static bool asks_to_end(int number)
+{
+    /* A blocked signal is queued even if it is to be ignored, as under nohup. */
+    struct sigaction action;
+    return (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM ||
+            number == SIGXCPU) &&
+           sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
+}
+
+/* What this process started with, and every child gets back. */
+static struct {
+    bool saved;
+    sigset_t mask;
+    sighandler_t on_child;
+} inherited;
+
+pid_t child_fork(struct child *child, const char *name)
 {
     sigset_t attended;
-    sigset_t before;
     fill_attended(&attended);
-    sigprocmask(SIG_BLOCK, &attended, &before);
-    /* Inherited as ignored, it would make the kernel discard the child's status. */
-    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-    pid_t parent = getpid();
-    child->signals = signalfd(-1, &attended, SFD_NONBLOCK | SFD_CLOEXEC);
-    child->pid = child->signals < 0 ? -1 : fork();
-    if (child->pid < 0) {
-        complain("cannot start %s: %m", words[0]);
-        return false;
+    if (!inherited.saved) {
+        sigprocmask(SIG_BLOCK, &attended, &inherited.mask);
+        /* Inherited as ignored, it would make the kernel discard the child's status. */
+        inherited.on_child = signal(SIGCHLD, SIG_DFL);
+        inherited.saved = true;
     }
-    if (child->pid > 0)
-        return true;
+    pid_t parent = getpid();
+    *child = (struct child){.signals = signalfd(-1, &attended, SFD_NONBLOCK | SFD_CLOEXEC)};
+    child->pid = child->signals < 0 ? -1 : fork();
+    if (child->pid < 0)
+        complain("cannot start %s: %m", name);
+    if (child->pid != 0)
+        return child->pid;
     /* SIGKILL cannot be passed on. This lets a launcher take its ranks down after one. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
-    signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    become(words);
+    signal(SIGCHLD, inherited.on_child);
+    sigprocmask(SIG_SETMASK, &inherited.mask, NULL);
+    return 0;
+}
+
+bool child_start(struct child *child, char *const *words)
+{
+    if (child_fork(child, words[0]) == 0)
+        become(words);
+    return child->pid > 0;
 }
 
 /* A terminal signals its whole process group, and mpirun takes a second ^C as an order to abort. */
@@ -88,8 +111,32 @@ bool child_attend(struct child *child)
             kill(child->pid, number);
         if (number == SIGTSTP)
             suffer(number);
+        if (asks_to_end(number))
+            child->stop = number;
     }
-    return waitpid(child->pid, &child->status, WNOHANG) == 0;
+    if (waitpid(child->pid, &child->status, WNOHANG) == 0)
+        return true;
+    close(child->signals);
+    return false;
+}
+
+int child_pending_stop(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&pending, number) > 0 && asks_to_end(number))
+            return number;
+    return 0;
+}
+
+int end_by_signal(int number)
+{
+    /* A core of this process would replace the child's. */
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(number, SIG_DFL);
+    suffer(number);
+    return EXIT_BY_SIGNAL + number;
 }
 
 bool child_never_ran(const struct child *child)
@@ -100,13 +147,8 @@ bool child_never_ran(const struct child *child)
 
 int child_pass_on_status(const struct child *child)
 {
-    if (!WIFSIGNALED(child->status))
-        return WEXITSTATUS(child->status);
-    /* A core of this process would replace the child's. */
-    prctl(PR_SET_DUMPABLE, 0);
-    signal(WTERMSIG(child->status), SIG_DFL);
-    suffer(WTERMSIG(child->status));
-    return EXIT_BY_SIGNAL + WTERMSIG(child->status);
+    return WIFSIGNALED(child->status) ? end_by_signal(WTERMSIG(child->status))
+                                      : WEXITSTATUS(child->status);
 }
 
 void close_all_but(int first, int second)

@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/base/base.h"
 #include "host/cli/child.h"
 #include "host/cli/command.h"
 #include "host/report/courier.h"
@@ -42,6 +43,7 @@ struct endpoint {
         uint64_t identity;
         struct origin origin;
     } key;
+    uint64_t sequence;
     bool closed;
 };
 
@@ -219,11 +221,14 @@ static void record(struct collector *collector, const struct event *event)
     struct endpoint *endpoint =
         *(struct endpoint **)allocated(tsearch(fresh, &collector->endpoints, compare_endpoints));
     if (endpoint == fresh)
-        apply(collector, &(struct event){.origin = event->origin, .size = event->size});
+        apply(collector, &(struct event){.identity = event->identity,
+                                         .origin = event->origin,
+                                         .size = event->size});
     else
         free(fresh);
-    if (event->closed && !endpoint->closed) {
-        endpoint->closed = true;
+    if (!endpoint->closed && (event->closed || event->sequence > endpoint->sequence)) {
+        endpoint->closed = event->closed;
+        endpoint->sequence = event->sequence;
         apply(collector, event);
     }
 }
@@ -241,7 +246,7 @@ static bool receive(struct collector *collector, int source, bool answer)
     struct event event;
     if (message_read(text, collector->token, &event)) {
         record(collector, &event);
-        if (answer)
+        if (answer && !event_is_progress(&event))
             sendto(source, text, message_acknowledgement(text, collector->token, event.closed), 0,
                    &sender.any, size);
     }
@@ -299,6 +304,13 @@ bool collector_serve(struct collector *collector, int other, int milliseconds)
         if (!receive(collector, waits[WAIT_NETWORK].fd, true))
             break;
     return true;
+}
+
+void collector_drain(struct collector *collector)
+{
+    uint64_t deadline = now_ns() + 2 * SECOND;
+    while (collector_serve(collector, -1, 0) && now_ns() < deadline)
+        continue;
 }
 
 void collector_close(struct collector *collector)

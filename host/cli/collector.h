@@ -18,6 +18,9 @@ const char *collector_contact(const struct collector *collector);
  */
 bool collector_serve(struct collector *collector, int other, int milliseconds);
 
+/* For a job that has ended: takes what its ranks had sent, which is already queued. */
+void collector_drain(struct collector *collector);
+
 struct tally *collector_tally(struct collector *collector);
 
 void collector_close(struct collector *collector);

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <weir.h>
@@ -26,7 +27,7 @@
 
 enum { OPTION_COLLECT };
 enum collect { COLLECT_AUTO, COLLECT_LOCAL, COLLECT_NETWORK };
-enum { RANKS_SHOWN = 16, WATCH_MILLISECONDS = 20 };
+enum { RANKS_SHOWN = 16, WATCH_MILLISECONDS = 20, DRAFT_MILLISECONDS = 250 };
 
 static const char UNUSED_REMEDY[] =
     "The program must run on Open MPI 4 or 5, or on an MPICH built for libfabric, with no option "
@@ -100,27 +101,56 @@ static void warn_of_missing(const struct tally *tally)
             snprintf(list + strlen(list), sizeof list - strlen(list), "%s%d", *list ? ", " : "",
                      rank);
     if (count > 0)
-        complain("warning: the statistics lack rank%s %s%s: killed, not using Weir, or on a host "
+        complain("warning: the statistics are partial, and lack rank%s %s%s, or %s last moments: "
+                 "killed, not using Weir, or on a host "
                  "that could not reach this one (see --collect)",
-                 count > 1 ? "s" : "", list, count > RANKS_SHOWN ? " and more" : "");
+                 count > 1 ? "s" : "", list, count > RANKS_SHOWN ? " and more" : "",
+                 count > 1 ? "their" : "its");
     else if (tally->open_count > 0)
-        complain("warning: the statistics lack %zu endpoint%s that never closed", tally->open_count,
-                 tally->open_count > 1 ? "s" : "");
+        complain("warning: the statistics are partial, since %zu endpoint%s never closed",
+                 tally->open_count, tally->open_count > 1 ? "s" : "");
+}
+
+/* Where the statistics go. */
+struct stats {
+    FILE *stream;    /* NULL if none are wanted */
+    bool rewritable; /* a regular file of its own */
+};
+
+/* Keeps the file up to date, since a time limit may kill this process along with the job. */
+static void serve_with_drafts(struct child *child, struct collector *collector, int file)
+{
+    const struct tally *tally = collector_tally(collector);
+    uint64_t due = 0;
+    for (bool stale = true; child_attend(child);) {
+        if (stale && now_ns() >= due) {
+            stats_file_save(file, tally);
+            due = now_ns() + (DRAFT_MILLISECONDS + (uint64_t)tally->ranks) * MILLISECOND;
+            stale = false;
+        }
+        stale |= collector_serve(collector, child->signals, stale ? DRAFT_MILLISECONDS : -1);
+    }
 }
 
 /* Runs the command to its end. False if it could not be started. */
-static bool supervise(struct child *child, struct collector *collector, char *const *words)
+static bool supervise(struct child *child, struct collector *collector, char *const *words,
+                      struct stats stats)
 {
+    if (stats.stream)
+        environment_prepend(COLLECTOR_VARIABLE, PROGRESS_WANTED, '+');
     environment_prepend(COLLECTOR_VARIABLE, collector_contact(collector), '+');
     mpi_environment_forward();
     if (!child_start(child, words))
         return false;
-    while (child_attend(child))
-        collector_serve(collector, child->signals, -1);
-    /* What the ranks sent before they ended is already queued. */
-    uint64_t deadline = now_ns() + 2 * SECOND;
-    while (collector_serve(collector, -1, 0) && now_ns() < deadline)
-        continue;
+    struct tally *tally = collector_tally(collector);
+    tally->unfinished = true;
+    if (stats.rewritable)
+        serve_with_drafts(child, collector, fileno(stats.stream));
+    else
+        while (child_attend(child))
+            collector_serve(collector, child->signals, -1);
+    collector_drain(collector);
+    tally->unfinished = child->stop || WIFSIGNALED(child->status);
     return true;
 }
 
@@ -131,36 +161,39 @@ static bool listens_on_network(enum collect collect, enum reach reach, bool want
     return reach == REACH_OTHER_HOSTS || (reach == REACH_UNKNOWN && wants_stats);
 }
 
-static bool write_stats(FILE *stats, const char *path, const struct tally *tally)
+static bool write_stats(struct stats stats, const char *path, const struct tally *tally)
 {
     signal(SIGPIPE, SIG_IGN);
-    stats_print(stats, tally);
-    if (fflush(stats) == 0 && !ferror(stats))
+    if (!stats.rewritable)
+        stats_print(stats.stream, tally);
+    if (stats.rewritable ? stats_file_save(fileno(stats.stream), tally)
+                         : fflush(stats.stream) == 0 && !ferror(stats.stream))
         return true;
     complain("cannot write the statistics to %s: %m", path);
     return false;
 }
 
-static int run_and_collect(const struct invocation *invocation, enum collect collect, FILE *stats)
+static int run_and_collect(const struct invocation *invocation, enum collect collect,
+                           struct stats stats)
 {
     const struct settings *settings = &invocation->settings;
     enum reach reach = command_reach(invocation->operands);
-    bool on_network = listens_on_network(collect, reach, stats != NULL);
+    bool on_network = listens_on_network(collect, reach, stats.stream != NULL);
     struct collector *collector = collector_open(on_network);
     if (!collector)
         return EXIT_FAILURE;
     struct child child;
-    if (!supervise(&child, collector, invocation->operands)) {
+    if (!supervise(&child, collector, invocation->operands, stats)) {
         collector_close(collector);
         return EXIT_FAILURE;
     }
     const struct tally *tally = collector_tally(collector);
-    bool written = !stats || write_stats(stats, settings->stats, tally);
+    bool written = !stats.stream || write_stats(stats, settings->stats, tally);
     bool warns = settings->log >= WEIR_LOG_WARNING && !child_never_ran(&child);
     if (warns && !has_endpoints(tally))
         complain("warning: no rank used Weir%s. %s",
                  on_network || reach == REACH_THIS_HOST ? "" : " on this host", UNUSED_REMEDY);
-    else if (warns && stats)
+    else if (warns && stats.stream)
         warn_of_missing(tally);
     collector_close(collector);
     int status = child_pass_on_status(&child);
@@ -168,29 +201,33 @@ static int run_and_collect(const struct invocation *invocation, enum collect col
 }
 
 /* Opened anew, a redirected standard stream would be truncated and have an offset of its own. */
-static FILE *open_stats(const char *path)
+static struct stats open_stats(const char *path)
 {
     int standard = parse_choice(path, "/dev/stdout|/dev/stderr");
-    if (standard < 0)
-        return fopen(path, "we");
-    int copy = fcntl(STDOUT_FILENO + standard, F_DUPFD_CLOEXEC, 0);
-    return copy < 0 ? NULL : fdopen(copy, "w");
+    if (standard >= 0) {
+        int copy = fcntl(STDOUT_FILENO + standard, F_DUPFD_CLOEXEC, 0);
+        return (struct stats){copy < 0 ? NULL : fdopen(copy, "w"), false};
+    }
+    FILE *stream = fopen(path, "we");
+    struct stat kind;
+    return (struct stats){stream,
+                          stream && fstat(fileno(stream), &kind) == 0 && S_ISREG(kind.st_mode)};
 }
 
 static int run_as_launcher(const struct invocation *invocation, enum collect collect)
 {
     const char *path = invocation->settings.stats;
     if (!*path)
-        return run_and_collect(invocation, collect, NULL);
+        return run_and_collect(invocation, collect, (struct stats){0});
     /* Opened now: a bad path must not cost a whole run, nor an older job's figures stay there. */
-    FILE *stats = open_stats(path);
-    if (!stats) {
+    struct stats stats = open_stats(path);
+    if (!stats.stream) {
         complain("--stats: cannot write %s: %m", path);
         return EXIT_USAGE;
     }
     environment_set("WEIR_STATS", "");
     int status = run_and_collect(invocation, collect, stats);
-    fclose(stats);
+    fclose(stats.stream);
     return status;
 }
 

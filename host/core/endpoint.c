@@ -34,6 +34,7 @@ __attribute__((cold)) static void publish(weir_endpoint *endpoint, uint64_t now)
     transfer_depths(transfer, &levels.posted, &levels.unexpected);
     endpoint->last_published = now;
     live_publish(endpoint->live, endpoint_counters(endpoint), &levels);
+    report_progress(endpoint->report, endpoint_counters(endpoint));
     trace_flush(transfer->trace);
 }
 

@@ -1,6 +1,7 @@
 #include "host/report/courier.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -122,8 +123,12 @@ bool courier_deliver(struct courier *courier, const struct event *event)
 {
     char text[MESSAGE_SIZE];
     size_t length = message_write(text, courier->token, event);
-    if (send_locally(courier->name, ROUTE_ABSTRACT, text, length) ||
-        send_locally(courier->name, ROUTE_FILE, text, length))
+    if (send_locally(courier->name, ROUTE_ABSTRACT, text, length))
+        return true;
+    /* A collector that has fallen behind needs its other queues for the closings. */
+    if (errno == EAGAIN && event_is_progress(event))
+        return false;
+    if (send_locally(courier->name, ROUTE_FILE, text, length))
         return true;
     return send_datagrams(courier, text, length) &&
            (!event->closed || await_acknowledgement(courier, text, length));

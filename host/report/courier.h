@@ -1,7 +1,8 @@
 /*
  * Carries an endpoint's events to one collector. The variable WEIR_COLLECTOR lists the contacts of
  * the collectors, joined by +. A contact is TOKEN/NAME, and then /PORT/ADDRESS/ADDRESS... if the
- * collector listens on the network.
+ * collector listens on the network. The word "progress" among them asks for the counters while the
+ * job runs, too.
  */
 #ifndef WEIR_REPORT_COURIER_H
 #define WEIR_REPORT_COURIER_H
@@ -13,6 +14,7 @@
 #include "host/report/message.h"
 
 #define COLLECTOR_VARIABLE "WEIR_COLLECTOR"
+#define PROGRESS_WANTED "progress"
 
 enum { COLLECTOR_NAME_LENGTH = 16, COLLECTOR_ADDRESSES = 16 };
 
@@ -40,8 +42,8 @@ struct courier {
 bool courier_start(struct courier *courier, const char *contact, size_t length);
 
 /*
- * An opening never waits. A closing that goes over the network waits briefly for its
- * acknowledgement. False if the collector is known not to have been reached.
+ * Only a closing that goes over the network waits, briefly, for its acknowledgement. False if the
+ * collector is known not to have been reached.
  */
 bool courier_deliver(struct courier *courier, const struct event *event);
 

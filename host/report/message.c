@@ -22,7 +22,10 @@ size_t message_acknowledgement(char text[MESSAGE_SIZE], const char *token, bool 
 
 size_t message_write(char text[MESSAGE_SIZE], const char *token, const struct event *event)
 {
-    size_t length = message_acknowledgement(text, token, event->closed);
+    size_t length = event_is_progress(event)
+                        ? (size_t)snprintf(text, MESSAGE_SIZE, "%s %.*s progress %" PRIu64, FORMAT,
+                                           TOKEN_LENGTH, token, event->sequence)
+                        : message_acknowledgement(text, token, event->closed);
     length += (size_t)snprintf(text + length, MESSAGE_SIZE - length, " %" PRIu64 " %d %d %d %s",
                                event->identity, event->origin.rank, event->size, event->origin.pid,
                                event->origin.host);
@@ -74,9 +77,9 @@ static bool read_counter(char *pair, struct counters *counters)
     uint64_t value = 0;
     if (!pair || !read_count(pair, &value))
         return false;
-    for (size_t i = 0; i < counter_row_count; i++)
-        if (strcmp(name, counter_rows[i].name) == 0)
-            counter_set(counters, &counter_rows[i], value);
+    const struct counter_row *row = counter_find(name, strlen(name));
+    if (row)
+        counter_set(counters, row, value);
     return true;
 }
 
@@ -87,8 +90,9 @@ bool message_read(char *text, const char *token, struct event *event)
         return false;
     const char *kind = next_word(&text);
     event->closed = strcmp(kind, "close") == 0;
-    if ((!event->closed && strcmp(kind, "open") != 0) ||
-        !read_count(next_word(&text), &event->identity) ||
+    bool known = strcmp(kind, "progress") == 0 ? read_count(next_word(&text), &event->sequence)
+                                               : event->closed || strcmp(kind, "open") == 0;
+    if (!known || !read_count(next_word(&text), &event->identity) ||
         !read_integer(next_word(&text), NO_RANK, MOST_RANKS - 1, &event->origin.rank) ||
         !read_integer(next_word(&text), 0, MOST_RANKS, &event->size) ||
         !read_integer(next_word(&text), 1, INT32_MAX, &event->origin.pid))

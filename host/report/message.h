@@ -2,9 +2,10 @@
  * What an endpoint tells a collector, as one line of text:
  *
  *   weir-report-1 TOKEN open|close IDENTITY RANK SIZE PID HOST [COUNTER=VALUE]...
+ *   weir-report-1 TOKEN progress SEQUENCE IDENTITY RANK SIZE PID HOST [COUNTER=VALUE]...
  *
- * A reader skips counters that it does not know. Over the network, the collector acknowledges a
- * message by sending back the part before IDENTITY.
+ * A reader skips counters that it does not know. Over the network, the collector acknowledges an
+ * opening or a closing by sending back the part before IDENTITY.
  */
 #ifndef WEIR_REPORT_MESSAGE_H
 #define WEIR_REPORT_MESSAGE_H
@@ -18,14 +19,20 @@
 
 enum { TOKEN_LENGTH = 32, MESSAGE_SIZE = 8192 };
 
-/* An endpoint has opened or closed. */
+/* An endpoint has opened or closed, or tells its counters in between. */
 struct event {
     bool closed;
     uint64_t identity;
     struct origin origin;
     int32_t size;
-    struct counters counters; /* zero until it closes */
+    struct counters counters; /* since it opened */
+    uint64_t sequence;        /* counts the events after the opening */
 };
+
+static inline bool event_is_progress(const struct event *event)
+{
+    return !event->closed && event->sequence > 0;
+}
 
 /* Returns the length. */
 size_t message_write(char text[MESSAGE_SIZE], const char *token, const struct event *event);

@@ -4,12 +4,17 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host/base/base.h"
 #include "host/base/error.h"
 #include "host/report/courier.h"
 #include "host/report/stats_file.h"
 
 /* One for each `weir run` that surrounds the process. */
 enum { MOST_COLLECTORS = 4 };
+
+/* The time that each event of progress gets, so that a job of any size causes the same load. */
+static const uint64_t COLLECTOR_TURN = MILLISECOND;
+static const uint64_t FILE_TURN = 100 * MILLISECOND;
 
 struct report {
     struct job job;
@@ -18,6 +23,9 @@ struct report {
     char *path; /* of the statistics, where the ranks write them themselves */
     struct courier couriers[MOST_COLLECTORS];
     size_t courier_count;
+    bool collectors_want_progress;
+    bool undelivered; /* the counters in `event` have not arrived */
+    uint64_t progress_due;
 };
 
 static void start_couriers(struct report *report, const char *contacts)
@@ -26,6 +34,9 @@ static void start_couriers(struct report *report, const char *contacts)
         size_t length = strcspn(contacts, "+");
         if (courier_start(&report->couriers[report->courier_count], contacts, length))
             report->courier_count++;
+        else if (length == strlen(PROGRESS_WANTED) &&
+                 strncmp(contacts, PROGRESS_WANTED, length) == 0)
+            report->collectors_want_progress = true;
         contacts += length + (contacts[length] == '+');
     }
 }
@@ -41,6 +52,13 @@ static void publish(struct report *report)
         free(report->path);
         report->path = NULL;
     }
+}
+
+/* When the ranks have had so many turns. */
+static uint64_t after_turns(const struct report *report, int32_t turns)
+{
+    return now_ns() +
+           (uint64_t)(turns > 0 ? turns : 1) * (report->path ? FILE_TURN : COLLECTOR_TURN);
 }
 
 struct report *report_open(const struct settings *settings, uint64_t identity)
@@ -59,7 +77,27 @@ struct report *report_open(const struct settings *settings, uint64_t identity)
     report->path = *settings->stats ? absolute_path(settings->stats) : NULL;
     start_couriers(report, contacts ? contacts : "");
     publish(report);
+    report->progress_due = after_turns(report, report->job.self.rank);
     return report;
+}
+
+void report_progress(struct report *report, const struct counters *counters)
+{
+    if (!report || !(report->path || report->collectors_want_progress) ||
+        now_ns() < report->progress_due)
+        return;
+    /* A mean can fall again, and the totals keep the largest that they have seen. */
+    struct counters current = *counters;
+    current.registered_mean_bytes = 0;
+    if (!report->undelivered && memcmp(&current, &report->event.counters, sizeof current) == 0)
+        return;
+    report->event.counters = current;
+    report->event.sequence++;
+    report->undelivered =
+        report->path && stats_file_update(report->path, &report->job, &report->event) < 0;
+    for (size_t i = 0; report->collectors_want_progress && i < report->courier_count; i++)
+        report->undelivered |= !courier_deliver(&report->couriers[i], &report->event);
+    report->progress_due = after_turns(report, report->job.size);
 }
 
 void report_close(struct report *report, const struct counters *counters)

@@ -10,6 +10,12 @@ struct report;
 /* Announces a new endpoint. NULL if nobody is listening; the other calls accept that. */
 struct report *report_open(const struct settings *settings, uint64_t identity);
 
+/*
+ * Passes on the counters so far, if statistics are wanted, so that they survive a bad end. Call it
+ * a few times a second: it decides how often the job can afford that, and waits for nobody.
+ */
+void report_progress(struct report *report, const struct counters *counters);
+
 /* Delivers the final counters and frees the report. Also runs at exit for open endpoints. */
 void report_close(struct report *report, const struct counters *counters);
 

@@ -2,17 +2,16 @@
 #ifndef WEIR_REPORT_STATS_FILE_H
 #define WEIR_REPORT_STATS_FILE_H
 
-#include <stdio.h>
+#include "host/report/stats_text.h"
 
-#include "host/report/tally.h"
-
-void stats_print(FILE *stream, const struct tally *tally);
+/* Replaces all that a regular file holds. False with errno set. */
+bool stats_file_save(int file, const struct tally *tally);
 
 /*
  * Under the file's lock: adds an event, which may be NULL, to the tally of this job. Another job's
- * tally is replaced, except by a closing event, which then comes from the older job and is dropped.
- * A process without a launcher joins the tally of others that are still running, and takes over
- * its name in `job`.
+ * tally is replaced, but only by an opening: a later event comes from the older job, and is
+ * dropped. A process without a launcher joins the tally of others that are still running, and takes
+ * over its name in `job`. An event of progress does not wait for the lock.
  */
 int stats_file_update(const char *path, struct job *job, const struct event *event);
 

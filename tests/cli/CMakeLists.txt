@@ -1,5 +1,6 @@
 weir_test_program(reporter reporter.c)
 target_link_libraries(test-reporter PRIVATE weir_commands)
+weir_test_program(talker talker.c)
 
 foreach(part commands compare dev hosts install run stats)
     weir_test(cli-${part} cli python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${part}.py)

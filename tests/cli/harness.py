@@ -12,6 +12,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["BUILD"])
 WEIR = os.environ["PROGRAM"]
 REPORTER = str(BUILD / "tests/bin/test-reporter")
+TALKER = str(BUILD / "tests/bin/test-talker")
 SAMPLES = SOURCE / "tests/cli/samples"
 PATIENCE = 120
 

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
+import time
 import unittest
 
-from harness import REPORTER, SAMPLES, WEIR, Case, launchers, slurm
+from harness import PATIENCE, REPORTER, SAMPLES, TALKER, WEIR, Case, launchers, slurm
 
 RUN = [WEIR, "run", "--stats", "stats.json", "--"]
 LAUNCHERS = launchers()
@@ -17,6 +19,9 @@ class Collected(Case):
                 self.call(*RUN, *launcher, "-n", 3, REPORTER, "fork", env={"WEIR_POSTED": "5"})
                 self.assert_stats(format=1, ranks=3, endpoints=3, matched_engine=30, peak_posted=7)
                 self.assert_stats(missing_ranks=[], missing_endpoints=[])
+                ranks = self.assert_stats(partial=False)["by_rank"]
+                found = [(entry["rank"], entry["counters"]["peak_posted"]) for entry in ranks]
+                self.assertEqual(found, [(0, 5), (1, 6), (2, 7)])
 
     def test_killed_and_silent_ranks_are_named(self):
         ranks = "for r in 0 1 3; do PMI_RANK=$r PMI_SIZE=4 $0 die-in-1; done"
@@ -116,6 +121,46 @@ class WrittenByRanks(Case):
         gone = f"{32 * '0'}/{16 * '0'}"
         for contact in "", "+/+", gone, f"{gone}/1/nonsense", 5000 * "f":
             self.assertEqual(self.call(REPORTER, env={"WEIR_COLLECTOR": contact}), ("", ""))
+
+
+class BadEnd(Case):
+    """The talker is a real endpoint, which matches 100 messages and then waits."""
+
+    def start_and_await_counters(self, *words, matched=100, env=None):
+        path = self.folder / "stats.json"
+        path.unlink(missing_ok=True)
+        process = self.start(*words, env=env, start_new_session=True)
+        deadline = time.monotonic() + PATIENCE
+        while not path.exists() or f'\n  "sent_eager": {matched},' not in path.read_text():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.02)
+        return process
+
+    def test_a_signal_to_the_whole_job_leaves_the_last_counters(self):
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGKILL:
+            for writer, env in ("weir run", None), ("the rank", slurm(0, 1)):
+                with self.subTest(writer, signal=number):
+                    process = self.start_and_await_counters(*RUN, TALKER, env=env)
+                    os.killpg(process.pid, number)
+                    self.finish(process, -number)
+                    stats = self.assert_stats(partial=True, sent_eager=100, endpoints=0)
+                    self.assertEqual(stats["missing_endpoints"][0]["counters"]["sent_eager"], 100)
+
+    def test_a_killed_rank_ends_an_mpi_job(self):
+        for name, launcher in LAUNCHERS.items():
+            with self.subTest(name):
+                process = self.start_and_await_counters(
+                    *RUN, *launcher, "-n", 2, TALKER, "stay", matched=200
+                )
+                os.kill(int(process.stdout.readline()), signal.SIGKILL)
+                self.assertIn("partial", self.finish(process, None)[1])
+                ranks = self.assert_stats(partial=True, sent_eager=200)["by_rank"]
+                self.assertEqual([entry["counters"]["sent_eager"] for entry in ranks], [100, 100])
+
+    def test_a_good_end_counts_nothing_twice(self):
+        for env in None, slurm(0, 1):
+            self.finish(self.start_and_await_counters(*RUN, TALKER, env=env))
+            self.assert_stats(partial=False, sent_eager=100, endpoints=1, missing_endpoints=[])
 
 
 unittest.main()

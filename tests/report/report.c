@@ -19,13 +19,21 @@
 
 static const char TOKEN[] = "0123456789abcdef0123456789abcdef";
 
-enum { RANKS = 9, TEXT_SIZE = 1 << 15 };
+enum { RANKS = 9, TEXT_SIZE = 1 << 18 };
 
 static struct event event_of(int32_t rank, bool closed, uint64_t amount)
 {
-    struct event event = {closed, 1, {rank, 100 + rank, "node-1.test"}, RANKS, {0}};
+    struct event event = {closed, 1, {rank, 100 + rank, "node-1.test"}, RANKS, {0}, 0};
     for (size_t i = 0; closed && i < counter_row_count; i++)
         counter_set(&event.counters, &counter_rows[i], amount + i);
+    return event;
+}
+
+static struct event progress_of(int32_t rank, uint64_t sequence, uint64_t amount)
+{
+    struct event event = event_of(rank, true, amount);
+    event.closed = false;
+    event.sequence = sequence;
     return event;
 }
 
@@ -109,12 +117,17 @@ static void the_file_builds_up_like_a_tally_in_memory(void **state)
         for (int step = 0; step < 100; step++) {
             struct event event = event_of((int32_t)random_below(&random, RANKS) - 1,
                                           step > 0 && random_below(&random, 2), step);
+            if (step > 0 && random_below(&random, 2))
+                event = progress_of(event.origin.rank, 1, step);
+            event.identity = UINT64_MAX - random_below(&random, 2);
             assert_true(tally_apply(&tally, &event));
             assert_int_equal(stats_file_update(path, &jobs[i], &event), WEIR_OK);
             assert_file_holds(file, &tally);
         }
     }
     struct event straggler = event_of(0, true, 5);
+    assert_int_equal(stats_file_update(path, &jobs[0], &straggler), WEIR_OK);
+    straggler = progress_of(0, 1, 5);
     assert_int_equal(stats_file_update(path, &jobs[0], &straggler), WEIR_OK);
     assert_file_holds(file, &tally);
     tally_clear(&tally);
@@ -157,6 +170,25 @@ static void the_collector_counts_an_endpoint_once_and_only_with_the_token(void *
     assert_false(courier_deliver(&courier, &(struct event){0}));
 }
 
+static void progress_counts_once_and_late_progress_not_at_all(void **state)
+{
+    (void)state;
+    struct courier courier;
+    struct collector *collector = open_with_courier(&courier);
+    deliver(collector, &courier, event_of(1, true, 1000));
+    deliver(collector, &courier, progress_of(0, 1, 10));
+    deliver(collector, &courier, progress_of(0, 3, 30));
+    const struct tally *tally = deliver(collector, &courier, progress_of(0, 2, 20));
+    assert_int_equal(counter_get(&tally->totals, &counter_rows[0]), 1030);
+    assert_int_equal(counter_get(&tally->by_rank[0]->counters, &counter_rows[0]), 30);
+    assert_true(tally->endpoints == 1 && tally->open_count == 1 && tally->missing[0]);
+    deliver(collector, &courier, event_of(0, true, 50));
+    deliver(collector, &courier, progress_of(0, 4, 40));
+    assert_int_equal(counter_get(&tally->totals, &counter_rows[0]), 1050);
+    assert_true(tally->endpoints == 2 && tally->open_count == 0 && !tally->missing[0]);
+    collector_close(collector);
+}
+
 static void silent_connections_do_not_shut_out_reports(void **state)
 {
     (void)state;
@@ -188,6 +220,7 @@ int main(void)
         cmocka_unit_test(sums_add_peaks_do_not_and_open_ranks_are_missing),
         cmocka_unit_test(the_file_builds_up_like_a_tally_in_memory),
         cmocka_unit_test(the_collector_counts_an_endpoint_once_and_only_with_the_token),
+        cmocka_unit_test(progress_counts_once_and_late_progress_not_at_all),
         cmocka_unit_test(silent_connections_do_not_shut_out_reports),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
