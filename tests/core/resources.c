@@ -7,9 +7,61 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/transport/shm/layout.h"
 #include "tests/conformance/runner.h"
 #include "tests/conformance/traffic.h"
 #include "tests/core/leftovers.h"
+
+/* Of the System V mappings: all their bytes, and how many wide rings they hold. */
+static size_t survey_mappings(size_t *wide)
+{
+    FILE *file = fopen("/proc/self/maps", "re");
+    CHECK_THAT(file);
+    size_t total = 0;
+    *wide = 0;
+    for (char line[512], *rest; fgets(line, sizeof line, file);) {
+        const size_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
+        const size_t offset = strtoull(rest + sizeof " rw-s", NULL, 16);
+        if (!strstr(line, "/SYSV"))
+            continue;
+        total += end - start;
+        if (offset >= SHM_WIDE_OFFSET && offset < SHM_ANNEX_OFFSET)
+            *wide += (end - start) / SHM_WIDE_BYTES;
+    }
+    fclose(file);
+    return total;
+}
+
+static size_t mapped_bytes(void)
+{
+    size_t wide;
+    return survey_mappings(&wide);
+}
+
+static size_t wide_rings(void)
+{
+    size_t wide;
+    survey_mappings(&wide);
+    return wide;
+}
+
+/* The memory in the segments that this process made, whoever has it mapped. */
+static size_t segment_bytes(void)
+{
+    enum { CREATOR = 4, RESIDENT = 14 };
+    FILE *file = fopen("/proc/sysvipc/shm", "re");
+    CHECK_THAT(file);
+    size_t total = 0;
+    for (char line[512]; fgets(line, sizeof line, file);) {
+        long long columns[RESIDENT + 1];
+        char *rest = line;
+        for (size_t i = 0; i < COUNT_OF(columns); i++)
+            columns[i] = strtoll(rest, &rest, 10);
+        total += columns[CREATOR] == getpid() ? (size_t)columns[RESIDENT] : 0;
+    }
+    fclose(file);
+    return total;
+}
 
 static void idle_endpoint(struct rank *rank)
 {
@@ -47,6 +99,15 @@ static void fill_rings(struct rank *rank, int other)
     }
 }
 
+/* Polls until a measure of this process has fallen to a bound. The job's time limit ends a wait. */
+static size_t await_fall(struct rank *rank, size_t (*measure)(void), size_t bound)
+{
+    size_t now;
+    for (; (now = measure()) > bound; usleep(1000))
+        progress(rank);
+    return now;
+}
+
 /* Rank 0 talks to the others in turn. They sleep until it is theirs. */
 static void each_peer(struct rank *rank)
 {
@@ -54,43 +115,132 @@ static void each_peer(struct rank *rank)
     for (int turn = 1; turn < rank->count; turn++) {
         if (rank->index == 0 || rank->index == turn)
             fill_rings(rank, turn - rank->index);
-        if (turn == 1)
+        if (rank->index == 0 && turn == 1) {
+            await_fall(rank, wide_rings, 0);
             before = resident_bytes();
-        meet_idly(rank);
-    }
-    if (rank->index != 0)
-        return;
-    const size_t each = (resident_bytes() - before) / (size_t)(rank->count - 2);
-    printf("each peer: %zu KiB resident\n", each / KIB);
-    CHECK_THAT(each <= 128 * KIB);
-}
-
-/* More peers are busy than there are wide rings. Each way, six get one. */
-static void busy_peers(struct rank *rank)
-{
-    enum { ROUNDS = 480, LEAST = 30000 };
-    static uint8_t out[2 * LEAST], in[2 * LEAST];
-    const size_t before = resident_bytes();
-    CHECK_OK(rank_open(rank));
-    for (int turn = 1; turn < rank->count; turn++) {
-        const int other = turn - rank->index;
-        for (uint64_t round = 0; round < ROUNDS && (!rank->index || !other); round++) {
-            const size_t length = LEAST + round % 4 * 1001 + (round % 8 ? 0 : LEAST / 2);
-            struct operation *send = operation_new(out, length, 0);
-            struct operation *receive = operation_new(in, length, 0);
-            pattern_fill(out, length, round);
-            CHECK_OK(try_receive(rank, receive, other, 1, 0));
-            CHECK_OK(try_send(rank, send, other, 1, round));
-            expect_message(rank, receive, other, length, 1, round);
-            expect_sent(rank, send);
         }
         meet_idly(rank);
     }
-    if (rank->index != 0)
-        return;
-    const size_t growth = resident_bytes() - before;
-    printf("with %d busy peers: %zu KiB resident\n", rank->count - 1, growth / KIB);
-    CHECK_THAT(growth > 6 * MIB && growth <= 8 * MIB + (size_t)(rank->count - 1) * 128 * KIB);
+    if (rank->index == 0) {
+        await_fall(rank, wide_rings, 0);
+        const size_t each = (resident_bytes() - before) / (size_t)(rank->count - 2);
+        printf("each peer: %zu KiB resident\n", each / KIB);
+        CHECK_THAT(each <= 128 * KIB);
+    }
+    meet_idly(rank);
+}
+
+/* Rank 0 trades with all the others at once, until it holds a wide ring each way for each. */
+static void trade_until_wide(struct rank *rank)
+{
+    enum { LENGTH = 30000, DEPTH = 8 };
+    static uint8_t out[LENGTH], in[MOST_RANKS][DEPTH][LENGTH];
+    const int first = rank->index ? 0 : 1, end = rank->index ? 1 : rank->count;
+    bool more = true;
+    for (uint64_t round = 0; more; round++) {
+        struct operation *sends[MOST_RANKS][DEPTH], *receives[MOST_RANKS][DEPTH];
+        pattern_fill(out, LENGTH, round);
+        for (int other = first; other < end; other++) {
+            for (int i = 0; i < DEPTH; i++) {
+                receives[other][i] = operation_new(in[other][i], LENGTH, 0);
+                sends[other][i] = operation_new(out, LENGTH, 0);
+                CHECK_OK(try_receive(rank, receives[other][i], other, 1, 0));
+                CHECK_OK(try_send(rank, sends[other][i], other, 1, round));
+            }
+        }
+        for (int other = first; other < end; other++) {
+            for (int i = 0; i < DEPTH; i++)
+                expect_message(rank, receives[other][i], other, LENGTH, 1, round);
+            expect_all_sent(rank, sends[other], DEPTH);
+        }
+        if (rank->index == 0)
+            *(_Atomic bool *)rank->job->argument = wide_rings() < 2 * (size_t)(rank->count - 1);
+        meet_idly(rank);
+        more = *(_Atomic bool *)rank->job->argument;
+        meet_idly(rank);
+    }
+}
+
+static void lend_and_take_back(struct rank *rank)
+{
+    const size_t peers = (size_t)rank->count - 1;
+    for (int burst = 0; burst < 2; burst++) {
+        trade_until_wide(rank);
+        if (rank->index == 0) {
+            await_fall(rank, wide_rings, 0);
+            printf("after a burst with %zu peers: %zu KiB in the segment\n", peers,
+                   segment_bytes() / KIB);
+            CHECK_THAT(segment_bytes() <= 2 * MIB + peers * 64 * KIB);
+        }
+        meet_idly(rank);
+    }
+}
+
+/* Every busy peer gets a wide ring, and the memory goes back. */
+static void busy_peers(struct rank *rank)
+{
+    static const struct scenario scenario = SCENARIO(lend_and_take_back, 11);
+    struct job job = *rank->job;
+    job.scenario = &scenario;
+    job.argument = allocate_shared(sizeof(_Atomic bool));
+    CHECK_EQUAL(job_run(&job), JOB_PASSED);
+}
+
+/* More peers than one group of channels, which each send and receive a message of every kind. */
+static void address_space(struct rank *rank)
+{
+    const size_t at_first = mapped_bytes();
+    CHECK_OK(rank_open(rank));
+    const size_t opened = mapped_bytes();
+    for (int other = 0; other < rank->count; other++) {
+        if (!rank->index == !other)
+            continue;
+        for (size_t length = 8; length < MIB; length *= 30) {
+            struct operation *send = start_send(rank, other, length, 1, length, 0);
+            receive_now(rank, other, length, 1, length);
+            expect_sent(rank, send);
+        }
+    }
+    if (rank->index == 0) {
+        const size_t each = (mapped_bytes() - opened) / (size_t)(rank->count - 1);
+        printf("shared address space: %zu KiB for the endpoint, %zu KiB for each peer\n",
+               (opened - at_first) / KIB, each / KIB);
+        CHECK_THAT(opened - at_first <= 8 * MIB && each <= 3 * MIB);
+    }
+    meet_idly(rank);
+}
+
+static void limit_address_space(rlim_t spare)
+{
+    struct rlimit limit;
+    size_t pages = 0;
+    FILE *file = fopen("/proc/self/statm", "re");
+    CHECK_THAT(file && fscanf(file, "%zu", &pages) == 1);
+    fclose(file);
+    CHECK_OK(getrlimit(RLIMIT_AS, &limit));
+    limit.rlim_cur =
+        spare == RLIM_INFINITY ? limit.rlim_max : pages * (size_t)getpagesize() + spare;
+    CHECK_OK(setrlimit(RLIMIT_AS, &limit));
+}
+
+/* The error names the limit, and nothing is the worse for it once there is room. */
+static void no_address_space(struct rank *rank)
+{
+    weir_endpoint *endpoint;
+    CHECK_OK(rank_open(rank));
+    if (rank->index == 0) {
+        limit_address_space(32 * (rlim_t)MIB);
+        CHECK_EQUAL(weir_open(NULL, &endpoint), WEIR_ENOMEM);
+        CHECK(strstr(weir_last_error(), "ulimit -v"), "%s", weir_last_error());
+        CHECK_EQUAL(weir_send(rank->endpoint, rank->peers[1], NULL, 0, 1, 0, WEIR_INJECT, NULL),
+                    WEIR_ENOMEM);
+        CHECK(strstr(weir_last_error(), "ulimit -v"), "%s", weir_last_error());
+        limit_address_space(RLIM_INFINITY);
+        inject(rank, 1, 8, 1, 0);
+    }
+    meet_idly(rank);
+    if (rank->index == 1)
+        receive_now(rank, 0, 8, 1, 0);
 }
 
 static void keep_to_two_cores(void)
@@ -206,7 +356,9 @@ int main(int count, char **arguments)
     static const struct scenario scenarios[] = {
         SCENARIO(idle_endpoint, 1, .flags = OPENS_ITSELF),
         SCENARIO(each_peer, 20),
-        SCENARIO(busy_peers, 11, .flags = OPENS_ITSELF),
+        SCENARIO(busy_peers, 1, .flags = OPENS_ITSELF),
+        SCENARIO(address_space, 36, .flags = OPENS_ITSELF),
+        SCENARIO(no_address_space, 2, .flags = OPENS_ITSELF),
         SCENARIO(crowd, 64, .flags = OPENS_ITSELF),
         SCENARIO(two_jobs, 2, .flags = OPENS_ITSELF),
         SCENARIO(few_descriptors, 8, .flags = OPENS_ITSELF),

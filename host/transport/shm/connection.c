@@ -1,8 +1,7 @@
 /* A connection's life: our channel in the peer's segment, and the peer's channel in ours. */
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 
 #include "host/transport/shm/internal.h"
 
@@ -12,37 +11,14 @@ static struct shm_connection *find(const struct shm_transport *transport, uint64
     return map_get(transport->connections_by_identity, identity, &found) ? pointer_to(found) : NULL;
 }
 
-static int claim_channel(struct shm_transport *transport, struct shm_connection *connection)
-{
-    struct shm_segment *peer = connection->peer;
-    for (uint32_t index = 0; index < SHM_CHANNELS; index++) {
-        uint64_t nobody = 0;
-        if (!atomic_compare_exchange_strong(&peer->claims[index], &nobody,
-                                            transport->base.contact.identity))
-            continue;
-        uint32_t used = atomic_load(&peer->channels_used);
-        while (used <= index &&
-               !atomic_compare_exchange_weak(&peer->channels_used, &used, index + 1)) {
-        }
-        struct shm_channel *channel = connection->out = segment_channel(peer, index);
-        connection->out_index = index;
-        connection->data = channel->data;
-        connection->data_bytes = SHM_DATA_BYTES;
-        channel->segment = transport->segment_id;
-        channel->pulse = transport->segment->pulse;
-        const bool single_copy = transport->segment->single_copy && peer->single_copy;
-        atomic_store(&channel->refused, single_copy ? 0 : 1 << SENDER | 1 << RECEIVER);
-        atomic_store(&channel->cold, 1);
-        atomic_store_explicit(&channel->open, 1, memory_order_release);
-        ring_bell(connection);
-        return WEIR_OK;
-    }
-    return FAIL(WEIR_ELIMIT, "an endpoint has at most %d peers on its own node; run fewer there",
-                SHM_CHANNELS);
-}
-
 static void detach(struct shm_transport *transport, struct shm_connection *connection)
 {
+    if (is_wide(connection))
+        munmap(connection->data, SHM_WIDE_BYTES);
+    if (connection->out)
+        munmap(connection->out, SHM_STRIDE);
+    if (connection->annex)
+        munmap(connection->annex, connection->peer->annex_bytes);
     if (connection->peer && connection->peer != transport->segment)
         segment_leave(connection->peer);
     connection->peer = NULL;
@@ -56,13 +32,12 @@ static int reach(struct shm_transport *transport, struct shm_connection *connect
     else if (!(status = witness_verdict(transport, connection->base.identity)))
         status = segment_join(id, connection->base.identity, &connection->peer);
     if (!status)
-        status = claim_channel(transport, connection);
+        status = channel_claim(connection);
     if (status) {
         detach(transport, connection);
         return status;
     }
     witness_dismiss(transport, connection->base.identity);
-    connection->segment_id = id;
     connection->pulse = connection->peer->pulse;
     connection->pid = pulse_owner(connection->pulse);
     return WEIR_OK;
@@ -77,6 +52,11 @@ static struct shm_connection *create(struct shm_transport *transport, uint64_t i
         return NULL;
     }
     connection->base = (struct connection){&transport->base, identity, NULL};
+    connection->cells_sent = connection->cells_freed = connection->cells_read = SHM_FIRST_CELL;
+    connection->data_sent = connection->data_freed = SHM_FIRST_BYTE;
+    connection->data_end[(SHM_FIRST_CELL - 1) % SHM_CELLS] = SHM_FIRST_BYTE;
+    connection->published = connection->completed = connection->retired = SHM_FIRST_OPERATION;
+    connection->served = SHM_FIRST_OPERATION;
     LIST_INSERT_HEAD(&transport->connections, connection, among_all);
     return connection;
 }
@@ -95,24 +75,11 @@ static void destroy(struct shm_transport *transport, struct shm_connection *conn
     free(connection);
 }
 
-/* The index of a channel from this sender that has not been accepted, or SHM_CHANNELS. */
-static uint32_t waiting_channel(struct shm_transport *transport, uint64_t identity)
-{
-    struct shm_segment *segment = transport->segment;
-    const uint32_t used = (uint32_t)smaller(atomic_load(&segment->channels_used), SHM_CHANNELS);
-    for (uint32_t index = 0; index < used; index++) {
-        struct shm_channel *channel = segment_channel(segment, index);
-        if (atomic_load(&segment->claims[index]) == identity && !transport->inbound[index] &&
-            atomic_load(&channel->open) && !atomic_load(&channel->left[RECEIVER]))
-            return index;
-    }
-    return SHM_CHANNELS;
-}
-
 static void adopt(struct shm_transport *transport, struct shm_connection *connection,
                   uint32_t index)
 {
-    connection->in = segment_channel(transport->segment, index);
+    ASSERT(!connection->in && !transport->inbound[index]);
+    connection->in = channel_at(transport, index);
     connection->in_index = index;
     connection->pulse = connection->in->pulse;
     transport->inbound[index] = connection;
@@ -147,7 +114,7 @@ int connection_open(struct transport *base, const struct transport_contact *cont
             return FAIL(WEIR_ENOMEM, "out of memory for a connection");
         const int status = reach(transport, connection, segment_of(contact));
         if (status) {
-            const uint32_t index = waiting_channel(transport, contact->identity);
+            const uint32_t index = channel_waiting(transport, contact->identity);
             if (index == SHM_CHANNELS) {
                 destroy(transport, connection);
                 return status;
@@ -162,11 +129,11 @@ int connection_open(struct transport *base, const struct transport_contact *cont
 
 struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t index)
 {
-    struct shm_channel *channel = segment_channel(transport->segment, index);
-    const uint64_t identity = atomic_load(&transport->segment->claims[index]);
-    if (!identity || !atomic_load_explicit(&channel->open, memory_order_acquire) ||
+    struct shm_channel *channel = channel_at(transport, index);
+    if (!channel || !atomic_load_explicit(&channel->open, memory_order_acquire) ||
         atomic_load(&channel->left[RECEIVER]))
         return NULL;
+    const uint64_t identity = atomic_load(&transport->segment->claims[index]);
     struct shm_connection *connection = find(transport, identity);
     if (connection) {
         if (connection->in || connection->ended)
@@ -182,25 +149,6 @@ struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t 
         end_unanswered(connection, status);
     transport->handlers->accepted(transport->context, &connection->base);
     return connection;
-}
-
-/* Makes a channel that both sides have left ready for another sender. */
-void reclaim_channel(struct shm_transport *transport, uint32_t index)
-{
-    struct shm_channel *channel = segment_channel(transport->segment, index);
-    if (transport->inbound[index] || !atomic_load(&transport->segment->claims[index]) ||
-        !atomic_load(&channel->left[RECEIVER]) ||
-        (!atomic_load(&channel->done) && shm_pulse_beats((uint32_t)channel->pulse)))
-        return;
-    wide_take_back(transport->segment, index);
-    memset(channel, 0, offsetof(struct shm_channel, data));
-    atomic_store_explicit(&transport->segment->claims[index], 0, memory_order_release);
-}
-
-void await_copy(struct shm_channel *channel, enum side side, int pulse)
-{
-    while (atomic_load(&channel->copying[side].now) && shm_pulse_beats((uint32_t)pulse))
-        sched_yield();
 }
 
 ASIDE void connection_fail(struct shm_connection *connection, int status, const char *cause)
@@ -221,12 +169,19 @@ void connection_check_left(struct shm_connection *connection)
         status = WEIR_ECLOSED;
     if (status == WEIR_ECLOSED)
         connection_fail(connection, status, CAUSE_CLOSED);
+    else if (status == WEIR_ENOMEM)
+        connection_fail(connection, WEIR_EPEER,
+                        "has dropped the connection for want of address space; raise `ulimit -v`");
     else if (status == WEIR_EACCESS)
         connection_fail(connection, status,
                         "met unmapped memory, a wrong key or an address out of bounds in a "
                         "transfer; check the buffers and their lengths");
     else if (status)
         connection_fail(connection, WEIR_EPEER, "has dropped the connection; see its log");
+    else if (connection->out &&
+             atomic_load(&connection->peer->unmapped_groups) & group_bit(connection->out_index))
+        connection_fail(connection, WEIR_ENOMEM,
+                        "has no address space for another peer; raise its `ulimit -v`");
 }
 
 /* Tells the peer, and waits until it is out of our memory. */
@@ -255,7 +210,7 @@ static void stop_polling(struct shm_transport *transport, struct shm_connection 
 static void adopt_if_waiting(struct shm_transport *transport, struct shm_connection *connection)
 {
     const uint32_t index =
-        connection->in ? SHM_CHANNELS : waiting_channel(transport, connection->base.identity);
+        connection->in ? SHM_CHANNELS : channel_waiting(transport, connection->base.identity);
     if (index != SHM_CHANNELS)
         adopt(transport, connection, index);
 }
@@ -304,15 +259,19 @@ void connection_close(struct connection *base)
         transport->inbound[connection->in_index] = NULL;
     if (transport->last_addressed == connection)
         transport->last_addressed = NULL;
-    transport->wide_borrowed -= is_wide(connection);
     detach(transport, connection);
     destroy(transport, connection);
 }
 
 void *shm_peer_annex(struct connection *base)
 {
-    const struct shm_connection *connection = (struct shm_connection *)base;
-    if (connection->status || !connection->peer->annex_bytes)
+    struct shm_connection *connection = (struct shm_connection *)base;
+    if (connection->status)
         return NULL;
-    return (char *)connection->peer + SHM_ANNEX_OFFSET;
+    if (!connection->annex && !connection->annex_failed && connection->peer->annex_bytes) {
+        connection->annex =
+            segment_map(connection->peer, SHM_ANNEX_OFFSET, connection->peer->annex_bytes);
+        connection->annex_failed = !connection->annex;
+    }
+    return connection->annex;
 }

@@ -12,7 +12,7 @@
 #include "host/transport/shm/layout.h"
 #include "host/transport/shm/shm.h"
 
-enum { SHM_HOT = 16 }; /* channels that every poll looks at */
+enum { SHM_HOT = 64 }; /* the most channels that every poll looks at */
 
 /* How far this side has got with sending one staged operation. */
 struct pump {
@@ -58,11 +58,14 @@ struct shm_connection {
     struct pump write_pump, read_pump;
     struct timed_read timed;
     struct read_times read_times[SHM_SIZE_CLASSES];
-    uint64_t busy_bytes; /* for wide.c */
+    uint64_t busy_bytes;    /* for wide.c: since the last review */
+    const uint8_t *wide_in; /* the ring that we have lent to the peer, or NULL */
 
-    struct shm_segment *peer;
+    struct shm_segment *peer; /* its head and keys */
+    void *annex;              /* the peer's, once it has been asked for */
+    bool annex_failed;
     pid_t pid; /* zero if the peer is in a PID namespace that we cannot see */
-    int pulse, segment_id;
+    int pulse;
     uint32_t in_index, out_index;
     uint64_t seen_alive;
 
@@ -92,21 +95,26 @@ struct shm_transport {
     struct transport base;
     const struct transport_handlers *handlers;
     void *context;
-    struct shm_segment *segment;
+    struct shm_segment *segment; /* its head and keys */
 
     uint32_t hot_count;
     struct shm_connection *hot[SHM_HOT];
     struct shm_connections working; /* with operations under way, or ending */
     struct shm_connection *last_addressed;
-    uint64_t polls, next_sweep;
+    uint64_t polls, next_sweep, next_cooling;
     uint32_t sweep;
     bool polling;
-    uint32_t wide_borrowed;
 
     struct shm_connections connections;
     struct shm_connections watched; /* that may be waiting for their peer */
-    uint64_t next_roll_call;
+    uint64_t next_roll_call, next_loan_review;
     struct shm_connection *inbound[SHM_CHANNELS];
+    char *groups[SHM_CHANNELS / SHM_CHANNELS_PER_GROUP]; /* of channels; NULL until needed */
+    struct {
+        uint8_t *ring; /* NULL unless it is lent */
+        uint32_t channel;
+    } loans[SHM_WIDE_RINGS];
+    void *annex;
 
     struct hashed *connections_by_identity, *witnesses_by_identity;
     struct shm_witnesses witnesses, verdicts; /* of peers that lived when last seen, and the rest */
@@ -115,7 +123,6 @@ struct shm_transport {
     uint32_t regions_used;
 
     uint64_t *staged_bytes;
-    int segment_id;
     void *pulse;
 };
 
@@ -128,7 +135,13 @@ static inline struct shm_transport *transport_of(const struct shm_connection *co
 #define CAUSE_DIED "has died; its own output may say why"
 
 /* segment.c */
-int segment_create(size_t bytes, int *id, void **memory);
+int pulse_create(int *id, void **memory);
+/* With this process as its one user. Like segment_join(), it leaves the head and keys mapped. */
+int segment_create(size_t annex_bytes, struct shm_segment **segment);
+/* Maps another part, until munmap(). NULL, with errno set, if it cannot. */
+void *segment_map(const struct shm_segment *segment, size_t offset, size_t bytes);
+/* Describes the errno of that, and yields a status. */
+int map_error(const char *what);
 /* Maps the head alone. WEIR_ECLOSED if there is no such segment. */
 int segment_observe(int id, uint64_t identity, struct shm_segment **head);
 /* WEIR_OK while the owner lives and has not closed; else WEIR_ECLOSED or WEIR_EPEER. */
@@ -155,13 +168,35 @@ void witness_dismiss(struct shm_transport *transport, uint64_t identity);
 void witnesses_review(struct shm_transport *transport);
 void witnesses_close(struct shm_transport *transport);
 
+/* channels.c */
+/* Takes a channel in the peer's segment, as `out`. */
+int channel_claim(struct shm_connection *connection);
+/* One of ours. NULL if no sender has it, or it cannot be mapped now. */
+struct shm_channel *channel_at(struct shm_transport *transport, uint32_t index);
+/* The index of a channel from this sender that has not been accepted, or SHM_CHANNELS. */
+uint32_t channel_waiting(struct shm_transport *transport, uint64_t identity);
+void channel_reclaim(struct shm_transport *transport, uint32_t index);
+/* Waits out the copies that senders have begun. False if some channel could not be looked at. */
+bool channels_await_copies(struct shm_transport *transport);
+void await_copy(struct shm_channel *channel, enum side side, int pulse);
+int channels_open(struct shm_transport *transport);
+void channels_close(struct shm_transport *transport);
+
+static inline uint32_t channels_used(const struct shm_transport *transport)
+{
+    return (uint32_t)smaller(atomic_load(&transport->segment->channels_used), SHM_CHANNELS);
+}
+
+static inline uint32_t group_bit(uint32_t channel)
+{
+    return UINT32_C(1) << channel / SHM_CHANNELS_PER_GROUP;
+}
+
 /* connection.c */
 int connection_open(struct transport *base, const struct transport_contact *contact,
                     struct connection **result);
 void connection_close(struct connection *base);
 struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t index);
-void reclaim_channel(struct shm_transport *transport, uint32_t index);
-void await_copy(struct shm_channel *channel, enum side side, int pulse);
 /* Begins the end; poll() finishes it. `cause` is a static text. */
 void connection_fail(struct shm_connection *connection, int status, const char *cause);
 void connection_check_left(struct shm_connection *connection);
@@ -209,6 +244,7 @@ bool ring_can_take(struct shm_connection *connection, uint64_t bytes);
 /* For a poll that finds nothing: prepares the data ring for a burst like the last one. */
 void ring_claim_more(struct shm_connection *connection);
 int ring_drain(struct shm_connection *connection);
+void ring_collect_credit(struct shm_connection *connection);
 void ring_set_blocked(struct shm_connection *connection);
 
 static inline struct shm_cell *ring_free_cell(const struct shm_connection *connection)
@@ -232,7 +268,11 @@ static inline const struct shm_cell *ring_next(const struct shm_connection *conn
 /* wide.c */
 /* Notes bytes that a wide ring would have sped on their way to the peer, and may borrow one. */
 void wide_count(struct shm_connection *connection, uint64_t bytes);
-void wide_take_back(struct shm_segment *segment, uint32_t channel);
+/* Returns the ring if the connection has not been busy since the last call. */
+void wide_review(struct shm_connection *connection);
+/* For the lender: does what the sender has asked. */
+void wide_serve(struct shm_connection *connection);
+void wide_take_back(struct shm_transport *transport, uint32_t channel);
 
 static inline bool is_wide(const struct shm_connection *connection)
 {

@@ -1,4 +1,6 @@
 /* Registration: a table of checked keys, which peers read. Nothing is pinned. */
+#include <sched.h>
+
 #include "host/transport/shm/internal.h"
 
 int keys_register(struct transport *base, void *address, size_t length, unsigned access,
@@ -10,7 +12,7 @@ int keys_register(struct transport *base, void *address, size_t length, unsigned
         transport->free_regions = mine->next_free;
     } else if (transport->regions_used < SHM_KEYS) {
         mine = &transport->regions[transport->regions_used];
-        mine->base.key = transport->regions_used++;
+        mine->base.key = SHM_FIRST_KEY + transport->regions_used++;
     } else {
         return FAIL(WEIR_ELIMIT,
                     "an endpoint has at most %d regions in shared memory; release some", SHM_KEYS);
@@ -35,13 +37,11 @@ void keys_deregister(struct transport *base, struct transport_region *region)
     struct shm_transport *transport = (struct shm_transport *)base;
     struct shm_segment *segment = transport->segment;
     struct shm_key *entry = segment_key(segment, region->key);
+    ASSERT(atomic_load(&entry->key) == region->key);
     atomic_store(&entry->key, 0);
     /* A user that died stays counted, so wait on the channels, which know whose copy it is. */
-    const uint32_t channels = atomic_load(&entry->users) ? atomic_load(&segment->channels_used) : 0;
-    for (uint32_t index = 0; index < channels && index < SHM_CHANNELS; index++) {
-        struct shm_channel *channel = segment_channel(segment, index);
-        await_copy(channel, SENDER, channel->pulse);
-    }
+    while (atomic_load(&entry->users) && !channels_await_copies(transport))
+        sched_yield();
     struct shm_region *mine = (struct shm_region *)region;
     mine->next_free = transport->free_regions;
     transport->free_regions = mine;

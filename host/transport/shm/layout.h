@@ -1,7 +1,8 @@
 /*
  * What processes share. Each endpoint has one System V segment: a head, its keys, a channel for
- * each peer that sends to it, the wide rings, and the annex. Pages are resident only once they are
- * used. The layout is the same on x86-64 and arm64, and fields are grouped by who writes them.
+ * each peer that sends to it, the wide rings, and the annex. A process maps only the parts that it
+ * uses, and pages are resident only once they are touched. The layout is the same on x86-64 and
+ * arm64, and fields are grouped by who writes them.
  */
 #ifndef WEIR_SHM_LAYOUT_H
 #define WEIR_SHM_LAYOUT_H
@@ -15,17 +16,24 @@ enum {
     SHM_MAGIC = 0x52494557,
     SHM_VERSION = 2,
     SHM_CHANNELS = 1024,
+    SHM_CHANNELS_PER_GROUP = 32, /* that their receiver maps together */
     SHM_KEY_BITS = 14,
     SHM_KEYS = 1 << SHM_KEY_BITS,
     SHM_CELLS = 128,
     SHM_CELL_INLINE = 32,
     SHM_DATA_BYTES = 40 * 1024 - 512,
-    SHM_WIDE_RINGS = 6,
+    SHM_WIDE_RINGS = 64,
     SHM_WIDE_BYTES = 512 * 1024,
     SHM_DESCRIPTORS = 32,
     /* The kernel maps up to this much around a fault; peers should not map each other's rings. */
     SHM_STRIDE = 64 * 1024,
 };
+
+/* Whatever is kept in 32 bits starts just short of wrapping, so that every test sees it wrap. */
+#define SHM_FIRST_CELL (UINT32_MAX - 2 * SHM_CELLS + 1)
+#define SHM_FIRST_BYTE (UINT32_MAX - 65536 + 1)
+#define SHM_FIRST_OPERATION ((UINT64_C(1) << 32) - SHM_DESCRIPTORS)
+#define SHM_FIRST_KEY (UINT32_MAX - 4 * SHM_KEYS + 1)
 
 enum cell_kind {
     CELL_MESSAGE,
@@ -36,7 +44,7 @@ enum cell_kind {
 enum { CELL_KIND_SHIFT = 14, CELL_WIDE = 1 << 13 };
 
 struct shm_cell {
-    /* The cell's number, from one. Its release pairs with the acquire in ring_cell(). */
+    /* One more than the cell's number. Its release pairs with the acquire in ring_cell(). */
     _Atomic uint32_t sequence;
     uint16_t length;
     uint16_t place; /* the kind and CELL_WIDE, above the payload's offset in cache lines */
@@ -61,8 +69,7 @@ enum operation_phase {
 #define CHUNK_FAILED (UINT32_C(1) << 31)
 
 struct shm_descriptor {
-    /* The operation's number, from one, above its phase. Every store releases, every load acquires.
-     */
+    /* The operation's number, above its phase. Every store releases, every load acquires. */
     _Atomic uint64_t state;
     /* number:32, first:16, end:16 of the unclaimed chunks. A claim keeps the descriptor alive. */
     _Atomic uint64_t claim;
@@ -80,6 +87,9 @@ struct shm_descriptor {
     };
 };
 
+/* The loan of a wide ring. The sender asks and returns; the receiver makes the other steps. */
+enum loan { LOAN_NONE, LOAN_ASKED, LOAN_GRANTED, LOAN_RETURNED };
+
 enum side { SENDER, RECEIVER };
 
 struct shm_channel {
@@ -91,7 +101,8 @@ struct shm_channel {
     _Atomic uint32_t cold;    /* the receiver is not polling it: ring the bell */
     _Atomic uint32_t blocked; /* the sender has more than fits: wake it when there is room */
     _Atomic uint32_t refused; /* a bit for each side whose cross-memory attach fails */
-    _Atomic uint32_t wide;    /* its wide ring, from one; a cell's `sequence` releases it */
+    _Atomic uint32_t wide;    /* its wide ring, from one */
+    _Atomic uint32_t loan;    /* an enum loan, which releases `wide` and the ring */
 
     /* By the receiver. Both release to the sender, which then reuses what they have passed. */
     _Alignas(CACHE_LINE) _Atomic uint32_t credit; /* `cells_read`, a while ago */
@@ -120,16 +131,14 @@ struct shm_segment {
     uint64_t identity;
     uint64_t doorbell;
     uint64_t annex_bytes;
-    int32_t pulse;
+    int32_t id, pulse;
     uint32_t single_copy;
     _Atomic uint32_t closed;
     /* The owner and its connected peers. Raised before reading `closed`; the last frees the pages.
      */
     _Atomic uint32_t users;
-    _Atomic uint32_t channels_used; /* none at or above this has been claimed */
-
-    /* The channel, from one, that has each wide ring. The receiver clears it with the channel. */
-    _Atomic uint32_t wide_senders[SHM_WIDE_RINGS];
+    _Atomic uint32_t channels_used;   /* none at or above this has been claimed */
+    _Atomic uint32_t unmapped_groups; /* a bit for each that the owner has failed to map */
 
     /* Bit n asks for a look at the channels n, n + 64, and so on. */
     _Alignas(CACHE_LINE) _Atomic uint64_t bell;
@@ -150,6 +159,7 @@ _Static_assert(sizeof(struct shm_descriptor) == 2 * CACHE_LINE, "descriptor layo
 _Static_assert(offsetof(struct shm_descriptor, bytes) == CACHE_LINE, "descriptor layout");
 _Static_assert(sizeof(struct shm_channel) == 52 * 1024, "two channels fit a peer's 128 KiB");
 _Static_assert(SHM_WIDE_BYTES / CACHE_LINE <= CELL_WIDE, "a cell can name every line of a ring");
+_Static_assert(SHM_CHANNELS / SHM_CHANNELS_PER_GROUP <= 32, "a group has a bit");
 _Static_assert(sizeof(struct shm_key) == 32, "key layout");
 _Static_assert(sizeof(struct shm_segment) <= SHM_KEYS_OFFSET, "segment layout");
 
@@ -158,15 +168,14 @@ static inline struct shm_key *segment_key(struct shm_segment *segment, uint32_t 
     return (struct shm_key *)((char *)segment + SHM_KEYS_OFFSET) + key % SHM_KEYS;
 }
 
-static inline struct shm_channel *segment_channel(struct shm_segment *segment, uint32_t index)
+static inline size_t channel_offset(uint32_t index)
 {
-    return (struct shm_channel *)((char *)segment + SHM_CHANNELS_OFFSET +
-                                  (size_t)index * SHM_STRIDE);
+    return SHM_CHANNELS_OFFSET + (size_t)index * SHM_STRIDE;
 }
 
-static inline uint8_t *segment_wide_ring(struct shm_segment *segment, uint32_t ring)
+static inline size_t wide_ring_offset(uint32_t ring)
 {
-    return (uint8_t *)segment + SHM_WIDE_OFFSET + (size_t)ring * SHM_WIDE_BYTES;
+    return SHM_WIDE_OFFSET + (size_t)ring * SHM_WIDE_BYTES;
 }
 
 #endif

@@ -67,6 +67,8 @@ static void publish(struct shm_connection *connection)
             return;
         }
         const uint64_t number = ++connection->published;
+        ASSERT(connection->retired <= connection->completed &&
+               number - connection->retired <= SHM_DESCRIPTORS);
         struct shm_descriptor *descriptor = descriptor_of(connection->out, number);
         enum operation_phase phase = describe(descriptor, number, operation);
         if (phase == PHASE_DIRECT && operation->kind == TRANSPORT_READ &&
@@ -134,6 +136,7 @@ static int complete(struct shm_connection *connection)
         if (phase != PHASE_DONE)
             break;
         struct transport_operation *operation = connection->first;
+        ASSERT(operation && operation != connection->unpublished);
         connection->first = operation->next;
         connection->completed++;
         connection->polls_waited = 0;

@@ -10,8 +10,8 @@ enum {
     LOOKS_PER_POLL = 32,
 };
 
-/* NULL if the cell points outside its ring. `segment` holds the channel. */
-static inline const void *payload_of(struct shm_segment *segment, const struct shm_channel *channel,
+/* NULL if the cell points outside its ring. */
+static inline const void *payload_of(const struct shm_channel *channel, const uint8_t *wide,
                                      const struct shm_cell *cell, size_t length, unsigned place)
 {
     if (LIKELY(length <= SHM_CELL_INLINE))
@@ -19,10 +19,8 @@ static inline const void *payload_of(struct shm_segment *segment, const struct s
     const uint8_t *data = channel->data;
     size_t capacity = SHM_DATA_BYTES;
     if (place & CELL_WIDE) {
-        const uint32_t ring = atomic_load_explicit(&channel->wide, memory_order_relaxed) - 1;
-        if (ring >= SHM_WIDE_RINGS)
+        if (!(data = wide))
             return NULL;
-        data = segment_wide_ring(segment, ring);
         capacity = SHM_WIDE_BYTES;
     }
     const size_t offset = (size_t)(place % CELL_WIDE) * CACHE_LINE;
@@ -75,7 +73,7 @@ bool shm_peek(struct connection *base, unsigned earlier, struct shm_message *mes
     message->header = &cell->header;
     message->length = cell->length;
     message->payload =
-        payload_of(transport_of(connection)->segment, connection->in, cell, message->length, place);
+        payload_of(connection->in, connection->wide_in, cell, message->length, place);
     return LIKELY(message->payload && place >> CELL_KIND_SHIFT == CELL_MESSAGE);
 }
 
@@ -132,8 +130,7 @@ int ring_drain(struct shm_connection *connection)
         fetch_ahead(connection, count);
         const size_t length = cell->length;
         const unsigned place = cell->place;
-        const void *payload =
-            payload_of(transport_of(connection)->segment, connection->in, cell, length, place);
+        const void *payload = payload_of(connection->in, connection->wide_in, cell, length, place);
         if (UNLIKELY(!payload)) {
             connection_fail(connection, WEIR_EPEER, "wrote a malformed message");
             break;
@@ -170,7 +167,7 @@ void shm_revisit(struct connection *base,
         struct shm_cell *cell = &channel->cells[number % SHM_CELLS];
         if (is_message(cell->place) &&
             !visit(context, &cell->header,
-                   payload_of(connection->peer, channel, cell, cell->length, cell->place)))
+                   payload_of(channel, connection->data, cell, cell->length, cell->place)))
             return;
     }
 }

@@ -22,7 +22,7 @@ void ring_set_blocked(struct shm_connection *connection)
     connection_watch(connection);
 }
 
-static void collect_credit(struct shm_connection *connection)
+void ring_collect_credit(struct shm_connection *connection)
 {
     const uint32_t freed = atomic_load_explicit(&connection->out->credit, memory_order_acquire);
     if (freed != connection->cells_freed) {
@@ -37,7 +37,7 @@ bool ring_can_take(struct shm_connection *connection, uint64_t bytes)
         return false;
     /* One piece more, for what may be skipped at the ring's end. */
     const uint32_t most = (uint32_t)round_up(bytes, CACHE_LINE) + TRANSPORT_MAX_PAYLOAD;
-    for (int attempt = 0; attempt < 2; attempt++, collect_credit(connection))
+    for (int attempt = 0; attempt < 2; attempt++, ring_collect_credit(connection))
         if (has_room(connection, most) &&
             connection->cells_sent - connection->cells_freed + most / TRANSPORT_MAX_PAYLOAD <=
                 SHM_CELLS)
@@ -49,7 +49,7 @@ ASIDE static int make_room(struct shm_connection *connection, uint32_t bytes)
 {
     if (connection->status)
         return connection->status;
-    collect_credit(connection);
+    ring_collect_credit(connection);
     if (!has_room(connection, bytes)) {
         ring_set_blocked(connection);
         return WEIR_EAGAIN;
@@ -65,6 +65,7 @@ static inline void publish(struct shm_connection *connection, struct shm_cell *c
                            const struct transport_header *header, size_t length, unsigned place)
 {
     const uint32_t number = connection->cells_sent;
+    ASSERT(number - connection->cells_freed < SHM_CELLS);
     for (size_t i = 0; i < COUNT_OF(header->word); i++)
         cell->header.word[i] = header->word[i];
     cell->length = (uint16_t)length;
@@ -130,11 +131,13 @@ int ring_put(struct shm_connection *connection, enum cell_kind kind,
     struct shm_cell *cell = ring_free_cell(connection);
     connection->data_sent += skipped + bytes;
     connection->data_offset = offset + bytes;
+    ASSERT(connection->data_offset <= connection->data_bytes);
+    ASSERT(connection->data_sent - connection->data_freed <= connection->data_bytes);
     note_burst(connection, bytes);
     copy_bytes(bytes ? connection->data + offset : cell->payload, payload, length);
     publish(connection, cell, header, length,
             kind << CELL_KIND_SHIFT | (is_wide(connection) ? CELL_WIDE : 0) | offset / CACHE_LINE);
-    if (length >= WORTH_WIDE && !is_wide(connection))
+    if (length >= WORTH_WIDE)
         wide_count(connection, length);
     claim_ahead(connection, bytes);
     return WEIR_OK;

@@ -2,6 +2,8 @@
  * System V segments. Each is marked for removal at once, so it ends with its last user, however
  * that user ends. A process's pulse is a segment that nobody else attaches: it exists exactly as
  * long as the process does, which needs no file descriptor and holds across PID namespaces.
+ *
+ * A segment can only be attached whole, so all but the part that is wanted is unmapped at once.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -13,11 +15,16 @@
 
 #include "host/transport/shm/internal.h"
 
-/* Takes what shmat() gave. */
-static void *adopt(void *memory, size_t bytes)
+/* Keeps a part of what shmat() gave. */
+static void *keep(char *memory, size_t total, size_t offset, size_t bytes)
 {
-    if ((intptr_t)memory == -1)
-        return NULL;
+    ASSERT(offset % SHM_STRIDE == 0 && offset + bytes <= total);
+    const size_t end = round_up(offset + bytes, SHM_STRIDE);
+    if (offset)
+        munmap(memory, offset);
+    if (end < total)
+        munmap(memory + end, total - end);
+    memory += offset;
     /* A child must not keep its parent's pulse beating, nor a core dump fill in the holes. */
     madvise(memory, bytes, MADV_DONTFORK);
     madvise(memory, bytes, MADV_DONTDUMP);
@@ -25,24 +32,79 @@ static void *adopt(void *memory, size_t bytes)
     return memory;
 }
 
-int segment_create(size_t bytes, int *id, void **memory)
+static void *map_part(int id, size_t total, size_t offset, size_t bytes)
 {
-    *id = shmget(IPC_PRIVATE, bytes, IPC_CREAT | SHM_NORESERVE | 0600);
+    void *memory = shmat(id, NULL, 0);
+    return (intptr_t)memory == -1 ? NULL : keep(memory, total, offset, bytes);
+}
+
+static size_t size_of(const struct shm_segment *segment)
+{
+    return SHM_ANNEX_OFFSET + segment->annex_bytes;
+}
+
+void *segment_map(const struct shm_segment *segment, size_t offset, size_t bytes)
+{
+    return map_part(segment->id, size_of(segment), offset, bytes);
+}
+
+int map_error(const char *what)
+{
+    if (errno == EACCES)
+        return FAIL(WEIR_EUNREACHABLE, "%s belongs to another user; run both sides as one user",
+                    what);
+    if (errno == ENOMEM)
+        return FAIL(WEIR_ENOMEM,
+                    "cannot map %s, which takes %d MiB of address space for a moment: %s; raise "
+                    "`ulimit -v` or vm.max_map_count",
+                    what, (SHM_ANNEX_OFFSET >> 20) + 1, strerror(errno));
+    return FAIL(WEIR_ESYSTEM, "cannot map %s: %s", what, strerror(errno));
+}
+
+static int create(size_t total, size_t kept, int *id, void **memory)
+{
+    *id = shmget(IPC_PRIVATE, total, IPC_CREAT | SHM_NORESERVE | 0600);
     if (*id < 0)
         return FAIL(
             errno == ENOMEM ? WEIR_ENOMEM : WEIR_ELIMIT,
             "cannot create %zu bytes of System V shared memory: %s; see `ipcs -l` and raise "
             "kernel.shmmni, kernel.shmmax or kernel.shmall",
-            bytes, strerror(errno));
+            total, strerror(errno));
     /* A process that is killed between these three calls leaves an empty segment behind. */
-    *memory = shmat(*id, NULL, 0);
+    void *whole = shmat(*id, NULL, 0);
     const int error = errno;
     shmctl(*id, IPC_RMID, NULL);
-    *memory = adopt(*memory, bytes);
-    if (!*memory)
-        return FAIL(WEIR_ENOMEM, "cannot map %zu bytes of shared memory: %s; raise `ulimit -v`",
-                    bytes, strerror(error));
+    errno = error;
+    if ((intptr_t)whole == -1)
+        return map_error("this endpoint's shared memory");
+    *memory = keep(whole, total, 0, kept);
     return WEIR_OK;
+}
+
+int pulse_create(int *id, void **memory)
+{
+    return create(1, 1, id, memory);
+}
+
+int segment_create(size_t annex_bytes, struct shm_segment **result)
+{
+    int id;
+    void *memory = NULL;
+    const int status = create(SHM_ANNEX_OFFSET + annex_bytes, SHM_CHANNELS_OFFSET, &id, &memory);
+    if (!memory)
+        return status;
+    struct shm_segment *segment = *result = memory;
+    segment->magic = SHM_MAGIC;
+    segment->version = SHM_VERSION;
+    segment->id = id;
+    segment->annex_bytes = annex_bytes;
+    segment->users = 1;
+    return WEIR_OK;
+}
+
+static bool does_not_exist(void)
+{
+    return errno == EINVAL || errno == EIDRM;
 }
 
 static int gone(void)
@@ -63,42 +125,27 @@ static int check(const struct shm_segment *segment, size_t bytes, uint64_t ident
     return WEIR_OK;
 }
 
-static int attach(int id, uint64_t identity, struct shm_segment **segment)
+static int attach(int id, uint64_t identity, size_t kept, struct shm_segment **segment)
 {
     struct shmid_ds facts;
-    *segment =
-        shmctl(id, IPC_STAT, &facts) == 0 ? adopt(shmat(id, NULL, 0), facts.shm_segsz) : NULL;
-    if (!*segment && errno == EACCES)
-        return FAIL(WEIR_EUNREACHABLE, "the peer's shared memory belongs to another user; run both "
-                                       "sides as one user");
-    if (!*segment && errno == ENOMEM)
-        return FAIL(
-            WEIR_ENOMEM,
-            "cannot map the peer's shared memory: %s; raise `ulimit -v` or vm.max_map_count",
-            strerror(errno));
-    if (!*segment && errno != EINVAL && errno != EIDRM)
-        return FAIL(WEIR_ESYSTEM, "cannot map the peer's shared memory: %s", strerror(errno));
+    *segment = NULL;
+    if (shmctl(id, IPC_STAT, &facts) == 0) {
+        kept = smaller(kept, facts.shm_segsz);
+        *segment = map_part(id, facts.shm_segsz, 0, kept);
+    }
     if (!*segment)
-        return gone();
+        return does_not_exist() ? gone() : map_error("the peer's shared memory");
     const int status = check(*segment, facts.shm_segsz, identity);
     if (status) {
-        shmdt(*segment);
+        munmap(*segment, kept);
         *segment = NULL;
     }
     return status;
 }
 
-static size_t size_of(const struct shm_segment *segment)
-{
-    return SHM_ANNEX_OFFSET + segment->annex_bytes;
-}
-
 int segment_observe(int id, uint64_t identity, struct shm_segment **head)
 {
-    const int status = attach(id, identity, head);
-    if (!status)
-        munmap((char *)*head + SHM_HEAD_BYTES, size_of(*head) - SHM_HEAD_BYTES);
-    return status;
+    return attach(id, identity, SHM_HEAD_BYTES, head);
 }
 
 int segment_fate(struct shm_segment *head)
@@ -117,8 +164,8 @@ int fate_error(int status)
 
 int segment_join(int id, uint64_t identity, struct shm_segment **segment)
 {
-    int status = attach(id, identity, segment);
-    if (status)
+    int status = attach(id, identity, SHM_CHANNELS_OFFSET, segment);
+    if (!*segment)
         return status;
     atomic_fetch_add(&(*segment)->users, 1);
     if ((status = segment_fate(*segment))) {
@@ -132,9 +179,15 @@ int segment_join(int id, uint64_t identity, struct shm_segment **segment)
  */
 void segment_leave(struct shm_segment *segment)
 {
-    if (atomic_fetch_sub(&segment->users, 1) == 1)
-        madvise((char *)segment + SHM_HEAD_BYTES, size_of(segment) - SHM_HEAD_BYTES, MADV_REMOVE);
-    shmdt(segment);
+    const size_t bytes = size_of(segment) - SHM_HEAD_BYTES;
+    void *rest = atomic_fetch_sub(&segment->users, 1) == 1
+                     ? segment_map(segment, SHM_HEAD_BYTES, bytes)
+                     : NULL;
+    if (rest) {
+        madvise(rest, bytes, MADV_REMOVE);
+        munmap(rest, bytes);
+    }
+    munmap(segment, SHM_CHANNELS_OFFSET);
 }
 
 pid_t pulse_owner(int pulse)
@@ -146,7 +199,7 @@ pid_t pulse_owner(int pulse)
 bool shm_pulse_beats(uint32_t pulse)
 {
     struct shmid_ds facts;
-    return shmctl((int)pulse, IPC_STAT, &facts) == 0;
+    return shmctl((int)pulse, IPC_STAT, &facts) == 0 || !does_not_exist();
 }
 
 uint32_t shm_pulse(const struct transport *transport)

@@ -1,17 +1,19 @@
 /*
- * Opening, closing and polling. A poll looks at the few channels that were busy last. The others
+ * Opening, closing and polling. A poll looks at the channels that have been busy lately. The others
  * are cold, and their senders ring a bell, so an idle poll costs the same with any number of peers.
  */
 #include <endian.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "host/transport/shm/internal.h"
 
-enum { POLLS_PER_SWEEP = 32 };
+/* A cold channel costs one message some 200 ns; a hot one costs each poll about two. */
+enum { POLLS_PER_SWEEP = 32, POLLS_TO_COOL = 4096 };
 
 static inline int read_channel(struct shm_transport *transport, struct shm_connection *connection)
 {
@@ -23,24 +25,46 @@ static inline int read_channel(struct shm_transport *transport, struct shm_conne
     return count;
 }
 
+static void make_cold(struct shm_transport *transport, uint32_t place)
+{
+    struct shm_connection *connection = transport->hot[place];
+    ASSERT(place < transport->hot_count && connection->hot);
+    transport->hot[place] = transport->hot[--transport->hot_count];
+    connection->hot = false;
+    atomic_store(&connection->in->cold, 1);
+    /* Look at it once more, for what was sent while it was hot. */
+    atomic_fetch_or(&transport->segment->bell, UINT64_C(1) << connection->in_index % 64);
+    connection_watch(connection);
+}
+
+/* The last to speak stays, however long its next message takes. */
+static void cool_down(struct shm_transport *transport)
+{
+    uint64_t latest = 0;
+    for (uint32_t i = 0; i < transport->hot_count; i++)
+        latest = larger(latest, transport->hot[i]->last_heard);
+    bool spared = false;
+    for (uint32_t i = transport->hot_count; i-- > 0;) {
+        const uint64_t heard = transport->hot[i]->last_heard;
+        if (heard == latest && !spared)
+            spared = true;
+        else if (transport->polls - heard >= POLLS_TO_COOL)
+            make_cold(transport, i);
+    }
+    transport->next_cooling = transport->polls + POLLS_TO_COOL;
+}
+
 static void make_hot(struct shm_transport *transport, struct shm_connection *connection)
 {
-    uint32_t place = transport->hot_count;
-    if (place < SHM_HOT) {
-        transport->hot_count++;
-    } else {
-        place = 0;
+    ASSERT(!connection->hot && !connection->ended && connection->in);
+    if (transport->hot_count == SHM_HOT) {
+        uint32_t quietest = 0;
         for (uint32_t i = 1; i < SHM_HOT; i++)
-            if (transport->hot[i]->last_heard < transport->hot[place]->last_heard)
-                place = i;
-        struct shm_connection *quietest = transport->hot[place];
-        quietest->hot = false;
-        atomic_store(&quietest->in->cold, 1);
-        /* Look at it once more, for what was sent while it was hot. */
-        atomic_fetch_or(&transport->segment->bell, UINT64_C(1) << quietest->in_index % 64);
-        connection_watch(quietest);
+            if (transport->hot[i]->last_heard < transport->hot[quietest]->last_heard)
+                quietest = i;
+        make_cold(transport, quietest);
     }
-    transport->hot[place] = connection;
+    transport->hot[transport->hot_count++] = connection;
     connection->hot = true;
     connection->last_heard = transport->polls;
     atomic_store_explicit(&connection->in->cold, 0, memory_order_relaxed);
@@ -55,15 +79,11 @@ static int visit_channel(struct shm_transport *transport, uint32_t index)
     if (connection->ended)
         return 0;
     connection_check_left(connection);
+    wide_serve(connection);
     if (connection->hot || !(ring_next(connection) || operations_incoming(connection)))
         return is_new;
     make_hot(transport, connection);
     return 1 + read_channel(transport, connection);
-}
-
-static uint32_t channels_used(const struct shm_transport *transport)
-{
-    return (uint32_t)smaller(atomic_load(&transport->segment->channels_used), SHM_CHANNELS);
 }
 
 __attribute__((noinline)) static int answer_bell(struct shm_transport *transport)
@@ -80,6 +100,8 @@ __attribute__((noinline)) static int sweep(struct shm_transport *transport)
 {
     const uint32_t used = channels_used(transport);
     transport->next_sweep = transport->polls + POLLS_PER_SWEEP;
+    if (transport->polls >= transport->next_cooling)
+        cool_down(transport);
     if (++transport->sweep >= used)
         transport->sweep = 0;
     return used ? visit_channel(transport, transport->sweep) : 0;
@@ -168,10 +190,10 @@ static void shm_close(struct transport *base)
         atomic_store(&segment->closed, 1);
         while (!LIST_EMPTY(&transport->connections))
             connection_close(&LIST_FIRST(&transport->connections)->base);
-        for (uint32_t index = channels_used(transport); index-- > 0;) {
-            struct shm_channel *channel = segment_channel(segment, index);
-            await_copy(channel, SENDER, channel->pulse);
-        }
+        channels_await_copies(transport);
+        channels_close(transport);
+        if (transport->annex)
+            munmap(transport->annex, segment->annex_bytes);
         segment_leave(segment);
     }
     if (transport->pulse)
@@ -200,27 +222,25 @@ static const struct transport_ops shm_ops = {
 
 static int set_up(struct shm_transport *transport, const struct shm_config *shm)
 {
-    void *memory;
     TAILQ_INIT(&transport->witnesses);
     TAILQ_INIT(&transport->verdicts);
     if (!(transport->regions = malloc(SHM_KEYS * sizeof *transport->regions)) ||
         !(transport->connections_by_identity = map_create()) ||
         !(transport->witnesses_by_identity = map_create()))
         return FAIL(WEIR_ENOMEM, "out of memory for the shm transport");
-    int status =
-        segment_create(SHM_ANNEX_OFFSET + shm->annex_bytes, &transport->segment_id, &memory);
+    int status = segment_create(shm->annex_bytes, &transport->segment);
     if (status)
         return status;
-    struct shm_segment *segment = transport->segment = memory;
-    segment->magic = SHM_MAGIC;
-    segment->version = SHM_VERSION;
+    struct shm_segment *segment = transport->segment;
     segment->identity = transport->base.contact.identity;
-    segment->annex_bytes = shm->annex_bytes;
-    segment->users = 1;
     segment->single_copy = shm->single_copy;
-    if ((status = segment_create(1, &segment->pulse, &transport->pulse)))
+    if ((status = pulse_create(&segment->pulse, &transport->pulse)) ||
+        (status = channels_open(transport)))
         return status;
-    const uint32_t id = htole32((uint32_t)transport->segment_id);
+    if (shm->annex_bytes &&
+        !(transport->annex = segment_map(segment, SHM_ANNEX_OFFSET, shm->annex_bytes)))
+        return map_error("this endpoint's shared memory");
+    const uint32_t id = htole32((uint32_t)segment->id);
     memcpy(transport->base.contact.route, &id, sizeof id);
     if (shm->single_copy)
         attach_allow_siblings();
@@ -247,6 +267,5 @@ int shm_transport_open(const struct transport_config *config, const struct shm_c
 
 void *shm_annex(const struct transport *transport)
 {
-    struct shm_segment *segment = ((const struct shm_transport *)transport)->segment;
-    return segment->annex_bytes ? (char *)segment + SHM_ANNEX_OFFSET : NULL;
+    return ((const struct shm_transport *)transport)->annex;
 }

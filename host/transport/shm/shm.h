@@ -56,7 +56,7 @@ bool shm_is_quiet(struct transport *base);
 /* NULL if it has none. */
 void *shm_annex(const struct transport *transport);
 
-/* The peer's annex, or NULL if it is gone or has none. */
+/* The peer's annex, or NULL if it is gone, has none, or there is no room to map it. */
 void *shm_peer_annex(struct connection *base);
 
 /*

@@ -11,6 +11,7 @@
 #include "host/transport/shm/internal.h"
 
 #define ROLL_CALL_NS (100 * MILLISECOND)
+#define LOAN_REVIEW_NS (500 * MILLISECOND)
 #define LONGEST_PATIENCE_NS (64 * MILLISECOND)
 
 /* An abstract socket leaves nothing behind. It carries no data: anyone may ring, to no effect. */
@@ -103,15 +104,21 @@ static bool inspect(struct shm_connection *connection, uint64_t now)
 
 static void roll_call(struct shm_transport *transport, uint64_t now)
 {
+    const bool reviews_loans = now >= transport->next_loan_review;
+    if (reviews_loans)
+        transport->next_loan_review = now + LOAN_REVIEW_NS;
     witnesses_review(transport);
     for (struct shm_connection *each = LIST_FIRST(&transport->connections); each;
-         each = LIST_NEXT(each, among_all))
-        if (!each->status && watch_confirm_alive(each, now) && each->in &&
-            atomic_load(&each->in->blocked))
+         each = LIST_NEXT(each, among_all)) {
+        if (each->status || !watch_confirm_alive(each, now))
+            continue;
+        if (each->in && atomic_load(&each->in->blocked))
             connection_watch(each);
-    const uint32_t used = atomic_load(&transport->segment->channels_used);
-    for (uint32_t index = 0; index < used && index < SHM_CHANNELS; index++)
-        reclaim_channel(transport, index);
+        if (reviews_loans)
+            wide_review(each);
+    }
+    for (uint32_t index = channels_used(transport); index-- > 0;)
+        channel_reclaim(transport, index);
 }
 
 void watch_tick(struct transport *base, uint64_t now)
