@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "host/core/endpoint.h"
-#include "host/rma/window.h"
+#include "host/rma/rma.h"
 
 enum { ACCESS_FLAGS = WEIR_QUIET | WEIR_ORDERED | WEIR_USER_FLAGS };
 
@@ -40,20 +40,26 @@ static inline int leave_window(weir_window *window, int result)
 }
 
 /* Leaves, and gives up the core if there has long been nothing to do. */
-static inline int leave_idly(weir_endpoint *endpoint, int result, bool worked)
+static inline int leave_idly(weir_region *region, const char *call, uint32_t rank, int result,
+                             bool worked)
 {
-    const bool yield = idle_should_yield(&endpoint->idle, worked || result);
+    weir_endpoint *endpoint = region->endpoint;
+    if (LIKELY(!idle_should_yield(&endpoint->idle, worked || result)))
+        return endpoint_leave(endpoint, result);
+    if (region->window)
+        window_note_wait(region->window, call, rank);
+    else
+        region_note_wait(region);
     endpoint_leave(endpoint, result);
-    if (UNLIKELY(yield))
-        idle_yield(&endpoint->idle);
+    idle_yield(&endpoint->idle);
     return result;
 }
 
 /* One round of a wait. Other threads get their turn, and the caller is inside again. */
-static inline void take_turn(weir_endpoint *endpoint)
+static inline void take_turn(weir_region *region, const char *call, uint32_t rank)
 {
-    leave_idly(endpoint, 0, endpoint_progress(endpoint));
-    gate_enter(&endpoint->gate);
+    leave_idly(region, call, rank, 0, endpoint_progress(region->endpoint));
+    gate_enter(&region->endpoint->gate);
 }
 
 int weir_region_open(weir_endpoint *endpoint, void *base, size_t length, uint32_t flags,
@@ -88,7 +94,7 @@ int weir_region_close(weir_region *region)
         return status;
     region->retired = true;
     while (region->moving)
-        take_turn(endpoint);
+        take_turn(region, NULL, WEIR_ALL_RANKS);
     region_close(region);
     free(region);
     return endpoint_leave(endpoint, WEIR_OK);
@@ -193,14 +199,14 @@ int weir_window_describe(weir_window *window, void *descriptor)
 int weir_window_join(weir_window *window, const void *descriptors, uint32_t ranks)
 {
     const int status = enter_window(window);
-    return status ? status : leave_window(window, window_join(window, descriptors, ranks));
+    return status ? status : leave_window(window, rma_window_join(window, descriptors, ranks));
 }
 
 static int flush(weir_window *window, uint32_t rank)
 {
     int status = window_flush_begin(window, rank);
     while (!status && !(status = window_flush_test(window, rank)))
-        take_turn(window->region.endpoint);
+        take_turn(&window->region, "a flush", rank);
     return status < 0 ? status : WEIR_OK;
 }
 
@@ -212,9 +218,9 @@ int weir_window_free(weir_window *window)
     weir_endpoint *endpoint = window->region.endpoint;
     if (window->ranks)
         status = flush(window, WEIR_ALL_RANKS);
-    while (!window_retire(window))
-        take_turn(endpoint);
-    window_destroy(window);
+    while (!rma_window_retire(window))
+        take_turn(&window->region, "freeing a window", WEIR_ALL_RANKS);
+    rma_window_destroy(window);
     return endpoint_leave(endpoint, status);
 }
 
@@ -247,7 +253,7 @@ static inline int end_fence(weir_window *window)
 {
     int result;
     while (!(result = fence_test(window)))
-        take_turn(window->region.endpoint);
+        take_turn(&window->region, "a fence", WEIR_ALL_RANKS);
     return result;
 }
 
@@ -256,14 +262,14 @@ int weir_fence(weir_window *window, uint32_t flags)
     int status = enter_window(window);
     if (UNLIKELY(status))
         return status;
-    status = fence_begin(window, flags);
+    status = rma_fence_begin(window, flags);
     return leave_window(window, status ? status : end_fence(window));
 }
 
 int weir_fence_begin(weir_window *window, uint32_t flags)
 {
     const int status = enter_window(window);
-    return status ? status : leave_window(window, fence_begin(window, flags));
+    return status ? status : leave_window(window, rma_fence_begin(window, flags));
 }
 
 int weir_fence_test(weir_window *window)
@@ -274,7 +280,7 @@ int weir_fence_test(weir_window *window)
     if ((result = fence_test(window)))
         return leave_window(window, result);
     const bool worked = endpoint_progress(window->region.endpoint);
-    return leave_idly(window->region.endpoint, fence_test(window), worked);
+    return leave_idly(&window->region, "a fence", WEIR_ALL_RANKS, fence_test(window), worked);
 }
 
 int weir_fence_end(weir_window *window)

@@ -8,13 +8,7 @@
 
 #include "host/rma/window.h"
 
-/* The order of the accesses to one peer's regions. */
-struct lane {
-    uint32_t started;
-    struct access_queue waiting;
-};
-
-const char *refusal_text(enum refusal refusal)
+static const char *refusal_text(enum refusal refusal)
 {
     static const char *const texts[REFUSALS] = {
         [REFUSED_KEY] = "the key is wrong or retired; the target must keep the memory open",
@@ -41,19 +35,32 @@ static int no_memory(void)
     return FAIL(WEIR_ENOMEM, "out of memory for an access; let some complete");
 }
 
+struct rma_peer *rma_peer_of(struct rma *rma, struct peer *peer)
+{
+    struct rma_peer *state = peer->rma;
+    if (LIKELY(state) || !(state = malloc(sizeof *state)))
+        return state;
+    *state = (struct rma_peer){.next = rma->peers, .rma = rma};
+    ring_init(&state->accesses);
+    ring_init(&state->memberships);
+    return peer->rma = rma->peers = state;
+}
+
 int access_create(struct rma *rma, const struct access *model, struct access **result)
 {
-    const int status = peer_connect(model->peer);
+    const int status = channel_connect(model->peer);
     if (status)
         return status;
-    struct access *access = malloc(sizeof *access);
+    struct rma_peer *target = rma_peer_of(rma, model->peer);
+    struct access *access = target ? malloc(sizeof *access) : NULL;
     if (!access)
         return no_memory();
     *access = *model;
-    if (!slots_add(&rma->accesses, access, &access->id)) {
+    if (!id_table_add(&rma->accesses, access, &access->id)) {
         free(access);
         return no_memory();
     }
+    ring_append(&target->accesses, &access->link);
     *result = access;
     return WEIR_OK;
 }
@@ -74,7 +81,7 @@ int borrow_piece(struct memory_domain *memory, const void *address, size_t *leng
 void access_return_loan(struct access *access)
 {
     if (access->loan)
-        memory_release(access->peer->path->memory, access->loan);
+        memory_release(channel_memory(access->peer), access->loan);
     access->loan = NULL;
     access->loan_end = 0;
 }
@@ -85,7 +92,7 @@ int access_borrow(struct access *access, unsigned rights)
         return WEIR_OK;
     access_return_loan(access);
     size_t length = access->length - access->done;
-    const int status = borrow_piece(access->peer->path->memory, access->buffer + access->done,
+    const int status = borrow_piece(channel_memory(access->peer), access->buffer + access->done,
                                     &length, rights, &access->loan);
     if (!status)
         access->loan_end = access->done + length;
@@ -94,14 +101,17 @@ int access_borrow(struct access *access, unsigned rights)
 
 static void destroy(struct access *access)
 {
+    const struct rma_peer *target = access->peer->rma;
+    ASSERT(!access->operations);
     access_return_loan(access);
-    slots_remove(&rma_of(access->peer->transfer)->accesses, access->id);
+    ring_remove(&access->link);
+    id_table_remove(&target->rma->accesses, access->id);
     free(access->copy);
     free(access);
 }
 
-/* An offer without a loan has the target check the whole range, before any piece touches it. */
-static bool offer(struct access *access, union rma_header *header, struct rma_extent *extent)
+/* A rendezvous without a loan has the target check the whole range, before any piece touches it. */
+static bool lend_buffer(struct access *access, union rma_header *header, struct rma_extent *extent)
 {
     const bool reads = access->type == RMA_READ;
     const int status = access_borrow(access, reads ? TRANSPORT_LOCAL_WRITE | TRANSPORT_REMOTE_WRITE
@@ -112,7 +122,7 @@ static bool offer(struct access *access, union rma_header *header, struct rma_ex
         access->staging = true;
         return true;
     }
-    header->type = RMA_OFFER;
+    header->type = RMA_RENDEZVOUS;
     header->flags |= reads ? RMA_READS : 0;
     if (!status) {
         extent->lent = access->loan_end - access->done;
@@ -134,16 +144,16 @@ static bool send_request(struct access *access)
                                .id = access->id,
                                .key = access->key,
                                .offset = access->offset + access->done};
-    if (rest > TRANSPORT_MAX_PAYLOAD && !access->staging && !offer(access, &header, &extent))
+    if (rest > TRANSPORT_MAX_PAYLOAD && !access->staging && !lend_buffer(access, &header, &extent))
         return false;
     access->awaiting = true;
     if (header.type >= RMA_ATOMIC)
-        rma_post(access->peer, &header, access->operands, access->operands_length);
+        channel_post(access->peer, &header, access->operands, access->operands_length);
     else if (header.type == RMA_WRITE)
-        rma_post(access->peer, &header, rest ? access->buffer + access->done : NULL,
-                 smaller(rest, TRANSPORT_MAX_PAYLOAD));
+        channel_post(access->peer, &header, rest ? access->buffer + access->done : NULL,
+                     smaller(rest, TRANSPORT_MAX_PAYLOAD));
     else
-        rma_post(access->peer, &header, &extent, sizeof extent);
+        channel_post(access->peer, &header, &extent, sizeof extent);
     return true;
 }
 
@@ -151,22 +161,24 @@ static void report(struct access *access, int status, const char *reason)
 {
     struct peer *peer = access->peer;
     struct request *request = access->request;
-    ((struct lane *)peer->rma)->started--;
+    struct rma_peer *target = peer->rma;
+    ASSERT(target->started);
+    target->started--;
     destroy(access);
     if (!status) {
         request_succeed(&peer->transfer->requests, request);
         return;
     }
-    request_fail(&peer->transfer->requests, request, status, reason ? reason : peer->reason);
+    request_fail(&peer->transfer->requests, request, status, reason);
 }
 
-static void lane_advance(struct lane *lane)
+static void start_waiting(struct rma_peer *target)
 {
-    for (struct access *access; (access = lane->waiting.first);) {
-        if (access->peer->status || (access->ordered && lane->started))
+    for (struct access *access; (access = target->waiting.first);) {
+        if (access->peer->status || (access->ordered && target->started))
             return;
-        lane->waiting.first = access->next;
-        lane->started++;
+        target->waiting.first = access->next;
+        target->started++;
         if (!send_request(access))
             report(access, WEIR_EACCESS, refusal_text(REFUSED_MEMORY));
     }
@@ -176,13 +188,16 @@ void access_finish(struct access *access, int status, const char *reason)
 {
     struct member *member = access->member;
     if (member) {
-        const bool launched = access->launched;
+        ASSERT(access->launched || member->window->blocking);
+        member->window->blocking -= !access->launched;
+        member_end_pending(member);
         destroy(access);
-        window_access_ended(member, launched, status, reason);
+        if (status)
+            member_note_error(member, status, reason);
     } else {
-        struct lane *lane = access->peer->rma;
+        struct rma_peer *target = access->peer->rma;
         report(access, status, reason);
-        lane_advance(lane);
+        start_waiting(target);
     }
 }
 
@@ -231,30 +246,30 @@ int access_start(struct rma *rma, const struct access *model, uint32_t flags, vo
     const int status = access_create(rma, model, &access);
     if (status)
         return status;
-    struct lane *lane = peer->rma ? peer->rma : (peer->rma = calloc(1, sizeof *lane));
+    struct rma_peer *target = peer->rma;
     access->ordered = flags & WEIR_ORDERED;
-    const bool waits = lane && (lane->waiting.first || (access->ordered && lane->started));
-    if (!lane || (waits && !keep_source(access, flags)) ||
+    const bool waits = target->waiting.first || (access->ordered && target->started);
+    if ((waits && !keep_source(access, flags)) ||
         !(access->request = request_new(&rma->transfer->requests))) {
         destroy(access);
         return no_memory();
     }
     rma->transfer->counters.region_accesses++;
     describe(access->request, model, flags, context);
-    queue_append(&lane->waiting, access);
-    lane_advance(lane);
+    queue_append(&target->waiting, access);
+    start_waiting(target);
     return WEIR_OK;
 }
 
 void access_on_reply(struct rma *rma, struct peer *peer, const union rma_header *header,
                      const void *payload, size_t length)
 {
-    struct access *access = slots_find(&rma->accesses, header->id);
+    struct access *access = id_table_find(&rma->accesses, header->id);
     const uint64_t moved = header->offset;
     if (!access || access->peer != peer || !access->awaiting || header->form >= REFUSALS ||
         moved > access->length - access->done ||
         (length && (length != moved || access->type == RMA_WRITE || !access->buffer))) {
-        peer_reject(peer, "a reply to an access that was not under way");
+        channel_reject(peer, "a reply to an access that was not under way");
         return;
     }
     access->awaiting = false;
@@ -272,16 +287,17 @@ void access_on_reply(struct rma *rma, struct peer *peer, const union rma_header 
         access_request(access);
 }
 
-void accesses_fail(struct rma *rma, struct peer *peer)
+void accesses_fail(struct peer *peer)
 {
-    struct lane *lane = peer->rma;
-    if (lane)
-        lane->waiting.first = NULL;
-    for (uint32_t id = 0; id < rma->accesses.count; id++) {
-        struct access *access = rma->accesses.things[id];
-        if (access && access->peer == peer)
-            access_finish(access, peer->status, NULL);
+    struct rma_peer *target = peer->rma;
+    if (!target)
+        return;
+    for (; target->waiting.first; target->waiting.first = target->waiting.first->next)
+        target->started++;
+    for (struct ring *link = target->accesses.next, *next; link != &target->accesses; link = next) {
+        next = link->next;
+        access_finish(CONTAINER_OF(link, struct access, link), peer->status,
+                      channel_end_reason(peer));
     }
-    free(lane);
-    peer->rma = NULL;
+    ASSERT(!target->started);
 }

@@ -1,6 +1,6 @@
 /* The arithmetic of atomics. They are atomic because one thread at a time is in an endpoint. */
 #include "host/base/copy.h"
-#include "host/rma/rma.h"
+#include "host/rma/access.h"
 
 static const uint8_t element_sizes[] = {
     [WEIR_INT8] = 1,

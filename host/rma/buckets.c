@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "host/rma/ring.h"
 #include "host/rma/window.h"
 
 enum {
@@ -87,16 +86,16 @@ static struct rma_terms terms_for(struct member *member)
 {
     struct weir_window *window = member->window;
     if (!window->buckets && (window->buckets = calloc(1, sizeof *window->buckets))) {
-        window->buckets->memory = member->peer->path->memory;
+        window->buckets->memory = channel_memory(member->peer);
         ring_init(&window->buckets->held);
         ring_init(&window->buckets->victims);
         choose_terms(window, window->buckets);
     }
-    if (!window->buckets || member->guest ||
+    if (!window->buckets || member->has_terms ||
         (window->buckets->terms.hoses && !(member->holdings = map_create())))
         return (struct rma_terms){0};
-    member->guest = true;
-    window->guests++;
+    member->has_terms = true;
+    window->key_holders++;
     return window->buckets->terms;
 }
 
@@ -117,8 +116,10 @@ static struct bucket *pin(struct weir_window *window, uint64_t number)
     const uintptr_t base = (uintptr_t)window->region.base, end = base + window->region.length;
     if (number < base >> shift || number > (end - 1) >> shift)
         return NULL;
-    if (buckets->count == buckets->capacity)
+    if (buckets->count == buckets->capacity) {
+        ASSERT(!ring_is_empty(&buckets->victims));
         unpin(buckets, (struct bucket *)buckets->victims.next);
+    }
     const uintptr_t from = larger(base, number << shift), to = smaller(end, (number + 1) << shift);
     struct bucket *bucket = calloc(1, sizeof *bucket);
     if (!bucket || memory_pin(buckets->memory, &buckets->share, window->region.base + (from - base),
@@ -174,7 +175,7 @@ static void on_move(struct member *member, uint64_t released, const char *payloa
     const size_t count = length / sizeof(uint64_t);
     uint32_t keys[MOST_MOVES];
     if (!member->holdings || released > count || count - released > MOST_MOVES) {
-        peer_reject(member->peer, "a move of firehoses that it does not have");
+        channel_reject(member->peer, "a move of firehoses that it does not have");
         return;
     }
     for (size_t i = 0; i < count; i++) {
@@ -186,7 +187,7 @@ static void on_move(struct member *member, uint64_t released, const char *payloa
             keys[i - released] = hold(member, number);
     }
     const union rma_header header = member_header(member, RMA_MOVED);
-    rma_post(member->peer, &header, keys, (count - released) * sizeof *keys);
+    channel_post(member->peer, &header, keys, (count - released) * sizeof *keys);
 }
 
 void buckets_on_message(struct weir_window *window, struct peer *peer,
@@ -197,7 +198,7 @@ void buckets_on_message(struct weir_window *window, struct peer *peer,
         const struct rma_terms terms =
             member && member->direct ? terms_for(member) : (struct rma_terms){0};
         const union rma_header answer = rma_answer(header, RMA_TERMS, window ? window->rank : 0);
-        rma_post(peer, &answer, &terms, sizeof terms);
+        channel_post(peer, &answer, &terms, sizeof terms);
     } else if (header->type == RMA_RETIRED) {
         if (member)
             buckets_dismiss(member);
@@ -206,13 +207,13 @@ void buckets_on_message(struct weir_window *window, struct peer *peer,
     } else {
         /* The mover must not wait for keys that will never come. */
         const union rma_header answer = rma_answer(header, RMA_RETIRE, 0);
-        rma_post(peer, &answer, NULL, 0);
+        channel_post(peer, &answer, NULL, 0);
     }
 }
 
 void buckets_dismiss(struct member *member)
 {
-    if (!member->guest)
+    if (!member->has_terms)
         return;
     struct ring *held = &member->window->buckets->held;
     for (struct ring *link = held->next, *next; member->holding_count && link != held;
@@ -222,8 +223,8 @@ void buckets_dismiss(struct member *member)
     }
     table_destroy(member->holdings);
     member->holdings = NULL;
-    member->guest = false;
-    member->window->guests--;
+    member->has_terms = false;
+    member->window->key_holders--;
 }
 
 void buckets_destroy(struct weir_window *window)
@@ -231,6 +232,7 @@ void buckets_destroy(struct weir_window *window)
     struct buckets *buckets = window->buckets;
     if (!buckets)
         return;
+    ASSERT(!window->key_holders && ring_is_empty(&buckets->held));
     for (struct ring *link = buckets->victims.next, *next; link != &buckets->victims; link = next) {
         next = link->next;
         unpin(buckets, (struct bucket *)link);

@@ -7,86 +7,46 @@
  * next epoch then waits at its target (window_hold). A transport operation cannot, so where there
  * are such operations, an epoch with puts ends in a barrier.
  */
+#include <stdio.h>
+
 #include "host/rma/window.h"
 
 enum { NEWS = RMA_RAISED | RMA_WROTE };
 
-static struct member *member_at(struct weir_window *window, uint32_t distance)
-{
-    return &window->members[(window->rank + distance) % window->ranks];
-}
-
-void doom_tell(struct peer *peer, uint64_t key, struct doom doom)
-{
-    const union rma_header header = {.type = RMA_DOOM,
-                                     .flags = doom.at_once ? RMA_AT_ONCE : 0,
-                                     .epoch = doom.epoch,
-                                     .form = (uint8_t)-doom.status,
-                                     .key = key};
-    rma_post(peer, &header, NULL, 0);
-}
-
-static bool is_doomed(const struct weir_window *window, uint8_t epoch)
-{
-    const struct doom *doom = &window->doom;
-    return UNLIKELY(doom->status) && (doom->at_once || !epoch_follows(doom->epoch, epoch));
-}
-
-/* The news spreads to the neighbours that are connected. The others get it when they call. */
-void fence_doom(struct weir_window *window, struct doom doom)
-{
-    if (window->doom.at_once || (!doom.at_once && is_doomed(window, doom.epoch)))
-        return;
-    window->doom = doom;
-    for (uint32_t step = 1; step < window->ranks; step *= 2) {
-        doom_tell(member_at(window, step)->peer, window->region.key, doom);
-        doom_tell(member_at(window, window->ranks - step)->peer, window->region.key, doom);
-    }
-    window_replay(window);
-}
-
-void fence_on_doom(struct rma *rma, struct peer *peer, const union rma_header *header)
-{
-    struct doom doom = {header->form ? -(int)header->form : WEIR_EPEER, header->epoch,
-                        header->flags & RMA_AT_ONCE, NULL};
-    for (uint32_t slot = 0; slot < rma->regions.count; slot++) {
-        const struct weir_region *region = rma->regions.things[slot];
-        if (!region || !region->window || !window_member(region->window, peer, header->key))
-            continue;
-        if (header->flags & RMA_GONE)
-            doom.epoch = region->window->epoch;
-        fence_doom(region->window, doom);
-    }
-}
-
-static int doom_error(const struct weir_window *window)
-{
-    const struct doom *doom = &window->doom;
-    if (doom->peer && doom->peer->reason)
-        return FAIL(doom->status, "the fence cannot end: %s", doom->peer->reason);
-    return FAIL(doom->status, "the fence cannot end: %s",
-                doom->status == WEIR_EACCESS
-                    ? "a rank has freed the window; every rank must call every fence"
-                    : "a rank of the window has failed or closed; its output may say why");
-}
-
 static void count_message(struct weir_window *window, const struct member *member)
 {
     window_transfer(window)->counters.fence_messages++;
-    window->fence.queued |= member->peer->control.first != NULL;
+    if (UNLIKELY(channel_has_backlog(member->peer)))
+        window->fence.backlogged = window->ranks;
 }
 
-static void send_signal(struct member *member, bool raised)
+ASIDE static void send_immediate(struct member *member, bool raised)
+{
+    const uint32_t signal = short_key(member->key) << SIGNAL_SHIFT | (raised ? SIGNAL_RAISED : 0) |
+                            (member->window->epoch & SIGNAL_ODD);
+    if (!hoses_signal(member, immediate_of(IMMEDIATE_RMA, signal)))
+        window_fail(member->window, WEIR_ENOMEM, "out of memory for a signal to %s",
+                    member_name(member).text);
+}
+
+static inline void send_signal(struct member *member, bool raised)
 {
     struct weir_window *window = member->window;
-    const uint32_t signal = short_key(member->key) << SIGNAL_SHIFT | (raised ? SIGNAL_RAISED : 0) |
-                            (window->epoch & SIGNAL_ODD);
-    if (!member->direct)
+    if (member->direct)
+        send_immediate(member, raised);
+    else
         member_send_kept(member, RMA_LAST | (raised ? RMA_RAISED : 0));
-    else if (!hoses_signal(member, immediate_of(IMMEDIATE_RMA, signal)))
-        fence_doom(window, (struct doom){WEIR_ENOMEM, window->epoch, true, NULL});
     member->written = member->unconfirmed = false;
     count_message(window, member);
+}
+
+ASIDE static void signal_the_written(struct weir_window *window)
+{
+    for (uint32_t i = 0; i < window->written_count; i++) {
+        const uint32_t rank = window->written[i];
+        send_signal(&window->members[rank], false);
+        window->fence.tallies[(rank + window->ranks - window->rank) % window->ranks]++;
+    }
 }
 
 static void send_signals(struct weir_window *window)
@@ -99,11 +59,7 @@ static void send_signals(struct weir_window *window)
         send_signal(&window->members[!window->rank], raised);
         fence->tallies[0] = 1;
     } else {
-        for (uint32_t i = 0; i < window->written_count; i++) {
-            const uint32_t rank = window->written[i];
-            send_signal(&window->members[rank], false);
-            fence->tallies[(rank + window->ranks - window->rank) % window->ranks]++;
-        }
+        signal_the_written(window);
     }
     window->written_count = 0;
 }
@@ -111,7 +67,7 @@ static void send_signals(struct weir_window *window)
 static void send_to_round(struct member *member, union rma_header header, const void *payload,
                           size_t length)
 {
-    rma_post(member->peer, &header, payload, length);
+    channel_post(member->peer, &header, payload, length);
     count_message(member->window, member);
 }
 
@@ -139,14 +95,14 @@ static void send_round(struct weir_window *window, enum rma_type type, uint32_t 
     send_to_round(member, header, count ? tallies : NULL, count * sizeof *tallies);
 }
 
-static void watch_sender(struct weir_window *window, struct peer *peer)
+static void watch_sender(const struct member *member)
 {
-    if (UNLIKELY(peer->status))
-        fence_doom(window, (struct doom){peer->status, window->fence.epoch, false, peer});
+    if (UNLIKELY(member->peer->status))
+        window_fail_by(member);
 }
 
 /* True once every round is over. */
-static bool run_rounds(struct weir_window *window, enum rma_type type, uint32_t *heard)
+ASIDE static bool run_rounds(struct weir_window *window, enum rma_type type, uint32_t *heard)
 {
     struct fence *fence = &window->fence;
     for (uint32_t step = 1; step < window->ranks; step *= 2) {
@@ -154,7 +110,7 @@ static bool run_rounds(struct weir_window *window, enum rma_type type, uint32_t 
             send_round(window, type, step);
         fence->sent |= step;
         if (!(*heard & step)) {
-            watch_sender(window, member_at(window, window->ranks - step)->peer);
+            watch_sender(member_at(window, window->ranks - step));
             return false;
         }
     }
@@ -165,8 +121,7 @@ static bool run_rounds(struct weir_window *window, enum rma_type type, uint32_t 
 static void open_epoch(struct weir_window *window)
 {
     window->epoch++;
-    if (window->early)
-        window_replay(window);
+    window->held_outdated = true;
 }
 
 static void collect(struct weir_window *window)
@@ -175,15 +130,17 @@ static void collect(struct weir_window *window)
     const unsigned parity = window->epoch & 1;
     if (fence->signals[parity] < fence->tallies[0]) {
         if (window->ranks == 2)
-            watch_sender(window, window->members[!window->rank].peer);
+            watch_sender(&window->members[!window->rank]);
         return;
     }
     if (window->pending)
         return;
+    ASSERT(!window->blocking && !window->written_count && fence->epoch == window->epoch);
     const bool closes = window->networked && window->ranks > 2 && fence->news[parity] & RMA_WROTE &&
                         !(fence->flags & WEIR_NOSUCCEED);
     fence->result = fence->news[parity] & RMA_RAISED ? WEIR_FENCE_RAISED : WEIR_FENCE_DONE;
     fence->signals[parity] = fence->tallies[0] = fence->news[parity] = 0;
+    fence->lead = 0;
     fence->phase = closes ? FENCE_CLOSING : FENCE_ENDED;
     open_epoch(window);
 }
@@ -191,7 +148,7 @@ static void collect(struct weir_window *window)
 void fence_advance(struct weir_window *window)
 {
     struct fence *fence = &window->fence;
-    if (is_doomed(window, fence->epoch))
+    if (window_has_failed(window, fence->epoch))
         return;
     if (fence->phase == FENCE_DRAINING && !window->blocking) {
         send_signals(window);
@@ -205,23 +162,51 @@ void fence_advance(struct weir_window *window)
         fence->phase = FENCE_ENDED;
 }
 
-/* Also to those that we only hear from: that is how their end is noticed. */
-static void connect_neighbours(struct weir_window *window)
+struct member *fence_awaited(struct weir_window *window)
 {
+    const struct fence *fence = &window->fence;
+    if (fence->phase == FENCE_COUNTING || fence->phase == FENCE_CLOSING) {
+        const uint32_t last_step = UINT32_C(1) << (31 - __builtin_clz(fence->sent | 1));
+        return member_at(window, window->ranks - last_step);
+    }
+    if (fence->phase == FENCE_ENDED && fence->backlogged)
+        return &window->members[fence->backlogged - 1];
+    return fence->phase == FENCE_COLLECTING && window->ranks == 2 ? member_at(window, 1) : NULL;
+}
+
+/* Keeps the first that fails, and the cause. */
+static int connect_member(struct member *member, int earlier, struct member **failed, char *cause)
+{
+    const int status = channel_connect(member->peer);
+    if (earlier || !status)
+        return earlier;
+    *failed = member;
+    snprintf(cause, ERROR_TEXT_SIZE, "%s", weir_last_error());
+    return status;
+}
+
+/*
+ * Also to those that we only hear from: that is how their end is noticed. It goes on after a
+ * failure, so that as many as possible can be told the cause.
+ */
+ASIDE static void connect_neighbours(struct weir_window *window)
+{
+    char cause[ERROR_TEXT_SIZE];
+    struct member *failed = NULL;
+    int status = WEIR_OK;
     window->fence.connected = true;
     for (uint32_t step = 1; step < window->ranks; step *= 2) {
-        struct peer *peers[] = {member_at(window, step)->peer,
-                                member_at(window, window->ranks - step)->peer};
-        for (size_t i = 0; i < COUNT_OF(peers); i++) {
-            const int status = peer_connect(peers[i]);
-            if (status)
-                fence_doom(window, (struct doom){status, window->epoch, true, peers[i]});
-        }
+        status = connect_member(member_at(window, step), status, &failed, cause);
+        status = connect_member(member_at(window, window->ranks - step), status, &failed, cause);
     }
+    if (status && failed->peer->status)
+        window_fail_by(failed);
+    else if (status)
+        window_fail(window, status, "cannot connect to %s: %s", member_name(failed).text, cause);
 }
 
 /* Accesses that were flushed are over, and need no signal. */
-static int check_nothing_precedes(struct weir_window *window, uint32_t flags)
+ASIDE static int check_nothing_precedes(struct weir_window *window, uint32_t flags)
 {
     bool unfinished = window->pending;
     for (uint32_t i = 0; i < window->written_count; i++)
@@ -248,28 +233,29 @@ int fence_begin(struct weir_window *window, uint32_t flags)
     fence->epoch = window->epoch;
     window->shut = flags & WEIR_NOSUCCEED;
     if (flags & WEIR_NOPRECEDE &&
-        (window->shut || (!window->networked && ++fence->lead < LONGEST_LEAD))) {
+        (window->shut || (!window->networked && fence->lead + 1 < LONGEST_LEAD))) {
         fence->result = WEIR_FENCE_DONE;
         fence->phase = FENCE_ENDED;
-        if (!window->shut)
+        if (!window->shut) {
+            fence->lead++;
             open_epoch(window);
+        }
         return WEIR_OK;
     }
     if (UNLIKELY(!fence->connected))
         connect_neighbours(window);
-    fence->lead = 0;
+    window->region.waiting_since = 0;
     fence->phase = FENCE_DRAINING;
     fence_advance(window);
     return WEIR_OK;
 }
 
 /* The caller may close its endpoint next, which would drop what has not left. */
-static bool all_has_left(struct weir_window *window)
+ASIDE static bool all_has_left(struct weir_window *window)
 {
-    for (uint32_t rank = 0; rank < window->ranks; rank++)
-        if (window->members[rank].peer->control.first)
+    for (uint32_t *count = &window->fence.backlogged; *count; --*count)
+        if (channel_has_backlog(window->members[*count - 1].peer))
             return false;
-    window->fence.queued = false;
     return true;
 }
 
@@ -277,7 +263,7 @@ int fence_test(struct weir_window *window)
 {
     struct fence *fence = &window->fence;
     if (fence->phase == FENCE_ENDED) {
-        if (UNLIKELY(fence->queued) && !all_has_left(window))
+        if (UNLIKELY(fence->backlogged) && !all_has_left(window))
             return 0;
         fence->phase = FENCE_IDLE;
         window_transfer(window)->counters.fences++;
@@ -285,39 +271,31 @@ int fence_test(struct weir_window *window)
     }
     if (UNLIKELY(fence->phase == FENCE_IDLE))
         return FAIL(WEIR_EINVAL, "no fence is under way; call weir_fence_begin() first");
-    if (!is_doomed(window, fence->epoch) || window->pending)
+    if (!window_has_failed(window, fence->epoch) || window->pending)
         return 0;
     fence->phase = FENCE_IDLE;
     window->status = WEIR_OK; /* accesses that failed are likely a consequence */
-    return doom_error(window);
+    return failure_error(window);
 }
 
 static void on_signal(struct weir_window *window, unsigned parity, bool raised)
 {
     window->fence.signals[parity]++;
     window->fence.news[parity] |= raised ? RMA_RAISED : 0;
-    fence_advance(window);
 }
 
-/* Other ranks may still be in the last fence that the window did finish, and that must end well. */
-static void tell_gone(struct peer *peer, uint64_t key)
-{
-    const union rma_header header = {
-        .type = RMA_DOOM, .flags = RMA_GONE, .form = -WEIR_EACCESS, .key = key};
-    rma_post(peer, &header, NULL, 0);
-}
-
-void fence_on_immediate(struct rma *rma, struct peer *peer, uint32_t value)
+struct weir_window *fence_on_immediate(struct rma *rma, struct peer *peer, uint32_t value)
 {
     const uint32_t key = value >> SIGNAL_SHIFT;
-    const struct weir_region *region = region_in_slot(rma, key);
+    const struct weir_region *region = region_at(rma, key);
     if (!region || !region->window || region->retired || short_key(region->key) != key) {
-        tell_gone(peer, key);
-        return;
+        failure_answer_gone(peer, key, RMA_SHORT_KEY);
+        return NULL;
     }
-    if (region->window->doom.status)
-        doom_tell(peer, key, region->window->doom);
+    if (region->window->failure.status)
+        failure_answer(region->window, peer);
     on_signal(region->window, value & SIGNAL_ODD, value & SIGNAL_RAISED);
+    return region->window;
 }
 
 static bool add_tallies(struct weir_window *window, const char *payload, size_t length)
@@ -332,14 +310,14 @@ static bool add_tallies(struct weir_window *window, const char *payload, size_t 
     return true;
 }
 
-static void on_round(struct weir_window *window, struct peer *peer, const union rma_header *header,
-                     const void *payload, size_t length)
+ASIDE static void on_round(struct weir_window *window, struct peer *peer,
+                           const union rma_header *header, const void *payload, size_t length)
 {
     struct fence *fence = &window->fence;
     const uint32_t step = UINT32_C(1) << header->form % 32;
     if (step >= window->ranks || member_at(window, window->ranks - step)->peer != peer ||
         !add_tallies(window, payload, length)) {
-        peer_reject(peer, "a fence that does not fit the window's group");
+        channel_reject(peer, "a fence that does not fit the window's group");
         return;
     }
     if (header->type == RMA_BARRIER) {
@@ -348,7 +326,6 @@ static void on_round(struct weir_window *window, struct peer *peer, const union 
         fence->counted |= step;
         fence->news[header->epoch & 1] |= header->flags & NEWS;
     }
-    fence_advance(window);
 }
 
 void fence_on_message(struct weir_window *window, struct peer *peer, const union rma_header *header,
@@ -356,15 +333,17 @@ void fence_on_message(struct weir_window *window, struct peer *peer, const union
 {
     char *place;
     if (UNLIKELY(!window)) {
-        tell_gone(peer, header->key);
+        failure_answer_gone(peer, header->key, 0);
         return;
     }
-    if (header->flags & RMA_LAST && is_doomed(window, header->epoch))
-        doom_tell(peer, header->key, window->doom);
+    if (header->flags & RMA_LAST && window_has_failed(window, header->epoch))
+        failure_answer(window, peer);
     if (header->type != RMA_PUT) {
         on_round(window, peer, header, payload, length);
     } else if (UNLIKELY(region_locate(&window->region, header->offset, length, 0, &place))) {
-        doom_tell(peer, header->key, (struct doom){.status = WEIR_EACCESS, .at_once = true});
+        window_fail(window, WEIR_EACCESS,
+                    "a put lies outside the window; every rank must join the same descriptors");
+        failure_answer(window, peer);
     } else {
         copy_bytes(place, payload, length);
         if (header->flags & RMA_LAST)

@@ -5,8 +5,14 @@
 
 #include "host/rma/window.h"
 
-/* A peer that is stopped for longer loses its connection, if it then uses a key. */
-#define RETIRE_NS (10 * SECOND)
+/* It reads the environment, so it is not for the service thread. */
+static void identify(struct rma *rma)
+{
+    struct job job;
+    job_identify(&job);
+    rma->job_rank = job.self.rank;
+    rma->identified = true;
+}
 
 int window_create(struct rma *rma, void *base, size_t length, struct weir_window **result)
 {
@@ -20,7 +26,10 @@ int window_create(struct rma *rma, void *base, size_t length, struct weir_window
         return status;
     }
     window->region.window = window;
-    window->early_end = &window->early;
+    window->epoch = FIRST_EPOCH;
+    ring_init(&window->polled);
+    if (!rma->identified)
+        identify(rma);
     *result = window;
     return WEIR_OK;
 }
@@ -31,8 +40,9 @@ int window_allocate(struct rma *rma, size_t length, struct weir_window **window)
         return window_create(rma, NULL, 0, window);
     void *base = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED)
-        return FAIL(WEIR_ENOMEM, "cannot allocate a window of %zu bytes: %s; ask for less", length,
-                    strerror(errno));
+        return FAIL(WEIR_ENOMEM,
+                    "cannot allocate a window of %zu bytes: %s; ask for less, or raise `ulimit -v`",
+                    length, strerror(errno));
     const int status = window_create(rma, base, length, window);
     if (status)
         munmap(base, length);
@@ -45,7 +55,8 @@ void window_describe(const struct weir_window *window, void *bytes)
 {
     struct rma_descriptor descriptor = {.key = window->region.key,
                                         .base = (uintptr_t)window->region.base,
-                                        .length = window->region.length};
+                                        .length = window->region.length,
+                                        .job_rank = window->region.rma->job_rank};
     address_pack(&window_transfer(window)->address, descriptor.address);
     memcpy(bytes, &descriptor, sizeof descriptor);
 }
@@ -61,11 +72,14 @@ static int enrol(struct weir_window *window, struct member *member, const void *
                     member - window->members);
     const int status = peer_add(transfer, descriptor.address, &member->peer);
     member->window = window;
+    member->job_rank = descriptor.job_rank;
     member->key = descriptor.key;
     member->base = descriptor.base;
     member->length = descriptor.length;
     member->direct = !transfer->address.has_path[PATH_LOCAL] || !theirs.has_path[PATH_LOCAL] ||
                      transfer->address.node != theirs.node;
+    if (!status && !rma_peer_of(window->region.rma, member->peer))
+        return FAIL(WEIR_ENOMEM, "out of memory for a rank of a window");
     return status;
 }
 
@@ -118,66 +132,50 @@ int window_join(struct weir_window *window, const void *descriptors, uint32_t ra
         free_group(window);
         return status;
     }
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        struct rma_peer *state = window->members[rank].peer->rma;
+        ring_append(&state->memberships, &window->members[rank].link);
+    }
     window->ranks = ranks;
-    window_replay(window);
+    window->held_outdated = true;
     return WEIR_OK;
 }
 
-struct member *window_member(struct weir_window *window, const struct peer *peer, uint64_t key)
+/* An operation on a dead key would end its connection, so each rank that may have one is told. */
+static void recall_keys(struct weir_window *window)
 {
-    for (uint32_t rank = 0; rank < window->ranks; rank++) {
-        struct member *member = &window->members[rank];
-        if (member->peer == peer && short_key(member->key) == short_key(key))
-            return member;
-    }
-    return NULL;
-}
-
-struct member *window_sender(struct weir_window *window, const struct peer *peer,
-                             const union rma_header *header)
-{
-    if (!window)
-        return NULL;
-    const uint32_t rank = header->id;
-    if (rank < window->ranks && window->members[rank].peer == peer &&
-        window->members[rank].key == header->offset)
-        return &window->members[rank];
-    return window_member(window, peer, header->offset);
-}
-
-/* A guest's operation on a dead key would end its connection, so each is told first. */
-static void give_notice(struct weir_window *window)
-{
-    window->region.retired = true;
-    window->retire_by = now_ns() + RETIRE_NS;
-    for (uint32_t rank = 0; window->guests && rank < window->ranks; rank++) {
+    for (uint32_t rank = 0; window->key_holders && rank < window->ranks; rank++) {
         const struct member *member = &window->members[rank];
         const union rma_header header = member_header(member, RMA_RETIRE);
-        if (member->guest)
-            rma_post(member->peer, &header, NULL, 0);
+        if (member->has_terms)
+            channel_post(member->peer, &header, &rank, sizeof rank);
     }
 }
 
+/* A rank that holds keys answers or ends. However long it takes, they stay valid until then. */
 bool window_retire(struct weir_window *window)
 {
-    const bool fencing = window->fence.phase != FENCE_IDLE && window->fence.phase != FENCE_ENDED;
-    fence_doom(window, (struct doom){WEIR_EACCESS, window->epoch, fencing, NULL});
+    if (!window->departing) {
+        window->departing = true;
+        window->region.waiting_since = 0;
+        window_depart(window);
+    }
     if (window->pending)
         return false;
     if (!window->region.retired) {
-        give_notice(window);
-        window_replay(window);
+        window->region.retired = window->held_outdated = true;
+        recall_keys(window);
     }
-    return !window->region.moving && (!window->guests || now_ns() > window->retire_by);
+    return !window->region.moving && !window->key_holders;
 }
 
 void window_destroy(struct weir_window *window)
 {
-    window->region.retired = true;
-    window_replay(window);
+    ASSERT(!window->pending && !window->blocking && !window->held);
     for (uint32_t rank = 0; rank < window->ranks; rank++) {
         hoses_destroy(&window->members[rank]);
         buckets_dismiss(&window->members[rank]);
+        ring_remove(&window->members[rank].link);
     }
     buckets_destroy(window);
     region_close(&window->region);
@@ -187,17 +185,12 @@ void window_destroy(struct weir_window *window)
     free(window);
 }
 
-/* A rank that closes in good order may have finished the fence that this one is still in. */
-void window_peer_ended(struct weir_window *window, struct peer *peer)
+/* A rank that has closed, or had freed the window, fails only a fence that waits for it. */
+void member_ended(struct member *member)
 {
-    for (uint32_t rank = 0; rank < window->ranks; rank++) {
-        struct member *member = &window->members[rank];
-        if (member->peer != peer)
-            continue;
-        hoses_destroy(member);
-        buckets_dismiss(member);
-        if (peer->status != WEIR_ECLOSED)
-            fence_doom(window, (struct doom){peer->status, window->epoch, true, peer});
-        fence_advance(window);
-    }
+    ASSERT(!member->pending);
+    hoses_destroy(member);
+    buckets_dismiss(member);
+    if (member->peer->status != WEIR_ECLOSED && !member->departed)
+        window_fail_by(member);
 }

@@ -7,12 +7,11 @@
  */
 #include <stdlib.h>
 
-#include "host/rma/ring.h"
 #include "host/rma/window.h"
 
 enum { MOST_LOOKAHEAD = 2 * MOST_MOVES };
 
-enum standing {
+enum key_state {
     ASKING,  /* for the terms */
     WHOLE,   /* one key covers the window */
     BUCKETS, /* Firehose */
@@ -28,11 +27,11 @@ struct hose {
 };
 
 struct hoses {
-    enum standing standing;
+    enum key_state state;
     struct rma_terms terms;
     struct access_queue waiting;
-    uint32_t strokes;
-    bool retiring; /* the target waits for the last stroke */
+    uint32_t operations;
+    bool retiring; /* the target waits for the last operation */
 
     struct hashed *by_bucket;
     struct ring all;
@@ -43,14 +42,14 @@ struct hoses {
 };
 
 /* One transport operation: a part of an access, or a signal. */
-struct stroke {
+struct direct_operation {
     struct transport_operation operation;
     struct member *member;
     struct access *access;
     struct hose *hose;
 };
 
-enum outcome { GONE, BLOCKED };
+enum outcome { STARTED, BLOCKED };
 
 static void pump(struct member *member);
 
@@ -60,70 +59,72 @@ static struct hose *hose_of(const struct hoses *hoses, uint64_t bucket)
     return map_get(hoses->by_bucket, bucket, &found) ? (struct hose *)(uintptr_t)found : NULL;
 }
 
-static void answer_notice(struct member *member)
+static void confirm_retirement(struct member *member)
 {
     struct hoses *hoses = member->hoses;
-    if (!hoses->retiring || hoses->strokes)
+    if (!hoses->retiring || hoses->operations)
         return;
     hoses->retiring = false;
     const union rma_header header = member_header(member, RMA_RETIRED);
-    rma_post(member->peer, &header, NULL, 0);
+    channel_post(member->peer, &header, NULL, 0);
 }
 
 /* After a failure the connection ends, and that fails the access with the reason. */
-static void stroke_done(struct transport_operation *operation, int status)
+static void direct_done(struct transport_operation *operation, int status)
 {
-    struct stroke *stroke = (struct stroke *)operation;
-    struct member *member = stroke->member;
-    struct access *access = stroke->access;
-    if (stroke->hose)
-        stroke->hose->users--;
-    free(stroke);
-    member->hoses->strokes--;
+    struct direct_operation *direct = (struct direct_operation *)operation;
+    struct member *member = direct->member;
+    struct access *access = direct->access;
+    if (direct->hose)
+        direct->hose->users--;
+    free(direct);
+    ASSERT(access->operations && member->hoses->operations >= access->operations);
+    member->hoses->operations--;
+    access->operations--;
     if (status)
         return;
-    if (!--access->strokes && access->done == access->length)
+    if (!access->operations && access->done == access->length)
         access_finish(access, WEIR_OK, NULL);
-    answer_notice(member);
+    confirm_retirement(member);
     pump(member);
 }
 
 static bool submit(struct access *access, struct hose *hose, size_t length)
 {
     struct member *member = access->member;
-    struct connection *connection = member->peer->connection;
-    struct stroke *stroke = malloc(sizeof *stroke);
-    if (!stroke)
+    struct direct_operation *direct = malloc(sizeof *direct);
+    if (!direct)
         return false;
-    *stroke = (struct stroke){{.done = stroke_done,
-                               .kind = access->type == RMA_READ ? TRANSPORT_READ : TRANSPORT_WRITE,
-                               .local = access->buffer + access->done,
-                               .region = access->loan,
-                               .length = length,
-                               .remote = member->base + access->offset + access->done,
-                               .key = hose ? hose->key : member->hoses->terms.key},
-                              member,
-                              access,
-                              hose};
+    *direct = (struct direct_operation){
+        {.done = direct_done,
+         .kind = access->type == RMA_READ ? TRANSPORT_READ : TRANSPORT_WRITE,
+         .local = access->buffer + access->done,
+         .region = access->loan,
+         .length = length,
+         .remote = member->base + access->offset + access->done,
+         .key = hose ? hose->key : member->hoses->terms.key},
+        member,
+        access,
+        hose};
     if (hose) {
         hose->users++;
         ring_move_to_end(&member->hoses->all, &hose->link);
     }
-    member->hoses->strokes++;
-    access->strokes++;
+    member->hoses->operations++;
+    access->operations++;
     access->done += length;
-    connection->transport->ops->submit(connection, &stroke->operation);
+    channel_submit(member->peer, &direct->operation);
     return true;
 }
 
 /* Hands the rest to the target, once our own operations no longer use the loan. */
 static enum outcome give_up(struct access *access)
 {
-    if (access->strokes)
+    if (access->operations)
         return BLOCKED;
     access_return_loan(access);
     access_request(access);
-    return GONE;
+    return STARTED;
 }
 
 /* Lowers `*length` to what is registered here. */
@@ -132,7 +133,7 @@ static bool cover_locally(struct access *access, size_t *length)
     const bool reads = access->type == RMA_READ;
     if (!reads && access->length <= TRANSPORT_MAX_INLINE)
         return true;
-    if ((access->done >= access->loan_end && access->strokes) ||
+    if ((access->done >= access->loan_end && access->operations) ||
         access_borrow(access, reads ? TRANSPORT_LOCAL_WRITE : 0))
         return false;
     *length = smaller(*length, access->loan_end - access->done);
@@ -143,15 +144,15 @@ static bool cover_locally(struct access *access, size_t *length)
 static enum outcome launch(struct access *access)
 {
     struct hoses *hoses = access->member->hoses;
-    if (hoses->standing == ASKING)
+    if (hoses->state == ASKING)
         return BLOCKED;
-    if (hoses->standing == REFUSED)
+    if (hoses->state == REFUSED)
         return give_up(access);
     while (access->done < access->length) {
         const uint64_t address = access->member->base + access->offset + access->done;
         size_t length = access->length - access->done;
         struct hose *hose = NULL;
-        if (hoses->standing == BUCKETS) {
+        if (hoses->state == BUCKETS) {
             hose = hose_of(hoses, address >> hoses->terms.shift);
             if (!hose || !hose->key)
                 return BLOCKED;
@@ -159,15 +160,18 @@ static enum outcome launch(struct access *access)
         }
         /* Operations under way will give back pins and memory, and then call pump(). */
         if (!cover_locally(access, &length) || !submit(access, hose, length))
-            return hoses->strokes ? BLOCKED : give_up(access);
+            return hoses->operations ? BLOCKED : give_up(access);
     }
-    if (access->type == RMA_WRITE)
-        window_access_launched(access);
-    return GONE;
+    if (access->type == RMA_WRITE) {
+        access->launched = true;
+        access->member->window->blocking--;
+    }
+    return STARTED;
 }
 
 static void drop_hose(struct hoses *hoses, struct hose *hose)
 {
+    ASSERT(!hose->users);
     map_take(hoses->by_bucket, hose->bucket, &(uint64_t){0});
     ring_remove(&hose->link);
     hoses->count--;
@@ -209,7 +213,7 @@ static bool plan_bucket(struct member *member, struct plan *plan, uint64_t bucke
         return false;
     if (!(hose = malloc(sizeof *hose)) || map_put(&hoses->by_bucket, bucket, (uintptr_t)hose)) {
         free(hose);
-        transfer_break(member->peer->transfer, WEIR_ENOMEM, "out of memory for a firehose");
+        channel_out_of_memory(member->peer, "out of memory for a firehose");
         return false;
     }
     *hose = (struct hose){.bucket = bucket, .plan = hoses->plan};
@@ -248,8 +252,8 @@ static void move_hoses(struct member *member)
         plan.buckets[plan.released + i] = hoses->moving[i]->bucket;
     union rma_header header = member_header(member, RMA_MOVE);
     header.form = (uint8_t)plan.released;
-    rma_post(member->peer, &header, plan.buckets,
-             (plan.released + hoses->moving_count) * sizeof *plan.buckets);
+    channel_post(member->peer, &header, plan.buckets,
+                 (plan.released + hoses->moving_count) * sizeof *plan.buckets);
 }
 
 static void pump(struct member *member)
@@ -263,9 +267,8 @@ static void pump(struct member *member)
             break;
         hoses->waiting.first = next;
     }
-    if (hoses->waiting.first && hoses->standing == BUCKETS && !hoses->moving_count)
+    if (hoses->waiting.first && hoses->state == BUCKETS && !hoses->moving_count)
         move_hoses(member);
-    fence_advance(member->window);
 }
 
 static bool ask_for_terms(struct member *member)
@@ -274,7 +277,7 @@ static bool ask_for_terms(struct member *member)
         return false;
     ring_init(&member->hoses->all);
     const union rma_header header = member_header(member, RMA_ASK);
-    rma_post(member->peer, &header, NULL, 0);
+    channel_post(member->peer, &header, NULL, 0);
     return true;
 }
 
@@ -286,8 +289,8 @@ void hoses_access(struct access *access)
         return;
     }
     struct hoses *hoses = member->hoses;
-    if (launch(access) == GONE) {
-        member->peer->transfer->counters.firehose_hits += hoses->standing == BUCKETS;
+    if (launch(access) == STARTED) {
+        window_transfer(member->window)->counters.firehose_hits += hoses->state == BUCKETS;
         return;
     }
     const bool first = !hoses->waiting.first;
@@ -300,41 +303,39 @@ void hoses_access(struct access *access)
 static void signal_done(struct transport_operation *operation, int status)
 {
     (void)status;
-    struct member *member = ((struct stroke *)operation)->member;
+    struct member *member = ((struct direct_operation *)operation)->member;
     free(operation);
-    window_access_ended(member, true, WEIR_OK, NULL);
+    member_end_pending(member);
 }
 
 bool hoses_signal(struct member *member, uint32_t immediate)
 {
-    struct connection *connection = member->peer->control.connection;
-    if (!connection)
+    if (!channel_is_open(member->peer))
         return true;
-    struct stroke *stroke = malloc(sizeof *stroke);
-    if (!stroke)
+    struct direct_operation *direct = malloc(sizeof *direct);
+    if (!direct)
         return false;
-    *stroke = (struct stroke){.operation = {.done = signal_done,
-                                            .kind = TRANSPORT_WRITE,
-                                            .flags = TRANSPORT_IMMEDIATE,
-                                            .immediate = immediate},
-                              .member = member};
-    member->pending++;
-    member->window->pending++;
-    connection->transport->ops->submit(connection, &stroke->operation);
+    *direct = (struct direct_operation){.operation = {.done = signal_done,
+                                                      .kind = TRANSPORT_WRITE,
+                                                      .flags = TRANSPORT_IMMEDIATE,
+                                                      .immediate = immediate},
+                                        .member = member};
+    member_add_pending(member);
+    channel_submit(member->peer, &direct->operation);
     return true;
 }
 
 static bool take_terms(struct hoses *hoses, const void *payload, size_t length)
 {
-    if (hoses->standing != ASKING || length != sizeof hoses->terms)
+    if (hoses->state != ASKING || length != sizeof hoses->terms)
         return false;
     memcpy(&hoses->terms, payload, length);
     if (hoses->terms.key)
-        hoses->standing = WHOLE;
+        hoses->state = WHOLE;
     else if (hoses->terms.hoses && (hoses->by_bucket = map_create()))
-        hoses->standing = BUCKETS;
+        hoses->state = BUCKETS;
     else
-        hoses->standing = REFUSED;
+        hoses->state = REFUSED;
     return hoses->terms.shift < 64;
 }
 
@@ -347,9 +348,9 @@ static bool take_keys(struct member *member, const char *payload, size_t length)
     for (uint32_t i = 0; i < hoses->moving_count; i++) {
         memcpy(&hoses->moving[i]->key, payload + i * sizeof(uint32_t), sizeof(uint32_t));
         if (!hoses->moving[i]->key)
-            hoses->standing = REFUSED;
+            hoses->state = REFUSED;
     }
-    member->peer->transfer->counters.firehose_moves += hoses->moving_count;
+    window_transfer(member->window)->counters.firehose_moves += hoses->moving_count;
     hoses->moving_count = 0;
     return true;
 }
@@ -359,18 +360,20 @@ void hoses_on_message(struct weir_window *window, struct peer *peer, const union
 {
     struct member *member = window_sender(window, peer, header);
     if (!member || !member->hoses) {
-        const union rma_header answer = rma_answer(header, RMA_RETIRED, 0);
+        uint32_t rank = 0;
+        copy_bytes(&rank, payload, smaller(length, sizeof rank));
+        const union rma_header answer = rma_answer(header, RMA_RETIRED, rank);
         if (header->type == RMA_RETIRE)
-            rma_post(peer, &answer, NULL, 0);
+            channel_post(peer, &answer, NULL, 0);
         return;
     }
     if (header->type == RMA_RETIRE) {
-        member->hoses->standing = REFUSED;
+        member->hoses->state = REFUSED;
         member->hoses->retiring = true;
-        answer_notice(member);
+        confirm_retirement(member);
     } else if (header->type == RMA_TERMS ? !take_terms(member->hoses, payload, length)
                                          : !take_keys(member, payload, length)) {
-        peer_reject(peer, "keys that were not asked for");
+        channel_reject(peer, "keys that were not asked for");
     }
     pump(member);
 }
@@ -380,6 +383,7 @@ void hoses_destroy(struct member *member)
     struct hoses *hoses = member->hoses;
     if (!hoses)
         return;
+    ASSERT(!hoses->operations);
     for (struct ring *link = hoses->all.next, *next; link != &hoses->all; link = next) {
         next = link->next;
         free(link);

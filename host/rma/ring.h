@@ -2,6 +2,8 @@
 #ifndef WEIR_RMA_RING_H
 #define WEIR_RMA_RING_H
 
+#include <stdbool.h>
+
 struct ring {
     struct ring *next, *previous;
 };
@@ -9,6 +11,11 @@ struct ring {
 static inline void ring_init(struct ring *head)
 {
     head->next = head->previous = head;
+}
+
+static inline bool ring_is_empty(const struct ring *head)
+{
+    return head->next == head;
 }
 
 static inline void ring_append(struct ring *head, struct ring *link)

@@ -1,45 +1,33 @@
-/* Joins host/transfer, and hands what arrives to the part that it is for. */
+/*
+ * The top of the folder. It joins host/transfer, hands what arrives to the part that it is for, and
+ * moves each window on afterwards. The parts below only count what has happened.
+ */
 #include <stdlib.h>
 
 #include "host/base/random.h"
-#include "host/rma/window.h"
+#include "host/rma/rma.h"
 
-static bool is_guarded(uint8_t type)
+static bool awaits_its_epoch(uint8_t type)
 {
     return type != RMA_TERMS && type != RMA_MOVED && type != RMA_RETIRE && type != RMA_RETIRED;
 }
 
-/* NULL if the key is wrong, or retired: then only the farewells of Firehose still get through. */
+/* NULL if the key is wrong, or retired: then only the answers to RMA_RETIRE still get through. */
 static struct weir_region *addressee(const struct rma *rma, const union rma_header *header)
 {
-    struct weir_region *region = region_in_slot(rma, header->key);
+    struct weir_region *region = region_at(rma, header->key);
     if (!region || region->key != header->key || !region->window != !(header->flags & RMA_WINDOW))
         return NULL;
     return region->retired && header->type != RMA_RETIRED ? NULL : region;
 }
 
-void rma_dispatch(struct rma *rma, struct peer *peer, const union rma_header *header,
-                  const void *payload, size_t length)
+ASIDE static void dispatch_other(struct rma *rma, struct weir_region *region, struct peer *peer,
+                                 const union rma_header *header, const void *payload, size_t length)
 {
-    struct weir_region *region = addressee(rma, header);
     struct weir_window *window = region ? region->window : NULL;
-    if (window && UNLIKELY(window_is_behind(window, header->epoch)) && is_guarded(header->type)) {
-        if (window_hold(window, peer, header, payload, length))
-            return;
-        region = NULL;
-        window = NULL;
-    }
     switch (header->type) {
-    case RMA_PUT:
-    case RMA_COUNT:
-    case RMA_BARRIER:
-        fence_on_message(window, peer, header, payload, length);
-        break;
     case RMA_REPLY:
         access_on_reply(rma, peer, header, payload, length);
-        break;
-    case RMA_DOOM:
-        fence_on_doom(rma, peer, header);
         break;
     case RMA_ASK:
     case RMA_MOVE:
@@ -56,54 +44,195 @@ void rma_dispatch(struct rma *rma, struct peer *peer, const union rma_header *he
     }
 }
 
+/* Returns the window whose fence may now go further, if any. */
+static inline struct weir_window *dispatch(struct rma *rma, struct peer *peer,
+                                           const union rma_header *header, const void *payload,
+                                           size_t length)
+{
+    struct weir_region *region = addressee(rma, header);
+    struct weir_window *window = region ? region->window : NULL;
+    if (window && UNLIKELY(window_is_behind(window, header->epoch)) &&
+        awaits_its_epoch(header->type)) {
+        if (window_hold(window, peer, header, payload, length))
+            return NULL;
+        region = NULL;
+        window = NULL;
+    }
+    if (header->type == RMA_PUT || header->type == RMA_COUNT || header->type == RMA_BARRIER) {
+        fence_on_message(window, peer, header, payload, length);
+        return window;
+    }
+    dispatch_other(rma, region, peer, header, payload, length);
+    return NULL;
+}
+
+/*
+ * Those that are still early are held again. None can end an epoch, since the next fence has not
+ * begun, so each peer's order is kept.
+ */
+ASIDE static void replay(struct weir_window *window)
+{
+    for (struct held_message *held = window_take_held(window), *next; held; held = next) {
+        next = held->next;
+        /* What a peer sent before it closed still counts, but it can get no reply. */
+        if (!held->peer->status || held->header.type == RMA_PUT || held->header.type == RMA_COUNT)
+            dispatch(window->region.rma, held->peer, &held->header, held->payload, held->length);
+        free(held);
+    }
+}
+
+/* Must run before the next message is dispatched, which would otherwise overtake those held. */
+static inline void release_held(struct weir_window *window)
+{
+    if (UNLIKELY(window->held) && window->held_outdated)
+        replay(window);
+}
+
+static inline void advance(struct weir_window *window)
+{
+    fence_advance(window);
+    release_held(window);
+}
+
+static void stop_polling(struct weir_window *window)
+{
+    ring_remove(&window->polled);
+    ring_init(&window->polled);
+}
+
+static int on_progress(void *context)
+{
+    struct rma *rma = context;
+    int count = 0;
+    for (struct ring *link = rma->polled.next, *next; link != &rma->polled; link = next) {
+        next = link->next;
+        struct weir_window *window = CONTAINER_OF(link, struct weir_window, polled);
+        const uint8_t phase = window->fence.phase;
+        advance(window);
+        count += window->fence.phase != phase;
+        if (!fence_is_running(window))
+            stop_polling(window);
+    }
+    if (ring_is_empty(&rma->polled))
+        rma->transfer->rma.progress = NULL;
+    return count;
+}
+
+/* Messages move a fence on as they arrive. The end of this rank's own operations is polled for. */
+FLAT int rma_fence_begin(struct weir_window *window, uint32_t flags)
+{
+    const int status = fence_begin(window, flags);
+    release_held(window);
+    if (UNLIKELY(window->pending || window->networked) && fence_is_running(window)) {
+        struct rma *rma = window->region.rma;
+        ring_move_to_end(&rma->polled, &window->polled);
+        rma->transfer->rma.progress = on_progress;
+    }
+    return status;
+}
+
+int rma_window_join(struct weir_window *window, const void *descriptors, uint32_t ranks)
+{
+    const int status = window_join(window, descriptors, ranks);
+    release_held(window);
+    return status;
+}
+
+bool rma_window_retire(struct weir_window *window)
+{
+    const bool retired = window_retire(window);
+    release_held(window);
+    return retired;
+}
+
+void rma_window_destroy(struct weir_window *window)
+{
+    window->region.retired = true;
+    replay(window);
+    stop_polling(window);
+    window_destroy(window);
+}
+
+static void take_failure(struct member *sender, const union rma_header *header, const void *payload,
+                         size_t length)
+{
+    failure_on_message(sender, header, payload, length);
+    release_held(sender->window);
+}
+
+/* An answer cannot name the window that it is for, only the sender's. */
+ASIDE static void on_failure(struct rma *rma, struct peer *peer, const union rma_header *header,
+                             const void *payload, size_t length)
+{
+    struct member *sender = NULL;
+    if (header->key) {
+        const struct weir_region *region = addressee(rma, header);
+        if (region && (sender = window_sender(region->window, peer, header)))
+            take_failure(sender, header, payload, length);
+        return;
+    }
+    while ((sender = next_membership(peer, sender)))
+        if ((header->flags & RMA_SHORT_KEY ? short_key(sender->key) : sender->key) ==
+            header->offset)
+            take_failure(sender, header, payload, length);
+}
+
 /* The context is NULL until the first call or message. */
 static struct rma *heard_by(void *context, struct peer *peer)
 {
     struct rma *rma = LIKELY(context) ? context : rma_of(peer->transfer);
     if (!rma)
-        transfer_break(peer->transfer, WEIR_ENOMEM, weir_last_error());
+        channel_out_of_memory(peer, weir_last_error());
     return rma;
 }
 
-static void on_message(void *context, struct peer *peer, const union wire_header *header,
-                       const void *payload, size_t length)
+FLAT static void on_message(void *context, struct peer *peer, const union wire_header *wire,
+                            const void *payload, size_t length)
 {
     struct rma *rma = heard_by(context, peer);
-    const union rma_header copy = {*header};
-    if (rma)
-        rma_dispatch(rma, peer, &copy, payload, length);
+    const union rma_header header = {*wire};
+    struct weir_window *window;
+    if (UNLIKELY(!rma))
+        return;
+    if (UNLIKELY(header.type == RMA_FAILURE))
+        on_failure(rma, peer, &header, payload, length);
+    else if ((window = dispatch(rma, peer, &header, payload, length)))
+        advance(window);
 }
 
 static void on_immediate(void *context, struct peer *peer, uint32_t value)
 {
     struct rma *rma = heard_by(context, peer);
-    if (rma)
-        fence_on_immediate(rma, peer, value);
+    struct weir_window *window = rma ? fence_on_immediate(rma, peer, value) : NULL;
+    if (window)
+        advance(window);
 }
 
 static void on_peer_ended(void *context, struct peer *peer)
 {
-    struct rma *rma = context;
-    accesses_fail(rma, peer);
-    for (uint32_t slot = 0; slot < rma->regions.count; slot++) {
-        struct weir_region *region = rma->regions.things[slot];
-        if (region && region->window)
-            window_peer_ended(region->window, peer);
+    (void)context;
+    accesses_fail(peer);
+    for (struct member *member = NULL; (member = next_membership(peer, member));) {
+        member_ended(member);
+        advance(member->window);
     }
 }
 
 static void destroy(void *context)
 {
     struct rma *rma = context;
-    for (uint32_t slot = 0; slot < rma->regions.count; slot++) {
-        struct weir_region *region = rma->regions.things[slot];
+    for (uint32_t id = 0; id < rma->regions.count; id++) {
+        struct weir_region *region = id_table_find(&rma->regions, id);
         if (region && region->window)
-            window_destroy(region->window);
+            rma_window_destroy(region->window);
         else
             free(region);
     }
-    slots_destroy(&rma->regions);
-    slots_destroy(&rma->accesses);
+    ASSERT(!rma->accesses.used && ring_is_empty(&rma->polled));
+    for (struct rma_peer *state; (state = rma->peers); free(state))
+        rma->peers = state->next;
+    id_table_destroy(&rma->regions);
+    id_table_destroy(&rma->accesses);
     free(rma);
 }
 
@@ -113,7 +242,7 @@ void rma_listen(struct transfer *transfer)
     transfer->rma.immediate = on_immediate;
 }
 
-struct rma *rma_of(struct transfer *transfer)
+ASIDE struct rma *rma_of(struct transfer *transfer)
 {
     if (LIKELY(transfer->rma.context))
         return transfer->rma.context;
@@ -123,8 +252,9 @@ struct rma *rma_of(struct transfer *transfer)
         return NULL;
     }
     rma->transfer = transfer;
-    /* A key that was meant for another endpoint should not fit here. */
-    rma->serial = random_word() >> (SLOT_BITS + 1);
+    ring_init(&rma->polled);
+    /* A key that was meant for another endpoint should not fit here. 2^43 serials remain. */
+    rma->serial = random_word() >> (REGION_ID_BITS + 1);
     transfer->rma =
         (struct transfer_client){.peer_ended = on_peer_ended, .destroy = destroy, .context = rma};
     rma_listen(transfer);

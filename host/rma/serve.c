@@ -2,9 +2,10 @@
 #include <stdlib.h>
 
 #include "host/base/copy.h"
-#include "host/rma/rma.h"
+#include "host/rma/access.h"
 
-struct errand {
+/* The transport operation that carries out a rendezvous. */
+struct rendezvous {
     struct transport_operation operation;
     struct weir_region *region;
     struct peer *peer;
@@ -16,7 +17,7 @@ static void reply(struct peer *peer, uint32_t id, enum refusal refusal, size_t m
 {
     const union rma_header header = {
         .type = RMA_REPLY, .form = (uint8_t)refusal, .id = id, .offset = refusal ? 0 : moved};
-    rma_post(peer, &header, data, data ? header.offset : 0);
+    channel_post(peer, &header, data, data ? header.offset : 0);
 }
 
 static void serve_write(struct weir_region *region, struct peer *peer,
@@ -30,15 +31,16 @@ static void serve_write(struct weir_region *region, struct peer *peer,
     reply(peer, header->id, refusal, length, NULL);
 }
 
-static void errand_done(struct transport_operation *operation, int status)
+static void rendezvous_done(struct transport_operation *operation, int status)
 {
-    struct errand *errand = (struct errand *)operation;
+    struct rendezvous *rendezvous = (struct rendezvous *)operation;
     if (operation->region)
-        memory_release(errand->peer->path->memory, operation->region);
-    errand->region->moving--;
+        memory_release(channel_memory(rendezvous->peer), operation->region);
+    ASSERT(rendezvous->region->moving);
+    rendezvous->region->moving--;
     if (!status) /* otherwise the connection is ending, and that tells the origin */
-        reply(errand->peer, errand->id, ACCEPTED, operation->length, NULL);
-    free(errand);
+        reply(rendezvous->peer, rendezvous->id, ACCEPTED, operation->length, NULL);
+    free(rendezvous);
 }
 
 /* A reply that has moved nothing asks for a piece in a message. */
@@ -46,31 +48,30 @@ static void move(struct weir_region *region, struct peer *peer, const union rma_
                  const struct rma_extent *extent, char *place)
 {
     const bool reads = header->flags & RMA_READS;
-    struct transport *transport = peer->connection->transport;
     const struct transport_region *loan = NULL;
     size_t length = smaller(extent->lent, extent->length);
-    struct errand *errand = length ? malloc(sizeof *errand) : NULL;
-    int status = errand ? WEIR_OK : WEIR_ENOMEM;
-    if (!status && transport->pins)
-        status = borrow_piece(peer->path->memory, place, &length, reads ? 0 : TRANSPORT_LOCAL_WRITE,
-                              &loan);
+    struct rendezvous *rendezvous = length ? malloc(sizeof *rendezvous) : NULL;
+    int status = rendezvous ? WEIR_OK : WEIR_ENOMEM;
+    if (!status && channel_pins(peer))
+        status = borrow_piece(channel_memory(peer), place, &length,
+                              reads ? 0 : TRANSPORT_LOCAL_WRITE, &loan);
     if (status) {
-        free(errand);
+        free(rendezvous);
         reply(peer, header->id, status == WEIR_EACCESS ? REFUSED_MEMORY : ACCEPTED, 0, NULL);
         return;
     }
-    *errand = (struct errand){{.done = errand_done,
-                               .kind = reads ? TRANSPORT_WRITE : TRANSPORT_READ,
-                               .local = place,
-                               .region = loan,
-                               .length = length,
-                               .remote = extent->address,
-                               .key = extent->key},
-                              region,
-                              peer,
-                              header->id};
+    *rendezvous = (struct rendezvous){{.done = rendezvous_done,
+                                       .kind = reads ? TRANSPORT_WRITE : TRANSPORT_READ,
+                                       .local = place,
+                                       .region = loan,
+                                       .length = length,
+                                       .remote = extent->address,
+                                       .key = extent->key},
+                                      region,
+                                      peer,
+                                      header->id};
     region->moving++;
-    transport->ops->submit(peer->connection, &errand->operation);
+    channel_submit(peer, &rendezvous->operation);
 }
 
 static void serve_extent(struct weir_region *region, struct peer *peer,
@@ -95,7 +96,7 @@ static void serve_atomic(struct weir_region *region, struct peer *peer,
     const size_t element = weir_atomic_element(operation, header->form);
     const size_t bytes = length / atomic_vectors(operation);
     if (!element || length % (element * atomic_vectors(operation)) || bytes > WEIR_ATOMIC_SIZE) {
-        peer_reject(peer, "a malformed atomic");
+        channel_reject(peer, "a malformed atomic");
         return;
     }
     const bool reads = header->flags & RMA_READS;
@@ -113,7 +114,7 @@ static void serve_atomic(struct weir_region *region, struct peer *peer,
 void serve_request(struct weir_region *region, struct peer *peer, const union rma_header *header,
                    const void *payload, size_t length)
 {
-    const bool has_extent = header->type == RMA_READ || header->type == RMA_OFFER;
+    const bool has_extent = header->type == RMA_READ || header->type == RMA_RENDEZVOUS;
     if (header->type == RMA_WRITE)
         serve_write(region, peer, header, payload, length);
     else if (header->type >= RMA_ATOMIC)
@@ -121,5 +122,5 @@ void serve_request(struct weir_region *region, struct peer *peer, const union rm
     else if (has_extent && length == sizeof(struct rma_extent))
         serve_extent(region, peer, header, payload);
     else
-        peer_reject(peer, "a malformed access");
+        channel_reject(peer, "a malformed access");
 }

@@ -1,9 +1,13 @@
-/* A window: a region, the group that shares it, and its epochs. */
+/*
+ * A window: a region, the group that shares it, and its epochs. The files are listed from the top
+ * down, and each calls only those below it, and then those of access.h.
+ */
 #ifndef WEIR_RMA_WINDOW_H
 #define WEIR_RMA_WINDOW_H
 
 #include "host/base/copy.h"
-#include "host/rma/rma.h"
+#include "host/report/job.h"
+#include "host/rma/access.h"
 
 struct member {
     struct peer *peer;
@@ -13,7 +17,8 @@ struct member {
     bool direct;      /* across the network: we reach its memory by transport operations */
     bool written;     /* it is owed a signal */
     bool unconfirmed; /* puts that get no reply were made since the last flush or fence */
-    bool guest;       /* it has our terms, and so may have keys of ours */
+    bool has_terms;   /* and so may have keys of ours */
+    bool departed;    /* it has freed the window, and all that it sent has arrived */
 
     /* The last tiny put is kept back, to share a cache line with the signal. */
     uint8_t kept_length;
@@ -23,6 +28,8 @@ struct member {
     struct hoses *hoses;     /* what we hold of its memory */
     struct hashed *holdings; /* the buckets of ours that it holds */
     uint32_t holding_count;
+    int32_t job_rank; /* or NO_RANK */
+    struct ring link; /* among its peer's memberships */
 };
 
 enum fence_phase {
@@ -38,8 +45,9 @@ struct fence {
     uint8_t phase; /* an enum fence_phase */
     uint8_t epoch; /* the one that it ends */
     uint8_t lead;  /* fences in a row that waited for nobody */
-    bool connected, queued;
-    uint32_t flags; /* of the call */
+    bool connected;
+    uint32_t backlogged; /* the ranks below this may have messages that have not left */
+    uint32_t flags;      /* of the call */
     int result;
     /* By the epoch's parity, since an immediate cannot be held back. */
     uint32_t signals[2];
@@ -50,11 +58,19 @@ struct fence {
 };
 
 /* Why fences can no longer end. */
-struct doom {
+struct failure {
     int status;
-    uint8_t epoch;
-    bool at_once;
-    struct peer *peer; /* that has ended, if we saw it ourselves */
+    uint8_t epoch; /* the first that cannot */
+    bool at_once;  /* nor can an earlier one, if it is still under way */
+    struct rma_cause cause;
+};
+
+struct held_message {
+    struct held_message *next;
+    struct peer *peer;
+    union rma_header header;
+    size_t length;
+    char payload[];
 };
 
 struct weir_window {
@@ -68,17 +84,19 @@ struct weir_window {
     uint32_t pending;  /* the sum over the members */
     uint32_t blocking; /* accesses that the signals must wait for */
     struct fence fence;
-    struct doom doom;
-    struct early *early, **early_end;
-
-    /* The first failed access since the last flush or fence. */
-    int status;
-    const char *reason;
-    struct member *culprit;
-
+    struct held_message *held, **held_end;
+    bool held_outdated; /* what they wait for has changed since they were held */
+    bool departing;
+    int status; /* of the first failed access since the last flush or fence */
+    struct ring polled;
     struct buckets *buckets;
-    uint32_t guests;
-    uint64_t retire_by;
+    uint32_t key_holders; /* members that have terms */
+    struct failure failure;
+    char reason[ERROR_TEXT_SIZE]; /* for `status` */
+};
+
+struct rank_name {
+    char text[48];
 };
 
 static inline struct transfer *window_transfer(const struct weir_window *window)
@@ -96,22 +114,76 @@ static inline union rma_header member_header(const struct member *member, enum r
                               .offset = member->window->region.key};
 }
 
+static inline uint32_t member_rank(const struct member *member)
+{
+    return (uint32_t)(member - member->window->members);
+}
+
+static inline struct member *member_at(struct weir_window *window, uint32_t distance)
+{
+    return &window->members[(window->rank + distance) % window->ranks];
+}
+
+static inline bool window_is_behind(const struct weir_window *window, uint8_t epoch)
+{
+    return !window->ranks || epoch_follows(epoch, window->epoch);
+}
+
+/* Whether no fence can end this epoch. */
+static inline bool window_has_failed(const struct weir_window *window, uint8_t epoch)
+{
+    const struct failure *failure = &window->failure;
+    return UNLIKELY(failure->status) && (failure->at_once || !epoch_follows(failure->epoch, epoch));
+}
+
+static inline bool fence_is_running(const struct weir_window *window)
+{
+    return window->fence.phase != FENCE_IDLE && window->fence.phase != FENCE_ENDED;
+}
+
+/* Counts an access or a signal, which flushes and fences then wait for. */
+static inline void member_add_pending(struct member *member)
+{
+    member->pending++;
+    member->window->pending++;
+}
+
+static inline void member_end_pending(struct member *member)
+{
+    ASSERT(member->pending && member->window->pending >= member->pending);
+    member->pending--;
+    member->window->pending--;
+}
+
+/* waiting.c: for a call that has long had nothing to do. `rank` may be WEIR_ALL_RANKS. */
+__attribute__((cold)) void window_note_wait(struct weir_window *window, const char *call,
+                                            uint32_t rank);
+__attribute__((cold)) void region_note_wait(struct weir_region *region);
+
 /* group.c: a window's life. */
 int window_create(struct rma *rma, void *base, size_t length, struct weir_window **result);
 int window_allocate(struct rma *rma, size_t length, struct weir_window **window);
 void window_describe(const struct weir_window *window, void *bytes);
 int window_join(struct weir_window *window, const void *descriptors, uint32_t ranks);
-/* Takes a step towards the end. True once window_destroy() may follow. */
+/* Takes a step towards the end. True once the window may be destroyed. */
 bool window_retire(struct weir_window *window);
 void window_destroy(struct weir_window *window);
-void window_peer_ended(struct weir_window *window, struct peer *peer);
-/* The member with this peer and key, of which the short form is enough; or NULL. */
-struct member *window_member(struct weir_window *window, const struct peer *peer, uint64_t key);
-/* The member that a message of Firehose comes from, or NULL. The window may be NULL. */
-struct member *window_sender(struct weir_window *window, const struct peer *peer,
-                             const union rma_header *header);
+/* Its peer has ended, and so have the accesses to it. */
+void member_ended(struct member *member);
 
-/* window.c: accesses. */
+/* fence.c */
+int fence_begin(struct weir_window *window, uint32_t flags);
+/* Zero while the fence goes on; any other result ends it. */
+int fence_test(struct weir_window *window);
+void fence_advance(struct weir_window *window);
+/* The rank whose message the fence needs next, or NULL. */
+struct member *fence_awaited(struct weir_window *window);
+/* fence_advance() must follow both. The window is NULL if it is gone. */
+void fence_on_message(struct weir_window *window, struct peer *peer, const union rma_header *header,
+                      const void *payload, size_t length);
+struct weir_window *fence_on_immediate(struct rma *rma, struct peer *peer, uint32_t value);
+
+/* put_get.c: accesses. */
 int window_put(struct weir_window *window, uint32_t rank, uint64_t offset, const void *buffer,
                size_t length);
 int window_get(struct weir_window *window, uint32_t rank, uint64_t offset, void *buffer,
@@ -124,32 +196,8 @@ int window_flush_test(struct weir_window *window, uint32_t rank);
 int window_check_idle(const struct weir_window *window);
 /* Sends the put that was kept back, or an empty one. */
 void member_send_kept(struct member *member, uint8_t flags);
-void window_access_launched(struct access *access);
-void window_access_ended(struct member *member, bool launched, int status, const char *reason);
 /* Returns and clears the error of a failed access. */
 int window_take_error(struct weir_window *window);
-
-/* guard.c: keeps a message until its epoch starts. False if it never will. */
-bool window_hold(struct weir_window *window, struct peer *peer, const union rma_header *header,
-                 const void *payload, size_t length);
-void window_replay(struct weir_window *window);
-
-static inline bool window_is_behind(const struct weir_window *window, uint8_t epoch)
-{
-    return !window->ranks || epoch_follows(epoch, window->epoch);
-}
-
-/* fence.c. The handlers take NULL for a window that is gone. */
-int fence_begin(struct weir_window *window, uint32_t flags);
-/* Zero while the fence goes on; any other result ends it. */
-int fence_test(struct weir_window *window);
-void fence_advance(struct weir_window *window);
-void doom_tell(struct peer *peer, uint64_t key, struct doom doom);
-void fence_doom(struct weir_window *window, struct doom doom);
-void fence_on_message(struct weir_window *window, struct peer *peer, const union rma_header *header,
-                      const void *payload, size_t length);
-void fence_on_immediate(struct rma *rma, struct peer *peer, uint32_t value);
-void fence_on_doom(struct rma *rma, struct peer *peer, const union rma_header *header);
 
 /* hoses.c: the origin's side of direct accesses. */
 void hoses_access(struct access *access);
@@ -166,5 +214,35 @@ void buckets_on_message(struct weir_window *window, struct peer *peer,
 /* Gives back all that a member holds. */
 void buckets_dismiss(struct member *member);
 void buckets_destroy(struct weir_window *window);
+
+/* held.c: keeps a message until its epoch starts. False if it never will. */
+bool window_hold(struct weir_window *window, struct peer *peer, const union rma_header *header,
+                 const void *payload, size_t length);
+/* All of them, from the oldest. They are the caller's to free. */
+struct held_message *window_take_held(struct weir_window *window);
+
+/* failure.c. The first three make the fences fail: by a fault here, a rank's end, or a free. */
+__attribute__((cold, format(printf, 3, 4))) void window_fail(struct weir_window *window, int status,
+                                                             const char *format, ...);
+__attribute__((cold)) void window_fail_by(const struct member *member);
+void window_depart(struct weir_window *window);
+/* For a peer that has sent to a window that has failed, or to a key that is none. */
+void failure_answer(const struct weir_window *window, struct peer *peer);
+void failure_answer_gone(struct peer *peer, uint64_t key, uint8_t flags);
+void failure_on_message(struct member *sender, const union rma_header *header, const void *payload,
+                        size_t length);
+/* Sets the error text, and returns the status. */
+__attribute__((cold)) int failure_error(const struct weir_window *window);
+
+/* window.c, which lies below access.c too. */
+struct rank_name member_name(const struct member *member);
+/* Keeps the cause for the next flush or fence, unless it has one. */
+__attribute__((cold)) void member_note_error(const struct member *member, int status,
+                                             const char *reason);
+/* The member that a message with its sender's key comes from, or NULL. The window may be NULL. */
+struct member *window_sender(struct weir_window *window, const struct peer *peer,
+                             const union rma_header *header);
+/* Walks the members, in all windows, that are this peer. It starts and ends with NULL. */
+struct member *next_membership(const struct peer *peer, const struct member *previous);
 
 #endif

@@ -11,21 +11,26 @@ enum rma_type {
     /* Requests, which the target carries out. `id` names the access, and each gets one reply. */
     RMA_WRITE = WIRE_FIRST_RMA, /* the bytes */
     RMA_READ,                   /* a struct rma_extent */
-    RMA_OFFER,                  /* a struct rma_extent: the target moves as much as it can pin */
+    RMA_RENDEZVOUS,             /* a struct rma_extent: the target moves as much as it can pin */
     RMA_REPLY,                  /* form: an enum refusal; offset: the bytes moved; those read */
 
     /* Fences. */
     RMA_PUT,     /* the bytes; there is no reply */
     RMA_COUNT,   /* form: the round; some struct rma_tally */
     RMA_BARRIER, /* form: the round */
-    RMA_DOOM,    /* key: the sender's; form: minus the status. No fence ends `epoch` or a later */
+    /*
+     * No fence ends `epoch` or a later one. form: minus the status; id and offset: the sender's
+     * rank and key; a struct rma_cause, up to the end of its text. An answer has no `key` and no
+     * `id`.
+     */
+    RMA_FAILURE,
 
     /* Firehose. `offset` is the sender's key, and `id` its rank if it knows that. */
     RMA_ASK,
     RMA_TERMS,   /* a struct rma_terms */
     RMA_MOVE,    /* 64-bit bucket numbers: `form` that are given up, and then those wanted */
     RMA_MOVED,   /* a 32-bit key for each that was wanted; zero if it is not pinned */
-    RMA_RETIRE,  /* the receiver must stop using the sender's transport keys */
+    RMA_RETIRE,  /* the receiver must stop using the sender's keys; its own rank, in 32 bits */
     RMA_RETIRED, /* it has */
 
     /* A request, plus its enum weir_atomic_operation. form: the type; operands, then comparands. */
@@ -37,9 +42,12 @@ enum rma_flags {
     RMA_LAST = 2,     /* put: the signal that ends the epoch's puts; count: the end of the round */
     RMA_RAISED = 4,   /* some rank gave WEIR_RAISE */
     RMA_WROTE = 8,    /* some rank has sent a signal */
-    RMA_READS = 16,   /* offer, atomic: data comes back */
-    RMA_AT_ONCE = 32, /* doom: even a fence that is under way */
-    RMA_GONE = 64,    /* doom: a message found no window; it starts at the receiver's own epoch */
+    RMA_READS = 16,   /* rendezvous, atomic: data comes back */
+    RMA_AT_ONCE = 32, /* failure: even a fence that is under way */
+    RMA_GONE = 64, /* failure: a message found no window; it starts at the receiver's own epoch */
+    RMA_DEPARTED =
+        128, /* failure: the sender is freeing the window, and sends nothing more to it */
+    RMA_SHORT_KEY = RMA_LAST, /* failure: it answers an immediate, so `offset` is a short key */
 };
 
 enum refusal { ACCEPTED, REFUSED_KEY, REFUSED_BOUNDS, REFUSED_RIGHTS, REFUSED_MEMORY, REFUSALS };
@@ -64,6 +72,13 @@ struct rma_tally {
     uint32_t distance, signals;
 };
 
+enum { RMA_CAUSE_SIZE = 448 };
+
+struct rma_cause {
+    uint32_t witness;          /* the rank that found out */
+    char text[RMA_CAUSE_SIZE]; /* in its words; empty if it has freed the window */
+};
+
 struct rma_terms {
     uint32_t key;   /* of the whole window, or zero */
     uint32_t hoses; /* otherwise, the buckets that the receiver may hold; may be zero */
@@ -83,18 +98,24 @@ static inline union rma_header rma_answer(const union rma_header *header, enum r
 }
 
 /*
- * A key is a serial number above a slot. An immediate is a signal: the short form of the key, above
- * the epoch's parity and RMA_RAISED.
+ * A key is a serial number above the region's id. An immediate is a signal: the short form of the
+ * key, above the epoch's parity and RMA_RAISED.
  */
-enum { SLOT_BITS = 20, SHORT_KEY_BITS = 28, SIGNAL_ODD = 1, SIGNAL_RAISED = 2, SIGNAL_SHIFT = 2 };
+enum {
+    REGION_ID_BITS = 20,
+    SHORT_KEY_BITS = 28,
+    SIGNAL_ODD = 1,
+    SIGNAL_RAISED = 2,
+    SIGNAL_SHIFT = 2
+};
 
 static inline uint32_t short_key(uint64_t key)
 {
     return key % (UINT32_C(1) << SHORT_KEY_BITS);
 }
 
-/* Epochs wrap. No rank is ever this many ahead of another. */
-enum { LONGEST_LEAD = 32 };
+/* Epochs wrap, and first do so early, where any test meets it. No rank is ever further ahead. */
+enum { FIRST_EPOCH = UINT8_MAX - 1, LONGEST_LEAD = 32 };
 
 static inline bool epoch_follows(uint8_t epoch, uint8_t other)
 {
@@ -104,7 +125,8 @@ static inline bool epoch_follows(uint8_t epoch, uint8_t other)
 struct rma_descriptor {
     uint8_t address[WEIR_ADDRESS_SIZE];
     uint64_t key, base, length;
-    uint8_t reserved[40];
+    int32_t job_rank; /* the launcher's, or NO_RANK */
+    uint8_t reserved[36];
 };
 
 _Static_assert(sizeof(union rma_header) == 24 && offsetof(union rma_header, key) == 8, "layout");

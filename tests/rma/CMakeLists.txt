@@ -1,11 +1,14 @@
 include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 set(plain ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
 
-weir_test_program(rma suite.c job.c regions.c windows.c endings.c epochs.c firehose.c)
+weir_test_program(rma suite.c job.c regions.c windows.c endings.c causes.c epochs.c firehose.c)
 set(suite $<TARGET_FILE:test-rma>)
 
 weir_test(rma-shm unit ${suite} --light "!(firehose-*|count-*|epochs-*)" transport=shm)
 weir_test(rma-shm-epochs system ${suite} "@(epochs|count|window-early)-*" transport=shm)
+
+weir_test_program(rma-ids id_table.c)
+weir_test(rma-ids unit $<TARGET_FILE:test-rma-ids>)
 
 if(NOT TARGET weir_rdma)
     return()

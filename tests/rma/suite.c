@@ -26,9 +26,9 @@ static void run_case(void **state)
 
 int main(int argc, char **argv)
 {
-    const struct rma_case *lists[] = {region_cases, window_cases, ending_cases, epoch_cases,
-                                      firehose_cases};
-    static struct CMUnitTest tests[64];
+    const struct rma_case *lists[] = {region_cases, window_cases, ending_cases,
+                                      cause_cases,  epoch_cases,  firehose_cases};
+    static struct CMUnitTest tests[128];
     size_t count = 0;
     light = argc > 1 && strcmp(argv[1], "--light") == 0;
     argv += 1 + light;

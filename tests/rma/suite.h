@@ -19,8 +19,8 @@ struct rma_case {
     }
 
 /* Each list ends with an empty case. */
-extern const struct rma_case region_cases[], window_cases[], ending_cases[], epoch_cases[],
-    firehose_cases[];
+extern const struct rma_case region_cases[], window_cases[], ending_cases[], cause_cases[],
+    epoch_cases[], firehose_cases[];
 
 /* The machine is slow, or emulated: do less. */
 extern bool light;
