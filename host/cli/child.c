@@ -49,16 +49,23 @@ static struct {
     sighandler_t on_child;
 } inherited;
 
-pid_t child_fork(struct child *child, const char *name)
+void child_hold_signals(void)
 {
+    if (inherited.saved)
+        return;
     sigset_t attended;
     fill_attended(&attended);
-    if (!inherited.saved) {
-        sigprocmask(SIG_BLOCK, &attended, &inherited.mask);
-        /* Inherited as ignored, it would make the kernel discard the child's status. */
-        inherited.on_child = signal(SIGCHLD, SIG_DFL);
-        inherited.saved = true;
-    }
+    sigprocmask(SIG_BLOCK, &attended, &inherited.mask);
+    /* Inherited as ignored, it would make the kernel discard the child's status. */
+    inherited.on_child = signal(SIGCHLD, SIG_DFL);
+    inherited.saved = true;
+}
+
+pid_t child_fork(struct child *child, const char *name)
+{
+    child_hold_signals();
+    sigset_t attended;
+    fill_attended(&attended);
     pid_t parent = getpid();
     *child = (struct child){.signals = signalfd(-1, &attended, SFD_NONBLOCK | SFD_CLOEXEC)};
     child->pid = child->signals < 0 ? -1 : fork();

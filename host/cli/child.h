@@ -15,6 +15,9 @@ struct child {
 /* Replaces this process. If that fails, it complains and exits with 126 or 127, as a shell does. */
 _Noreturn void become(char *const *words);
 
+/* From here on, signals for this process wait for the next child. */
+void child_hold_signals(void);
+
 /* From here on, signals for this process go to the child. False after a complaint. */
 bool child_start(struct child *child, char *const *words);
 

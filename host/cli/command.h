@@ -34,7 +34,7 @@ struct command {
     int (*run)(struct invocation *invocation); /* returns the exit status */
 };
 
-extern const struct command run_command, env_command, info_command, perf_command, size_command,
-    top_command;
+extern const struct command run_command, compare_command, report_command, env_command, info_command,
+    perf_command, size_command, top_command;
 
 #endif

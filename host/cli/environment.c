@@ -1,6 +1,5 @@
 #include "host/cli/environment.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,4 +50,28 @@ void environment_prepend(const char *name, const char *item, char separator)
         environment_set(name, longer);
         free(longer);
     }
+}
+
+bool environment_remove(const char *name, bool (*unwanted)(const char *item))
+{
+    const char *list = getenv(name);
+    if (!list)
+        return false;
+    char *items = text_printf("%s", list), *kept = allocated(calloc(strlen(list) + 2, 1)),
+         *end = kept;
+    bool removed = false;
+    for (char *rest = items; rest;) {
+        const char *item = strsep(&rest, ":");
+        if (unwanted(item))
+            removed = true;
+        else
+            end = stpcpy(stpcpy(end, ":"), item);
+    }
+    if (removed && end == kept)
+        unsetenv(name);
+    else if (removed && setenv(name, kept + 1, 1) != 0)
+        allocated(NULL);
+    free(kept);
+    free(items);
+    return removed;
 }

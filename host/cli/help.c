@@ -6,8 +6,9 @@
 
 enum { WIDTH = 80, HELP_COLUMN = 28 };
 
-const struct command *const commands[] = {&run_command,  &env_command, &info_command, &perf_command,
-                                          &size_command, &top_command, NULL};
+const struct command *const commands[] = {&run_command,  &compare_command, &report_command,
+                                          &env_command,  &info_command,    &perf_command,
+                                          &size_command, &top_command,     NULL};
 
 /* Fills lines with `text`, starting where the cursor stands, at column `indent`. */
 static void print_filled(const char *text, int indent)
@@ -61,7 +62,7 @@ void help_overview(void)
          "Usage: weir COMMAND [OPTIONS]\n"
          "       weir --help | --version\n\nCommands:");
     for (const struct command *const *command = commands; *command; command++)
-        printf("  %-8s%s\n", (*command)->name, (*command)->summary);
+        printf("  %-9s%s\n", (*command)->name, (*command)->summary);
     puts("\nExample: weir run --stats stats.json -- mpirun -n 2 ./app\n"
          "`weir COMMAND --help` describes a command.");
     print_settings();

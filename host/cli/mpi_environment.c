@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "host/base/base.h"
+#include "host/base/file.h"
 #include "host/cli/complain.h"
 #include "host/cli/environment.h"
+#include "host/cli/places.h"
 
 static const struct {
     const char *name, *value;
@@ -51,6 +53,38 @@ void mpi_environment_select(const struct settings *settings, const char *plugins
         if (!own || strcmp(own, SELECTION[i].value) == 0)
             environment_set(SELECTION[i].name, SELECTION[i].value);
     }
+}
+
+static bool holds_plugins(const char *folder)
+{
+    char *provider = text_printf("%s/" PROVIDER_FILE, folder),
+         *selector = text_printf("%s/" PML_SELECTOR_FILE, folder);
+    const bool holds = file_allows(provider, F_OK) || file_allows(selector, F_OK);
+    free(provider);
+    free(selector);
+    return holds;
+}
+
+static bool has_value(const char *name, const char *value)
+{
+    const char *own = getenv(name);
+    return own && strcmp(own, value) == 0;
+}
+
+bool mpi_environment_deselect(void)
+{
+    bool selected = environment_remove("OMPI_MCA_opal_mca_base_component_path", holds_plugins);
+    selected |= environment_remove("FI_PROVIDER_PATH", holds_plugins);
+    for (size_t i = 0; i < COUNT_OF(SELECTION); i++)
+        selected |= has_value(SELECTION[i].name, "weir");
+    if (!selected)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(SELECTION); i++)
+        if (has_value(SELECTION[i].name, SELECTION[i].value))
+            unsetenv(SELECTION[i].name);
+    /* It names variables that are now unset, which Open MPI 4 would warn of. */
+    unsetenv("OMPI_MCA_mca_base_env_list_internal");
+    return true;
 }
 
 /*

@@ -7,6 +7,9 @@
 /* `plugins` is the folder that holds the provider. */
 void mpi_environment_select(const struct settings *settings, const char *plugins);
 
+/* Undoes a selection by any installation of Weir. False if there was none. */
+bool mpi_environment_deselect(void);
+
 /* Has the launchers carry Weir's variables to other hosts. Call it once all of them are set. */
 void mpi_environment_forward(void);
 

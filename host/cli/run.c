@@ -16,6 +16,7 @@
 #include "host/cli/preload.h"
 #include "host/cli/private_daemon.h"
 #include "host/cli/reach.h"
+#include "host/cli/result_file.h"
 #include "host/cli/selection.h"
 #include "host/daemon/place.h"
 #include "host/report/courier.h"
@@ -200,18 +201,12 @@ static int run_and_collect(const struct invocation *invocation, enum collect col
     return status == EXIT_SUCCESS && !written ? EXIT_FAILURE : status;
 }
 
-/* Opened anew, a redirected standard stream would be truncated and have an offset of its own. */
 static struct stats open_stats(const char *path)
 {
-    int standard = parse_choice(path, "/dev/stdout|/dev/stderr");
-    if (standard >= 0) {
-        int copy = fcntl(STDOUT_FILENO + standard, F_DUPFD_CLOEXEC, 0);
-        return (struct stats){copy < 0 ? NULL : fdopen(copy, "w"), false};
-    }
-    FILE *stream = fopen(path, "we");
+    FILE *stream = result_file_open(path);
     struct stat kind;
-    return (struct stats){stream,
-                          stream && fstat(fileno(stream), &kind) == 0 && S_ISREG(kind.st_mode)};
+    return (struct stats){stream, stream && !result_file_is_standard(path) &&
+                                      fstat(fileno(stream), &kind) == 0 && S_ISREG(kind.st_mode)};
 }
 
 static int run_as_launcher(const struct invocation *invocation, enum collect collect)

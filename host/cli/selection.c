@@ -53,3 +53,9 @@ void selection_apply(const struct invocation *invocation)
     free(provider);
     free(plugins);
 }
+
+bool selection_undo(void)
+{
+    preload_select(false, NULL);
+    return mpi_environment_deselect();
+}

@@ -7,4 +7,7 @@
 /* Exports the settings on the command line, and selects Weir in every MPI library. */
 void selection_apply(const struct invocation *invocation);
 
+/* Takes out of the environment what `weir env` has put there. False if there was nothing. */
+bool selection_undo(void);
+
 #endif

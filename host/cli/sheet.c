@@ -26,6 +26,40 @@ static void print_element(FILE *file, const char *name, const char *attributes, 
     fprintf(file, "</%s>\n", name);
 }
 
+static const char STYLE[] =
+    "body{font:16px/1.5 system-ui,sans-serif;color:#222;background:#fff;max-width:48rem;"
+    "margin:2rem auto;padding:0 1rem;overflow-wrap:anywhere}"
+    "h1{font-size:1.7rem}h2{font-size:1.15rem;margin:2.2rem 0 .5rem}p{margin:.5rem 0}"
+    "svg{display:block;width:100%;height:auto}.table{overflow-x:auto}"
+    "table{border-collapse:collapse;font-variant-numeric:tabular-nums;font-size:.92rem;width:100%}"
+    "th,td{padding:.2rem .7rem;text-align:right;white-space:nowrap;border-bottom:1px solid #e4e4e4}"
+    "th{border-color:#888}.text{text-align:left}.prose{text-align:left;white-space:normal;min-"
+    "width:16rem}"
+    ".warning{background:#fdf3e1;border-left:4px solid #c9560c;padding:.5rem .8rem}"
+    "pre{background:#f1f4f8;padding:.8rem 1rem;border-radius:4px;overflow-x:auto}";
+
+void sheet_begin(struct sheet *sheet, const char *title)
+{
+    if (!sheet->html) {
+        fprintf(sheet->file, "%s\n", title);
+        return;
+    }
+    fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" "
+          "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+          sheet->file);
+    print_element(sheet->file, "title", "", title);
+    fprintf(sheet->file, "<style>%s</style>\n", STYLE);
+    print_element(sheet->file, "h1", "", title);
+}
+
+void sheet_end(struct sheet *sheet)
+{
+    if (sheet->html)
+        fputs("</html>\n", sheet->file);
+}
+
 void sheet_heading(struct sheet *sheet, const char *text)
 {
     if (sheet->html)
@@ -68,6 +102,14 @@ void sheet_paragraph(struct sheet *sheet, const char *format, ...)
         print_filled(sheet->file, text);
 }
 
+void sheet_warning(struct sheet *sheet, const char *text)
+{
+    if (sheet->html)
+        print_element(sheet->file, "p", " class=\"warning\"", text);
+    else
+        print_filled(sheet->file, text);
+}
+
 void sheet_cell(struct sheet *sheet, const char *format, ...)
 {
     sheet->cells = allocated(reallocarray(sheet->cells, sheet->cell_count + 1, sizeof(char *)));
@@ -87,14 +129,21 @@ void sheet_headings(struct sheet *sheet, const char *separated_by_bars)
     }
 }
 
+static const char *class_of(char column)
+{
+    if (column == 'r')
+        return "";
+    return column == 'l' ? " class=\"text\"" : " class=\"prose\"";
+}
+
 static void print_html_table(const struct sheet *sheet, const char *columns)
 {
     const size_t count = strlen(columns);
     fputs("<div class=\"table\"><table>\n", sheet->file);
     for (size_t i = 0; i < sheet->cell_count; i++) {
         fputs(i % count ? "" : "<tr>", sheet->file);
-        print_element(sheet->file, i < count ? "th" : "td",
-                      columns[i % count] == 'l' ? " class=\"text\"" : "", sheet->cells[i]);
+        print_element(sheet->file, i < count ? "th" : "td", class_of(columns[i % count]),
+                      sheet->cells[i]);
     }
     fputs("</table></div>\n", sheet->file);
 }

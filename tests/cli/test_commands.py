@@ -32,6 +32,12 @@ class CommandLine(Case):
             "run --engine gpu true": '--engine: "gpu" is not allowed; expected embedded',
             "run --collect all true": "expected auto|local|network",
             "run --engine dpu --dpu 127.0.0.1:99999 true": "is no place",
+            "compare": "needs a command",
+            "compare --runs 0 true": "from 1 to 1000",
+            "compare --trace folder true": "a folder holds one run",
+            "compare --json no/such echo": "--json: cannot write no/such",
+            "report": "needs one file",
+            "report a b": "needs one file",
             "env --format ini": "expected sh|csh|tcl|lua",
             "env extra": "takes only options",
             "perf speed": 'no test "speed"; expected latency|',
@@ -83,6 +89,11 @@ class Pages(Case):
         self.assert_lists(page, commands, "## weir {}\n")
         own = "".join(self.call(WEIR, "help", name)[0].split("  --help")[0] for name in commands)
         self.assert_lists(page, re.findall(r"^  (--[\w-]+)", own, re.MULTILINE), "`{}")
+
+    def test_every_command_is_in_the_manual(self):
+        overview = self.call(WEIR, "--help")[0].split("Commands:\n")[1].split("\n\n")[0]
+        commands = [line.split()[0] for line in overview.splitlines()]
+        self.assert_lists(self.manual("weir.1"), commands, "weir {} [OPTIONS]")
 
     def test_every_function_leads_to_a_page_that_describes_it(self):
         symbols, _ = self.call(

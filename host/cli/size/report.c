@@ -219,38 +219,22 @@ static void describe_details(struct sheet *sheet, const struct study *study)
     recommend(sheet, study);
 }
 
-void print_table(FILE *file, const struct study *study)
+static void describe(struct sheet *sheet, const struct study *study)
 {
-    struct sheet sheet = {.file = file};
-    fprintf(file, "Matching capacity for %s\n", study->workload->title);
-    describe_workload(&sheet, study);
-    describe_details(&sheet, study);
+    char *title = text_printf("Matching capacity for %s", study->workload->title);
+    sheet_begin(sheet, title);
+    free(title);
+    describe_workload(sheet, study);
+    describe_details(sheet, study);
+    sheet_end(sheet);
 }
 
-static const char STYLE[] =
-    "body{font:16px/1.5 system-ui,sans-serif;color:#222;background:#fff;max-width:48rem;"
-    "margin:2rem auto;padding:0 1rem;overflow-wrap:anywhere}"
-    "h1{font-size:1.7rem}h2{font-size:1.15rem;margin:2.2rem 0 .5rem}p{margin:.5rem 0}"
-    "svg{display:block;width:100%;height:auto}.table{overflow-x:auto}"
-    "table{border-collapse:collapse;font-variant-numeric:tabular-nums;font-size:.92rem;width:100%}"
-    "th,td{padding:.2rem .7rem;text-align:right;white-space:nowrap;border-bottom:1px solid #e4e4e4}"
-    "th{border-color:#888}.text{text-align:left}"
-    "pre{background:#f1f4f8;padding:.8rem 1rem;border-radius:4px;overflow-x:auto}";
+void print_table(FILE *file, const struct study *study)
+{
+    describe(&(struct sheet){.file = file}, study);
+}
 
 void print_html(FILE *file, const struct study *study)
 {
-    struct sheet sheet = {.file = file, .html = true};
-    fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-          "<meta http-equiv=\"Content-Security-Policy\" "
-          "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-          "<title>Matching capacity for ",
-          file);
-    print_escaped(file, study->workload->title);
-    fprintf(file, "</title>\n<style>%s</style>\n<h1>Matching capacity for ", STYLE);
-    print_escaped(file, study->workload->title);
-    fputs("</h1>\n", file);
-    describe_workload(&sheet, study);
-    describe_details(&sheet, study);
-    fputs("</html>\n", file);
+    describe(&(struct sheet){.file = file, .html = true}, study);
 }

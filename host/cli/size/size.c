@@ -4,6 +4,7 @@
 #include <weir.h>
 
 #include "host/cli/options.h"
+#include "host/cli/result_file.h"
 #include "host/cli/size/patterns.h"
 #include "host/cli/size/study.h"
 #include "host/settings/parse.h"
@@ -130,7 +131,7 @@ static int report(const struct invocation *invocation, struct workload *workload
 {
     /* Opened first: a bad path must not cost a whole replay. */
     const char *path = invocation->values[OPTION_HTML];
-    FILE *page = path ? fopen(path, "we") : NULL;
+    FILE *page = path ? result_file_open(path) : NULL;
     if (path && !page) {
         complain("--html: cannot write %s: %m", path);
         return EXIT_USAGE;
@@ -140,12 +141,9 @@ static int report(const struct invocation *invocation, struct workload *workload
     (invocation->values[OPTION_JSON] ? print_json : print_table)(stdout, &study);
     if (!page)
         return EXIT_SUCCESS;
+    fflush(stdout);
     print_html(page, &study);
-    const bool failed = ferror(page);
-    if (fclose(page) == 0 && !failed)
-        return EXIT_SUCCESS;
-    complain("--html: cannot write %s: %m", path);
-    return EXIT_FAILURE;
+    return result_file_close(page, "--html", path) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int size(struct invocation *invocation)
