@@ -176,7 +176,9 @@ void job_identify(struct job *job)
     find_host(job->self.host);
     uint64_t key = ask_launcher(job);
     job->launched = key != 0;
-    job->world = (uint16_t)(mix_variable(mix_variable(key, "PMIX_NAMESPACE"), "PMI_SPAWNED") >> 32);
+    /* Namespaces differ in their last digit, which only a multiplication carries to the top. */
+    const uint64_t world = mix_variable(mix_variable(key, "PMIX_NAMESPACE"), "PMI_SPAWNED");
+    job->world = (uint16_t)(world * UINT64_C(0x9e3779b97f4a7c15) >> 48);
     if (job->launched)
         snprintf(job->name.text, sizeof job->name.text, "%016" PRIx64, key);
     else
