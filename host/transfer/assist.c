@@ -158,10 +158,8 @@ int assist_progress(struct transfer *transfer)
             link = &peer->next_assisting;
             continue;
         }
-        struct shared_table *shared = peer->status || shm_all_read(peer->connection)
-                                          ? NULL
-                                          : shm_peer_annex(peer->connection);
-        if (shared) {
+        struct shared_table *shared = peer->status ? NULL : shm_peer_annex(peer->connection);
+        if (shared && !shm_all_read(peer->connection)) {
             count += try_to_match(peer, shared);
             link = &peer->next_assisting;
         } else {

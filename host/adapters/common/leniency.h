@@ -14,4 +14,11 @@ static inline bool send_may_be_dropped(int status, size_t length, uint32_t flags
     return status == WEIR_ECLOSED && length <= WEIR_INJECT_SIZE && !(flags & WEIR_SYNCHRONOUS);
 }
 
+/* Programs also lean on a short standard send completing before its receive is posted. */
+static inline uint32_t send_buffering(size_t length, uint32_t flags)
+{
+    return !(flags & (WEIR_INJECT | WEIR_SYNCHRONOUS)) && length <= WEIR_INJECT_SIZE ? WEIR_BUFFERED
+                                                                                     : 0;
+}
+
 #endif

@@ -5,9 +5,10 @@ if(NOT LIBFABRIC_FOUND)
 endif()
 
 add_library(weir-fi MODULE
-    address_vector.c atomic.c completion.c completion_queue.c counter.c domain.c endpoint.c errors.c
-    event_queue.c fabric.c info.c multi_receive.c parked.c provider.c receive.c
-    region.c rma.c send.c open_mpi/matched_receive.c open_mpi/mend.c open_mpi/persistent_send.c)
+    address_vector.c atomic.c caller.c completion.c completion_queue.c copied_send.c counter.c domain.c
+    endpoint.c errors.c event_queue.c fabric.c info.c multi_receive.c provider.c receive.c region.c
+    rma.c send.c open_mpi/matched_receive.c open_mpi/mend.c open_mpi/new_communicator.c
+    open_mpi/persistent_send.c)
 target_link_libraries(weir-fi PRIVATE weir_plugin PkgConfig::LIBFABRIC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(weir-fi PRIVATE
     PROVIDER_MAJOR=${PROJECT_VERSION_MAJOR} PROVIDER_MINOR=${PROJECT_VERSION_MINOR})

@@ -49,7 +49,7 @@ static int introduce(struct endpoint *endpoint, const void *address, size_t inde
 {
     struct peer_map *map = &endpoint->map;
     weir_peer peer, no_peer = NO_PEER;
-    fi_addr_t no_index = FI_ADDR_NOTAVAIL;
+    static const struct contact stranger = {.index = FI_ADDR_NOTAVAIL};
     int status = weir_peer_add(endpoint->weir, address, &peer);
     if (status < 0)
         return errors_of_call(status);
@@ -57,12 +57,15 @@ static int introduce(struct endpoint *endpoint, const void *address, size_t inde
     if (!peers)
         return errors_out_of_memory("an address vector");
     map->peers = peers;
-    fi_addr_t *indices = reach(map->indices, &map->indices_size, peer, &no_index, sizeof no_index);
-    if (!indices)
+    struct contact *contacts =
+        reach(map->contacts, &map->contacts_size, peer, &stranger, sizeof stranger);
+    if (!contacts)
         return errors_out_of_memory("an address vector");
-    map->indices = indices;
+    map->contacts = contacts;
+    ASSERT(peers[index] == NO_PEER);
     peers[index] = peer;
-    indices[peer] = index;
+    contacts[peer].index = index;
+    contacts[peer].indices++;
     return 0;
 }
 
@@ -72,13 +75,15 @@ static void forget(struct peer_map *map, size_t index)
     if (peer == NO_PEER)
         return;
     map->peers[index] = NO_PEER;
-    if (map->indices[peer] != index)
-        return;
-    /* The same address may have been inserted twice. */
-    map->indices[peer] = FI_ADDR_NOTAVAIL;
-    for (size_t other = 0; other < map->peers_size; other++)
+    struct contact *contact = &map->contacts[peer];
+    ASSERT(contact->indices > 0);
+    if (--contact->indices == 0)
+        contact->index = FI_ADDR_NOTAVAIL;
+    for (size_t other = 0; contact->index == index; other++) {
+        ASSERT(other < map->peers_size);
         if (map->peers[other] == peer)
-            map->indices[peer] = other;
+            contact->index = other;
+    }
 }
 
 static void vacate(struct address_vector *vector, size_t index)
@@ -187,7 +192,7 @@ int vector_bind(struct fid *handle, struct endpoint *endpoint)
         const struct slot *slot = &vector->slots[index];
         int error = slot->used ? introduce(endpoint, slot->address, index) : 0;
         if (error) {
-            endpoint->map.peers_size = endpoint->map.indices_size = 0;
+            endpoint->map.peers_size = endpoint->map.contacts_size = 0;
             return error;
         }
     }

@@ -5,14 +5,21 @@
 
 #include "provider.h"
 
-#define NO_PEER (WEIR_ANY_PEER - 1)
+#define NO_PEER (WEIR_ANY_IN_JOB - 1)
+
+/* What the provider knows of one of Weir's peers. */
+struct contact {
+    fi_addr_t index; /* FI_ADDR_NOTAVAIL if the vector has none */
+    size_t indices;  /* the same address may have been inserted several times */
+    void *copy;      /* see copied_send.h */
+};
 
 /* One endpoint's view of its vector. */
 struct peer_map {
     weir_peer *peers; /* by index; NO_PEER where the vector has none */
     size_t peers_size;
-    fi_addr_t *indices; /* by peer; FI_ADDR_NOTAVAIL where the vector has none */
-    size_t indices_size;
+    struct contact *contacts; /* by peer */
+    size_t contacts_size;
 };
 
 static inline weir_peer peer_at(const struct peer_map *map, fi_addr_t index)
@@ -22,7 +29,7 @@ static inline weir_peer peer_at(const struct peer_map *map, fi_addr_t index)
 
 static inline fi_addr_t index_of_peer(const struct peer_map *map, weir_peer peer)
 {
-    return peer < map->indices_size ? map->indices[peer] : FI_ADDR_NOTAVAIL;
+    return peer < map->contacts_size ? map->contacts[peer].index : FI_ADDR_NOTAVAIL;
 }
 
 int vector_open(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **result,

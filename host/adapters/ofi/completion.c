@@ -1,8 +1,8 @@
 #include "completion.h"
 
+#include "copied_send.h"
 #include "counter.h"
 #include "multi_receive.h"
-#include "parked.h"
 
 #include "host/adapters/common/leniency.h"
 
@@ -26,15 +26,8 @@ static struct queued *enqueue(const struct endpoint *endpoint, struct completion
     return queued;
 }
 
-void completion_report_peek(struct endpoint *endpoint, const struct weir_completion *found)
-{
-    struct queued *queued = enqueue(endpoint, endpoint->receive.queue, found);
-    if (found->status == WEIR_ENOTFOUND)
-        queued->error = FI_ENOMSG;
-}
-
-/* Some of Weir's failures are none to libfabric's callers. Returns false if nothing is reported. */
-static bool reconsider(struct endpoint *endpoint, struct weir_completion *completion)
+/* Some of Weir's failures are none to libfabric's callers. */
+static void reconsider(struct weir_completion *completion)
 {
     int status = completion->status;
     uint32_t flags = completion->flags;
@@ -44,20 +37,23 @@ static bool reconsider(struct endpoint *endpoint, struct weir_completion *comple
     } else if ((flags & STATE_DISCARD) && status == WEIR_ETRUNCATED) {
         completion->status = WEIR_OK;
         completion->length = completion->message_length;
-    } else if (status == WEIR_ECLOSED && (flags & STATE(FI_RECV)) &&
-               !(flags & (STATE_MULTI | STATE_DISCARD))) {
-        return !parked_add(endpoint, flags, completion->context, completion->reason);
     }
     status = completion->status;
     if (status < 0 && !completion_is_routine(status))
         plugin_log(WEIR_LOG_ERROR, "%s", errors_text(status, completion->reason, NULL, 0));
-    return true;
 }
 
 void completion_deliver(struct endpoint *endpoint, struct weir_completion *completion)
 {
-    if (completion->status < 0 && !reconsider(endpoint, completion))
+    if (completion->flags & STATE_UNWANTED)
         return;
+    if (completion->flags & STATE_COPIED) {
+        copied_send_finish(endpoint, completion);
+        return;
+    }
+    if (completion->status < 0)
+        reconsider(completion);
+    ASSERT(completion->flags & STATE(FI_SEND | FI_RECV | FI_WRITE | FI_READ));
     struct side *side = endpoint->sides;
     while (!(completion->flags & side->direction))
         side++;
@@ -71,15 +67,14 @@ void completion_deliver(struct endpoint *endpoint, struct weir_completion *compl
 
 int completion_follow_up(struct endpoint *endpoint)
 {
-    if (endpoint->parked)
-        parked_remind(endpoint);
     return endpoint->multi_buffers ? multi_receive_fill(endpoint) : 0;
 }
 
-int completion_gather(struct endpoint *endpoint)
+/* Polls Weir once, and delivers. It leaves room for one entry. Returns a count, or an error. */
+static int deliver_batch(struct endpoint *endpoint)
 {
-    if (!completion_has_room(&endpoint->send, BATCH) ||
-        !completion_has_room(&endpoint->receive, BATCH))
+    if (!completion_has_room(&endpoint->send, BATCH + 1) ||
+        !completion_has_room(&endpoint->receive, BATCH + 1))
         return errors_out_of_memory("a completion");
     struct weir_completion batch[BATCH];
     batch[0].size = sizeof batch[0];
@@ -88,8 +83,17 @@ int completion_gather(struct endpoint *endpoint)
         return errors_of_call(count);
     for (int i = 0; i < count; i++)
         completion_deliver(endpoint, &batch[i]);
-    int more = completion_follow_up(endpoint);
-    return more < 0 ? more : count + more;
+    return count;
+}
+
+void completion_report_peek(struct endpoint *endpoint, const struct weir_completion *found)
+{
+    /* The message may be the reply to a send, whose entry must then come first. */
+    while (found->status != WEIR_ENOTFOUND && deliver_batch(endpoint) > 0)
+        continue;
+    struct queued *queued = enqueue(endpoint, endpoint->receive.queue, found);
+    if (found->status == WEIR_ENOTFOUND)
+        queued->error = FI_ENOMSG;
 }
 
 int completion_gather_for(struct domain *domain, const struct fid *object)
@@ -98,7 +102,9 @@ int completion_gather_for(struct domain *domain, const struct fid *object)
     for (struct endpoint *endpoint = domain->endpoints; endpoint; endpoint = endpoint->next) {
         if (!endpoint->enabled || !endpoint_is_bound(endpoint, object))
             continue;
-        int gathered = completion_gather(endpoint);
+        int gathered = deliver_batch(endpoint);
+        if (gathered >= 0)
+            gathered = completion_follow_up(endpoint);
         if (gathered < 0)
             result = gathered;
     }

@@ -35,9 +35,6 @@ void completion_report_peek(struct endpoint *endpoint, const struct weir_complet
 /* What follows each poll. Returns a positive number if another poll is due at once, or an error. */
 int completion_follow_up(struct endpoint *endpoint);
 
-/* Polls Weir once, and delivers. Returns a positive number if there was any work, or an error. */
-int completion_gather(struct endpoint *endpoint);
-
 /* Gathers from each endpoint that is bound to a queue or counter. Returns zero or an error. */
 int completion_gather_for(struct domain *domain, const struct fid *object);
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 2 * BATCH };
+enum { FIRST_CAPACITY = 2 * BATCH, KEPT_CAPACITY = 4096 };
 
 static struct completion_queue *queue_of(struct fid_cq *handle)
 {
@@ -18,15 +18,9 @@ static struct queued *queued_at(const struct completion_queue *queue, size_t pos
     return &queue->ring[(queue->first + position) & (queue->capacity - 1)];
 }
 
-static void drop_first(struct completion_queue *queue)
+static bool resize(struct completion_queue *queue, size_t capacity)
 {
-    queue->first++;
-    queue->count--;
-}
-
-bool queue_grow(struct completion_queue *queue)
-{
-    size_t capacity = larger(2 * queue->capacity, FIRST_CAPACITY);
+    ASSERT(queue->count <= capacity && (capacity & (capacity - 1)) == 0);
     struct queued *ring = reallocarray(NULL, capacity, sizeof *ring);
     if (!ring)
         return false;
@@ -37,6 +31,20 @@ bool queue_grow(struct completion_queue *queue)
     queue->capacity = capacity;
     queue->first = 0;
     return true;
+}
+
+bool queue_grow(struct completion_queue *queue)
+{
+    return resize(queue, larger(2 * queue->capacity, FIRST_CAPACITY));
+}
+
+static void drop_first(struct completion_queue *queue)
+{
+    ASSERT(queue->count > 0);
+    queue->first++;
+    queue->count--;
+    if (UNLIKELY(queue->capacity > KEPT_CAPACITY) && queue->count < queue->capacity / 4)
+        resize(queue, queue->capacity / 2);
 }
 
 void queue_review(struct completion_queue *queue)
@@ -120,7 +128,7 @@ static inline ssize_t read_directly(struct completion_queue *queue,
     }
     for (int i = done; i < polled; i++)
         completion_deliver(endpoint, &batch[i]);
-    int more = endpoint->multi_buffers || endpoint->parked ? completion_follow_up(endpoint) : 0;
+    int more = endpoint->multi_buffers ? completion_follow_up(endpoint) : 0;
     if (done > 0)
         return done;
     if (queue->count > 0)

@@ -33,7 +33,7 @@ void queue_review(struct completion_queue *queue);
 
 bool queue_grow(struct completion_queue *queue);
 
-/* Makes room for `entries` more, at most a batch. Returns false if out of memory. */
+/* Makes room for `entries` more, at most 2 * BATCH. Returns false if out of memory. */
 static inline bool queue_reserve(struct completion_queue *queue, size_t entries)
 {
     return LIKELY(queue->count + entries <= queue->capacity) || queue_grow(queue);
@@ -41,6 +41,7 @@ static inline bool queue_reserve(struct completion_queue *queue, size_t entries)
 
 static inline struct queued *queue_append(struct completion_queue *queue)
 {
+    ASSERT(queue->count < queue->capacity);
     return &queue->ring[(queue->first + queue->count++) & (queue->capacity - 1)];
 }
 

@@ -1,13 +1,16 @@
 #include "endpoint.h"
 
+#include "caller.h"
 #include "completion_queue.h"
+#include "copied_send.h"
 #include "counter.h"
 #include "multi_receive.h"
 #include "one_sided.h"
-#include "parked.h"
 #include "receive.h"
 #include "region.h"
 #include "send.h"
+
+#include "host/adapters/common/close.h"
 
 #include <rdma/fi_cm.h>
 #include <stdlib.h>
@@ -211,13 +214,14 @@ static int close_endpoint(struct fid *handle)
     review_queues(endpoint);
     domain_unlock(domain);
 
-    /* The endpoint is gone either way, and a caller told of failure would close it again. */
-    if (weir_close(endpoint->weir) < 0)
-        plugin_log(WEIR_LOG_WARNING, "%s", weir_last_error());
+    /* Any other program has libfabric's promise that a close drops the sends under way. */
+    if (!endpoint->under_mpi)
+        copied_send_flush(endpoint);
+    plugin_close(endpoint->weir, endpoint->under_mpi);
     multi_receive_free(endpoint);
-    parked_free(endpoint);
+    copied_send_free(endpoint);
     free(endpoint->map.peers);
-    free(endpoint->map.indices);
+    free(endpoint->map.contacts);
     free(endpoint);
     domain->children--;
     return 0;
@@ -289,6 +293,7 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
         return errors_out_of_memory("an endpoint");
+    const bool under_mpi = caller_is_mpi();
     *endpoint = (struct endpoint){
         .handle = {.fid = {FI_CLASS_EP, context, &base_operations},
                    .ops = &operations,
@@ -298,6 +303,8 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
                    .tagged = &tagged_operations,
                    .atomic = &atomic_operations},
         .domain = CONTAINER_OF(domain, struct domain, handle),
+        .anyone = under_mpi ? WEIR_ANY_IN_JOB : WEIR_ANY_PEER,
+        .under_mpi = under_mpi,
         .directed = info->caps & FI_DIRECTED_RECV,
         .send = {.direction = STATE(FI_SEND),
                  .operation_flags = info->tx_attr ? info->tx_attr->op_flags & SEND_FLAGS : 0},

@@ -21,11 +21,14 @@
  */
 enum { STATE_SHIFT = 16 };
 #define STATE(entry_flags) ((uint32_t)(entry_flags) << STATE_SHIFT)
-#define STATE_COUNTED STATE(1u << 6)  /* its side has a counter */
-#define STATE_SILENT STATE(1u << 7)   /* on success, write no entry */
-#define STATE_DISCARD STATE(1u << 14) /* a discarded message: its truncation is success */
-#define STATE_MULTI STATE(1u << 15)   /* the context is a struct multi_buffer */
-#define STATE_MARKS (STATE_COUNTED | STATE_SILENT | STATE_DISCARD | STATE_MULTI)
+#define STATE_COUNTED STATE(1u << 6)   /* its side has a counter */
+#define STATE_SILENT STATE(1u << 7)    /* on success, write no entry */
+#define STATE_UNWANTED STATE(1u << 12) /* the provider's own discard, of which nobody hears */
+#define STATE_COPIED STATE(1u << 13)   /* see copied_send.h */
+#define STATE_DISCARD STATE(1u << 14)  /* a discarded message: its truncation is success */
+#define STATE_MULTI STATE(1u << 15)    /* the context is a struct multi_buffer */
+#define STATE_MARKS                                                                                \
+    (STATE_COUNTED | STATE_SILENT | STATE_UNWANTED | STATE_COPIED | STATE_DISCARD | STATE_MULTI)
 
 #define TAGGED STATE(FI_TAGGED)
 #define UNTAGGED (STATE(FI_MSG) | WEIR_UNTAGGED)
@@ -53,6 +56,9 @@ struct endpoint {
     weir_endpoint *weir;
     struct domain *domain;
     struct peer_map map;
+    weir_peer
+        anyone; /* the wildcard: under MPI, the death of another job's rank must not fail it */
+    bool under_mpi;
     bool enabled;
     bool just_drained; /* the last read took every completion, and nothing was posted since */
     bool directed;     /* receives heed their source address */
@@ -64,9 +70,9 @@ struct endpoint {
         struct side sides[SIDES];
     };
     struct region *regions;
-    struct multi_buffer *multi_buffers; /* in the order of posting */
+    struct multi_buffer *multi_buffers, **multi_end; /* in the order of posting */
     size_t least_multi_room;
-    struct parked *parked;
+    size_t copied_sends;
     struct fid *vector;
     struct endpoint *next; /* in the domain */
 };
@@ -80,6 +86,10 @@ static inline struct endpoint *endpoint_of(struct fid_ep *handle)
 static inline uint32_t side_flags(const struct side *side, uint64_t flags)
 {
     uint32_t result = side->direction | (side->counter ? STATE_COUNTED : 0);
+    /* MPI programs leave receives posted when their peers finalise, and an error would abort them.
+     */
+    if (side->direction == STATE(FI_RECV))
+        result |= WEIR_PATIENT;
     if (flags & FI_INJECT)
         result |= WEIR_INJECT;
     if (flags & FI_MATCH_COMPLETE)

@@ -6,7 +6,7 @@
 
 /* It stays in the endpoint's list until it is closed and its last message has landed. */
 struct multi_buffer {
-    struct multi_buffer *next;
+    struct multi_buffer *next, **link;
     char *free;
     size_t room, least_room;
     size_t landing; /* messages that have a place, and no completion yet */
@@ -29,10 +29,9 @@ int multi_receive_post(struct endpoint *endpoint, weir_peer peer, void *memory, 
                                     .peer = peer,
                                     .flags = (flags & ~(WEIR_QUIET | WEIR_UNTAGGED)) | STATE_MULTI,
                                     .context = context};
-    struct multi_buffer **end = &endpoint->multi_buffers;
-    while (*end)
-        end = &(*end)->next;
-    *end = buffer;
+    buffer->link = endpoint->multi_buffers ? endpoint->multi_end : &endpoint->multi_buffers;
+    *buffer->link = buffer;
+    endpoint->multi_end = &buffer->next;
     return 0;
 }
 
@@ -42,9 +41,9 @@ static int place_next(struct endpoint *endpoint, struct multi_buffer *buffer)
     struct weir_completion found;
     found.size = sizeof found;
     int status = weir_probe(endpoint->weir, buffer->peer, 0, 0,
-                            WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS, &found);
+                            WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS | WEIR_PATIENT, &found);
     if (status <= 0)
-        return status == WEIR_ECLOSED ? 0 : status;
+        return status;
     size_t length = smaller(found.message_length, buffer->room);
     status = weir_receive_claimed(endpoint->weir, found.message, buffer->free, length,
                                   buffer->flags, buffer);
@@ -66,7 +65,7 @@ int multi_receive_fill(struct endpoint *endpoint)
             placed++;
         if (status < 0)
             return errors_of_call(status);
-        if (!buffer->closed && buffer->peer == WEIR_ANY_PEER)
+        if (!buffer->closed && buffer->peer == endpoint->anyone)
             break;
     }
     return placed;
@@ -76,12 +75,14 @@ bool multi_receive_finish(struct endpoint *endpoint, struct weir_completion *com
 {
     struct multi_buffer *buffer = completion->context;
     completion->context = buffer->context;
+    ASSERT(buffer->landing > 0);
     if (--buffer->landing > 0 || !buffer->closed)
         return false;
-    struct multi_buffer **link = &endpoint->multi_buffers;
-    while (*link != buffer)
-        link = &(*link)->next;
-    *link = buffer->next;
+    *buffer->link = buffer->next;
+    if (buffer->next)
+        buffer->next->link = buffer->link;
+    else
+        endpoint->multi_end = buffer->link;
     bool shared = buffer->shared;
     free(buffer);
     return shared;

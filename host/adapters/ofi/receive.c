@@ -2,23 +2,13 @@
 
 #include "completion.h"
 #include "multi_receive.h"
-#include "parked.h"
+#include "open_mpi/mend.h"
 
 static inline weir_peer source_of(const struct endpoint *endpoint, fi_addr_t address)
 {
     if (address == FI_ADDR_UNSPEC || UNLIKELY(!endpoint->directed))
-        return WEIR_ANY_PEER;
+        return endpoint->anyone;
     return peer_at(&endpoint->map, address);
-}
-
-static __attribute__((cold, noinline)) ssize_t refused(struct endpoint *endpoint, int status,
-                                                       uint32_t flags, void *context)
-{
-    if (status != WEIR_ECLOSED)
-        return errors_of_call(status);
-    return parked_add(endpoint, flags, context, weir_last_error())
-               ? 0
-               : errors_out_of_memory("a receive");
 }
 
 static inline __attribute__((always_inline)) ssize_t
@@ -35,7 +25,7 @@ post_locked(struct endpoint *endpoint, void *buffer, size_t length, fi_addr_t ad
         return multi_receive_post(endpoint, peer, buffer, length, flags, context);
     endpoint->just_drained = false;
     int status = weir_receive(endpoint->weir, peer, buffer, length, tag, ignore, flags, context);
-    return LIKELY(status >= 0) ? 0 : refused(endpoint, status, flags, context);
+    return LIKELY(status >= 0) ? 0 : errors_of_call(status);
 }
 
 static inline __attribute__((always_inline)) ssize_t post(struct fid_ep *handle, void *buffer,
@@ -69,27 +59,44 @@ static ssize_t take(struct endpoint *endpoint, weir_message claimed, struct iove
     return status < 0 ? errors_of_call(status) : 0;
 }
 
+/* Writes no entry. The answer is that of a peek which has found nothing at once. */
+static ssize_t discard_all(struct endpoint *endpoint, uint64_t tag, uint64_t ignore)
+{
+    struct weir_completion found = {.size = sizeof found};
+    while (weir_probe(endpoint->weir, WEIR_ANY_PEER, tag, ignore, WEIR_CLAIM, &found) > 0) {
+        int status =
+            weir_receive_claimed(endpoint->weir, found.message, NULL, 0, STATE_UNWANTED, NULL);
+        if (status < 0)
+            return errors_of_call(status);
+    }
+    return -FI_ENOMSG;
+}
+
 /* The entry is a peek's only result, so it is written even without FI_COMPLETION. */
 static ssize_t peek(struct endpoint *endpoint, const struct fi_msg_tagged *message, uint64_t flags)
 {
     weir_peer peer = source_of(endpoint, message->addr);
     if (peer == NO_PEER)
         return -FI_EINVAL;
+    uint64_t ignore = message->ignore;
+    if (UNLIKELY(open_mpi_wants_discard(&ignore)))
+        return discard_all(endpoint, message->tag, ignore);
     if (!endpoint->receive.queue)
         return -FI_ENOCQ;
     if (!completion_has_room(&endpoint->receive, 1))
         return errors_out_of_memory("a receive");
     struct weir_completion found = {.size = sizeof found};
-    int hits = weir_probe(endpoint->weir, peer, message->tag, message->ignore,
-                          flags & (FI_CLAIM | FI_DISCARD) ? WEIR_CLAIM : 0, &found);
-    if (hits < 0 && hits != WEIR_ECLOSED)
+    int hits =
+        weir_probe(endpoint->weir, peer, message->tag, message->ignore,
+                   WEIR_PATIENT | (flags & (FI_CLAIM | FI_DISCARD) ? WEIR_CLAIM : 0), &found);
+    if (hits < 0)
         return errors_of_call(hits);
     if (hits > 0 && (flags & FI_DISCARD))
         return take(endpoint, found.message, (struct iovec){0}, flags | FI_COMPLETION,
                     message->context);
     if (hits > 0 && (flags & FI_CLAIM))
         *claim_in(message->context) = found.message;
-    if (hits <= 0)
+    if (hits == 0)
         found = (struct weir_completion){
             .status = WEIR_ENOTFOUND, .tag = message->tag, .peer = NO_PEER};
     found.flags = TAGGED | STATE(FI_RECV);
@@ -178,17 +185,9 @@ static ssize_t cancel_locked(struct endpoint *endpoint, void *context)
     int status = weir_cancel(endpoint->weir, context);
     if (status != WEIR_ENOTFOUND)
         return status < 0 ? errors_of_call(status) : 0;
-    /* A receive from a closed peer is parked only once its completion has been gathered. */
-    int gathered;
-    do
-        gathered = completion_gather(endpoint);
-    while (gathered > 0);
-    if (gathered < 0)
-        return gathered;
     if (!completion_has_room(&endpoint->receive, 1))
         return errors_out_of_memory("a receive");
-    bool found = parked_cancel(endpoint, context) || multi_receive_cancel(endpoint, context);
-    return found ? 0 : -FI_ENOENT;
+    return multi_receive_cancel(endpoint, context) ? 0 : -FI_ENOENT;
 }
 
 ssize_t receive_cancel(struct fid *handle, void *context)

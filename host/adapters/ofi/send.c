@@ -1,6 +1,7 @@
 #include "send.h"
 
 #include "completion.h"
+#include "copied_send.h"
 #include "counter.h"
 
 #include "host/adapters/common/leniency.h"
@@ -35,7 +36,10 @@ post_locked(struct endpoint *endpoint, const void *buffer, size_t length, fi_add
     if (UNLIKELY(owes_entry && !completion_has_room(&endpoint->send, 1)))
         return errors_out_of_memory("a send");
     endpoint->just_drained = false;
+    flags |= send_buffering(length, flags);
     int status = weir_send(endpoint->weir, peer, buffer, length, tag, data, flags, context);
+    if (UNLIKELY(status == WEIR_EAGAIN))
+        status = copied_send_post(endpoint, peer, buffer, length, tag, data, flags);
     if (UNLIKELY(status < 0 || owes_entry || ((flags & WEIR_INJECT) && endpoint->send.counter)))
         return finish(endpoint, status, length, flags, context);
     return 0;

@@ -1,8 +1,9 @@
 /* What Open MPI calls when it loads, starts and ends the PML. */
+#include "host/adapters/common/close.h"
 #include "host/adapters/common/log.h"
 #include "host/adapters/ompi/peers.h"
+#include "host/adapters/ompi/pool.h"
 #include "host/adapters/ompi/progress.h"
-#include "host/adapters/ompi/request.h"
 
 struct pml pml;
 
@@ -32,8 +33,8 @@ static mca_pml_base_module_t module = {
     .pml_del_procs = peers_remove_processes,
     .pml_enable = enable,
     .pml_progress = progress_once,
-    .pml_add_comm = peers_add_communicator,
-    .pml_del_comm = peers_remove_communicator,
+    .pml_add_comm = pml_add_communicator,
+    .pml_del_comm = pml_remove_communicator,
     .pml_irecv_init = pml_prepare_receive,
     .pml_irecv = pml_start_receive,
     .pml_recv = pml_receive,
@@ -56,9 +57,9 @@ static int finalize(void)
 {
     opal_progress_unregister(progress_once);
     if (pml.endpoint)
-        weir_close(pml.endpoint);
+        plugin_close(pml.endpoint, true);
     pml.endpoint = NULL;
-    requests_destroy();
+    pool_destroy();
     return OMPI_SUCCESS;
 }
 

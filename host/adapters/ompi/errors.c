@@ -25,12 +25,12 @@ int error_of_completion(const struct weir_completion *completion)
     const int status = completion->status;
     if (status == WEIR_ETRUNCATED)
         return MPI_ERR_TRUNCATE;
-    if (status == WEIR_ECANCELLED ||
+    if (status == WEIR_ECANCELLED || completion->flags & UNWANTED ||
         (completion->operation == WEIR_SEND &&
          send_may_be_dropped(status, completion->message_length, completion->flags)))
         return MPI_SUCCESS;
     /* Within MPI_Finalize, ranks close in any order, and nobody looks at a forgotten request. */
-    if (status != WEIR_ECLOSED || ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_STARTED)
+    if (status != WEIR_ECLOSED || !is_finalizing())
         plugin_log(WEIR_LOG_ERROR, "%s", completion->reason);
     return code_of(status);
 }

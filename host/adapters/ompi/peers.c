@@ -34,55 +34,114 @@ int peers_remove_processes(ompi_proc_t **processes, size_t count)
     return OMPI_SUCCESS;
 }
 
-/* Open MPI ignores a failure here, or hangs on it. A communicator can do without its table. */
-int peers_add_communicator(ompi_communicator_t *communicator)
+void peers_open_table(ompi_communicator_t *communicator)
 {
     const size_t ranks = (size_t)communicator->c_remote_group->grp_proc_count;
-    weir_peer *peers = calloc(ranks + 1, sizeof *peers);
-    communicator->c_pml_comm = (void *)peers;
-    return OMPI_SUCCESS;
+    weir_peer *table = calloc(1 + ranks, sizeof *table);
+    communicator->c_pml_comm = table ? (void *)(table + 1) : NULL;
 }
 
-int peers_remove_communicator(ompi_communicator_t *communicator)
+void peers_close_table(ompi_communicator_t *communicator)
 {
-    free(communicator->c_pml_comm);
+    _Atomic weir_peer *peers = peers_of(communicator);
+    if (!peers)
+        return;
+    /* A pending receive holds its communicator, except against MPI_Finalize. */
+    const weir_peer group = peers[MPI_ANY_SOURCE] - 1;
+    if (group < WEIR_ANY_IN_JOB && !is_finalizing())
+        weir_group_close(pml.endpoint, group);
+    free((void *)(peers - 1));
     communicator->c_pml_comm = NULL;
-    return OMPI_SUCCESS;
 }
 
-static int add_peer(ompi_proc_t *process, int rank, weir_peer *peer)
+/* Returns one of Weir's codes: WEIR_ENOTFOUND if the process has published no address. */
+static int add_peer(ompi_proc_t *process, weir_peer *peer)
 {
     uint8_t *address = NULL;
     size_t size = 0;
     int status;
     OPAL_MODEX_RECV(status, &mca_pml_weir_component.pmlm_version, &process->super.proc_name,
                     &address, &size);
-    if (status != OPAL_SUCCESS || size != WEIR_ADDRESS_SIZE) {
+    status = status == OPAL_SUCCESS && size == WEIR_ADDRESS_SIZE
+                 ? weir_peer_add(pml.endpoint, address, peer)
+                 : WEIR_ENOTFOUND;
+    free(address);
+    return status;
+}
+
+/* The process remembers its peer, for the next communicator. Threads that race store the same. */
+static int find_peer(ompi_communicator_t *communicator, int rank, weir_peer *peer)
+{
+    ompi_proc_t *process = ompi_comm_peer_lookup(communicator, rank);
+    _Atomic uintptr_t *known = (void *)&process->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
+    *peer = (weir_peer)atomic_load(known) - 1;
+    if (*peer != WEIR_ANY_PEER)
+        return WEIR_OK;
+    const int status = add_peer(process, peer);
+    if (!status)
+        atomic_store(known, *peer + 1);
+    return status;
+}
+
+static bool is_own_world(ompi_group_t *group)
+{
+    const ompi_group_t *world = MPI_COMM_WORLD->c_local_group;
+    if (group == world)
+        return true;
+    if (group->grp_proc_count != world->grp_proc_count)
+        return false;
+    for (int rank = 0; rank < group->grp_proc_count; rank++)
+        if (ompi_group_get_proc_name(group, rank).jobid != ompi_proc_local()->super.proc_name.jobid)
+            return false;
+    return true;
+}
+
+/* WEIR_ANY_PEER if the group cannot be made: that matches the same, and only heeds more deaths. */
+static weir_peer open_group(ompi_communicator_t *communicator)
+{
+    if (is_own_world(communicator->c_remote_group))
+        return WEIR_ANY_IN_JOB;
+    const int ranks = communicator->c_remote_group->grp_proc_count;
+    weir_peer group, *members = calloc((size_t)ranks + 1, sizeof *members);
+    int status = members ? WEIR_OK : WEIR_ENOMEM;
+    for (int rank = 0; rank < ranks && !status; rank++)
+        status = find_peer(communicator, rank, &members[rank]);
+    if (status || weir_group_open(pml.endpoint, members, (size_t)ranks, &group))
+        group = WEIR_ANY_PEER;
+    free(members);
+    return group;
+}
+
+static weir_peer find_group(ompi_communicator_t *communicator)
+{
+    _Atomic weir_peer *peers = peers_of(communicator);
+    weir_peer known = 0;
+    const weir_peer group = peers ? open_group(communicator) : WEIR_ANY_PEER;
+    if (group == WEIR_ANY_PEER ||
+        atomic_compare_exchange_strong(&peers[MPI_ANY_SOURCE], &known, group + 1))
+        return group;
+    if (group != WEIR_ANY_IN_JOB)
+        weir_group_close(pml.endpoint, group);
+    return known - 1;
+}
+
+ASIDE int peer_look_up(ompi_communicator_t *communicator, int rank, weir_peer *peer)
+{
+    if (rank == MPI_ANY_SOURCE) {
+        *peer = find_group(communicator);
+        return MPI_SUCCESS;
+    }
+    const int status = find_peer(communicator, rank, peer);
+    if (status == WEIR_ENOTFOUND) {
         plugin_log(
             WEIR_LOG_ERROR,
             "rank %d has published no address of Weir; start every rank under weir run, with "
             "the same --pml",
             rank);
-        free(address);
         return MPI_ERR_OTHER;
     }
-    status = weir_peer_add(pml.endpoint, address, peer);
-    free(address);
-    return status ? error_of_call(status) : MPI_SUCCESS;
-}
-
-int peer_look_up(ompi_communicator_t *communicator, int rank, weir_peer *peer)
-{
-    /* The process remembers its peer too, for the next communicator. */
-    ompi_proc_t *process = ompi_comm_peer_lookup(communicator, rank);
-    _Atomic uintptr_t *known = (void *)&process->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
-    *peer = (weir_peer)atomic_load(known) - 1;
-    if (*peer == WEIR_ANY_PEER) {
-        const int code = add_peer(process, rank, peer);
-        if (code)
-            return code;
-        atomic_store(known, *peer + 1);
-    }
+    if (status)
+        return error_of_call(status);
     if (peers_of(communicator))
         atomic_store(&peers_of(communicator)[rank], *peer + 1);
     return MPI_SUCCESS;

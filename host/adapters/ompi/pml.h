@@ -38,7 +38,20 @@ static inline uint64_t wanted_tag_of(const ompi_communicator_t *communicator, in
     return tag_of(communicator, tag == MPI_ANY_TAG ? 0 : tag);
 }
 
-/* errors.c. Both print the cause, for which an MPI error code has no room. */
+static inline bool is_finalizing(void)
+{
+    return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED;
+}
+
+/* Weir's user flags. */
+#define TO_WAITER (UINT32_C(1) << 16) /* the context is a waiter, not a request */
+#define UNWANTED (UINT32_C(1) << 17)  /* the receive discards its message, so it cannot fail */
+
+/* communicator.c. These return one of Open MPI's own codes. */
+int pml_add_communicator(ompi_communicator_t *communicator);
+int pml_remove_communicator(ompi_communicator_t *communicator);
+
+/* errors.c. They print the cause, for which an MPI error code has no room. */
 __attribute__((cold)) int error_of_call(int status);
 __attribute__((cold)) int error_of_completion(const struct weir_completion *completion);
 __attribute__((cold)) int error_out_of_memory(const char *what);

@@ -15,11 +15,13 @@ static int search(const struct probe *probe, int *matched, struct weir_completio
     const int code = peer_of(probe->communicator, probe->rank, &peer);
     if (code)
         return code;
+    const uint32_t flags =
+        WEIR_NO_PROGRESS | (probe->claims ? WEIR_CLAIM : 0) | (probe->waits ? 0 : WEIR_PATIENT);
     for (bool is_last = false;; is_last = !probe->waits) {
-        const int hits = weir_probe(
-            pml.endpoint, peer, wanted_tag_of(probe->communicator, probe->tag),
-            ignore_of(probe->tag), WEIR_NO_PROGRESS | (probe->claims ? WEIR_CLAIM : 0), found);
-        if (hits < 0 && (probe->waits || hits != WEIR_ECLOSED))
+        const int hits =
+            weir_probe(pml.endpoint, peer, wanted_tag_of(probe->communicator, probe->tag),
+                       ignore_of(probe->tag), flags, found);
+        if (hits < 0)
             return error_of_call(hits);
         *matched = hits > 0;
         if (*matched || is_last)

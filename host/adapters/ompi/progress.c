@@ -17,6 +17,7 @@ static inline void deliver(const struct weir_completion *completion)
         return;
     }
     struct waiter *waiter = completion->context;
+    ASSERT(!waiter->done || completion->flags & UNWANTED);
     waiter->code = status_fill(waiter->status, completion);
     waiter->done = true;
 }
@@ -33,6 +34,7 @@ static inline int poll_and_deliver(void)
         polled = count;
         delivered = 0;
     }
+    ASSERT(delivered < polled && polled <= BATCH);
     const int count = polled - delivered;
     while (delivered < polled)
         deliver(&batch[delivered++]);

@@ -11,9 +11,6 @@ struct waiter {
     bool done;
 };
 
-/* Marks an operation whose context is a waiter. */
-#define TO_WAITER (UINT32_C(1) << 16)
-
 /* Returns the number of completions. Open MPI calls it in every round of its own progress. */
 int progress_once(void);
 

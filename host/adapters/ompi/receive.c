@@ -31,31 +31,32 @@ static inline int post(const struct receive *receive, void *bytes, uint32_t flag
     return LIKELY(!status) ? MPI_SUCCESS : error_of_call(status);
 }
 
-ASIDE static int post_packed(struct receive receive, struct request *request)
+ASIDE static int post_packed(struct receive receive, uint32_t flags, struct request *request)
 {
     if (!(request->packed = malloc(data_length(&receive.data))))
         return error_out_of_memory("a packed copy of a message");
     const int code = request_keep_call(request, (struct call){.data = receive.data});
-    return code ? code : post(&receive, request->packed, 0, request);
+    return code ? code : post(&receive, request->packed, flags, request);
 }
 
-static inline int begin(const struct receive *receive, struct request *request)
+/* The flag is WEIR_PATIENT unless the call blocks: a program may yet cancel any other receive. */
+static inline int begin(const struct receive *receive, uint32_t flags, struct request *request)
 {
     request_begin(request);
     const int code = LIKELY(data_is_contiguous(&receive->data))
-                         ? post(receive, data_start(&receive->data), 0, request)
-                         : post_packed(*receive, request);
+                         ? post(receive, data_start(&receive->data), flags, request)
+                         : post_packed(*receive, flags, request);
     if (UNLIKELY(code))
         request_end(request, code);
     return code;
 }
 
-static inline int start(const struct receive *receive, ompi_request_t **result)
+static inline int start(const struct receive *receive, uint32_t flags, ompi_request_t **result)
 {
     struct request *request = request_new(receive->communicator, false);
     if (UNLIKELY(!request))
         return MPI_ERR_NO_MEM;
-    const int code = begin(receive, request);
+    const int code = begin(receive, flags, request);
     if (UNLIKELY(code))
         request_release(request);
     *result = code ? MPI_REQUEST_NULL : &request->base;
@@ -65,7 +66,7 @@ static inline int start(const struct receive *receive, ompi_request_t **result)
 ASIDE static int start_and_wait(struct receive receive, ompi_status_public_t *status)
 {
     ompi_request_t *request;
-    const int code = start(&receive, &request);
+    const int code = start(&receive, 0, &request);
     return code ? code : request_await((struct request *)request, status);
 }
 
@@ -88,7 +89,8 @@ FLAT int pml_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank
 FLAT int pml_start_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
                            ompi_communicator_t *communicator, ompi_request_t **result)
 {
-    return start(&(struct receive){{buffer, count, type}, rank, tag, communicator, 0}, result);
+    return start(&(struct receive){{buffer, count, type}, rank, tag, communicator, 0}, WEIR_PATIENT,
+                 result);
 }
 
 /* A failure shows in the request's status, since MPI_Startall() drops what this returns. */
@@ -99,7 +101,7 @@ static int start_persistent(size_t count, ompi_request_t **handles)
         const struct call *call = request->call;
         begin(&(struct receive){call->data, call->rank, call->tag,
                                 request->base.req_mpi_object.comm, 0},
-              request);
+              WEIR_PATIENT, request);
     }
     return OMPI_SUCCESS;
 }
@@ -136,5 +138,5 @@ int pml_start_receive_claimed(void *buffer, size_t count, ompi_datatype_t *type,
                               ompi_message_t **message, ompi_request_t **result)
 {
     const struct receive receive = receive_of(*message, (struct data){buffer, count, type});
-    return drop_message(message, start(&receive, result));
+    return drop_message(message, start(&receive, 0, result));
 }

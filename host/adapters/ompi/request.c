@@ -1,36 +1,10 @@
 #include "host/adapters/ompi/request.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "host/adapters/ompi/pool.h"
 #include "host/adapters/ompi/progress.h"
-
-enum { REQUESTS_PER_CHUNK = 256 };
-
-struct chunk {
-    struct request requests[REQUESTS_PER_CHUNK];
-    struct chunk *next;
-};
-
-static struct {
-    struct request *free;
-    struct chunk *chunks;
-    pthread_mutex_t lock;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static inline void lock_pool(void)
-{
-    if (UNLIKELY(pml.threaded))
-        pthread_mutex_lock(&pool.lock);
-}
-
-static inline void unlock_pool(void)
-{
-    if (UNLIKELY(pml.threaded))
-        pthread_mutex_unlock(&pool.lock);
-}
 
 /* The last release acquires what the holders of the other references have done. */
 static inline int32_t add_references(struct request *request, int32_t change)
@@ -55,47 +29,26 @@ static int cancel_request(ompi_request_t *handle, int complete)
 {
     (void)complete;
     struct request *request = (struct request *)handle;
-    if (request->is_send)
+    if (request->is_send || REQUEST_COMPLETE(handle))
         return OMPI_SUCCESS;
-    if (!REQUEST_COMPLETE(handle)) {
-        weir_cancel(pml.endpoint, request);
-        progress_once();
-    }
-    /* Nothing could have matched it any more, so it is what the program expects: unmatched. */
-    if (REQUEST_COMPLETE(handle) && request->orphaned) {
-        handle->req_status.MPI_ERROR = MPI_SUCCESS;
-        handle->req_status._cancelled = true;
-    }
+    const int status = weir_cancel(pml.endpoint, request);
+    if (status && status != WEIR_ENOTFOUND)
+        error_of_call(status);
+    progress_once();
     return OMPI_SUCCESS;
 }
 
-ASIDE static bool grow_pool(void)
+void request_construct(struct request *request)
 {
-    struct chunk *chunk = aligned_alloc(CACHE_LINE, sizeof *chunk);
-    if (!chunk)
-        return false;
-    memset(chunk, 0, sizeof *chunk);
-    chunk->next = pool.chunks;
-    pool.chunks = chunk;
-    for (size_t i = REQUESTS_PER_CHUNK; i-- > 0;) {
-        struct request *request = &chunk->requests[i];
-        OBJ_CONSTRUCT(&request->base, ompi_request_t);
-        request->base.req_type = OMPI_REQUEST_PML;
-        request->base.req_free = free_request;
-        request->base.req_cancel = cancel_request;
-        request->next_free = pool.free;
-        pool.free = request;
-    }
-    return true;
+    OBJ_CONSTRUCT(&request->base, ompi_request_t);
+    request->base.req_type = OMPI_REQUEST_PML;
+    request->base.req_free = free_request;
+    request->base.req_cancel = cancel_request;
 }
 
 struct request *request_new(ompi_communicator_t *communicator, bool is_send)
 {
-    lock_pool();
-    struct request *request = LIKELY(pool.free) || grow_pool() ? pool.free : NULL;
-    if (LIKELY(request))
-        pool.free = request->next_free;
-    unlock_pool();
+    struct request *request = pool_take();
     if (UNLIKELY(!request)) {
         error_out_of_memory("a request");
         return NULL;
@@ -133,7 +86,6 @@ int request_new_persistent(ompi_communicator_t *communicator, bool is_send, stru
     OMPI_REQUEST_INIT(&request->base, true)
     request->base.req_status = ompi_status_empty;
     request->base.req_start = start;
-    request->orphaned = false;
     *result = &request->base;
     return MPI_SUCCESS;
 }
@@ -147,30 +99,14 @@ ASIDE static void drop_call(struct request *request)
 
 void request_release(struct request *request)
 {
+    ASSERT(request->references > 0);
     if (add_references(request, -1))
         return;
     OMPI_REQUEST_FINI(&request->base)
     if (UNLIKELY(request->call))
         drop_call(request);
     OBJ_RELEASE(request->base.req_mpi_object.comm);
-    lock_pool();
-    request->next_free = pool.free;
-    pool.free = request;
-    unlock_pool();
-}
-
-/* MPI_Finalize has destroyed the communicators, so the references to them are not given back. */
-void requests_destroy(void)
-{
-    for (struct chunk *chunk; (chunk = pool.chunks); free(chunk)) {
-        pool.chunks = chunk->next;
-        for (size_t i = 0; i < REQUESTS_PER_CHUNK; i++) {
-            free(chunk->requests[i].call);
-            if (!chunk->requests[i].buffered)
-                free(chunk->requests[i].packed);
-        }
-    }
-    pool.free = NULL;
+    pool_give(request);
 }
 
 void request_begin(struct request *request)
@@ -178,7 +114,6 @@ void request_begin(struct request *request)
     request->base.req_complete = REQUEST_PENDING;
     request->base.req_state = OMPI_REQUEST_ACTIVE;
     request->base.req_status.MPI_ERROR = MPI_SUCCESS;
-    request->orphaned = false;
     add_references(request, 1);
 }
 
@@ -197,6 +132,7 @@ ASIDE static void drop_packed(struct request *request, size_t received)
 /* A callback may free the request, or start it again. */
 static inline void finish(struct request *request, int code, size_t received)
 {
+    ASSERT(!REQUEST_COMPLETE(&request->base));
     if (UNLIKELY(request->packed))
         drop_packed(request, received);
     request->base.req_status.MPI_ERROR = code;
@@ -208,7 +144,7 @@ static inline void finish(struct request *request, int code, size_t received)
 void request_complete(struct request *request, const struct weir_completion *completion)
 {
     const bool is_send = request->is_send;
-    request->orphaned = completion->status == WEIR_ECLOSED;
+    ASSERT(is_send == (completion->operation == WEIR_SEND));
     finish(request, status_fill(&request->base.req_status, completion),
            is_send ? 0 : completion->length);
 }

@@ -19,9 +19,12 @@ struct request {
     struct call *call;
     _Atomic int32_t references;
     bool is_send;
-    bool buffered; /* `packed` lies in the buffer of MPI_Buffer_attach() */
-    bool orphaned; /* a receive that failed because its peer had closed */
+    bool buffered;  /* `packed` lies in the buffer of MPI_Buffer_attach() */
+    uint16_t place; /* in its chunk of the pool */
 };
+
+/* For the pool: prepares zeroed memory, once. */
+void request_construct(struct request *request);
 
 /* NULL, with the cause printed, if memory has run out. */
 struct request *request_new(ompi_communicator_t *communicator, bool is_send);
@@ -30,7 +33,6 @@ int request_keep_call(struct request *request, struct call call);
 int request_new_persistent(ompi_communicator_t *communicator, bool is_send, struct call call,
                            ompi_request_start_fn_t start, ompi_request_t **result);
 void request_release(struct request *request);
-void requests_destroy(void);
 
 /* Starts to fetch what a completion touches. Any pointer will do. */
 static inline void request_fetch(const void *request)

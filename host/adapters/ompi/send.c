@@ -23,11 +23,13 @@ static inline int post(const struct send *send, const void *bytes, uint32_t flag
     const size_t length = data_length(&send->data);
     if (UNLIKELY(send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS))
         flags |= WEIR_SYNCHRONOUS;
+    flags |= send_buffering(length, flags);
     const int status =
         weir_send(pml.endpoint, peer, bytes, length, tag_of(send->communicator, send->tag),
                   (uint64_t)send->communicator->c_my_rank, flags, context);
     if (LIKELY(!status) || (flags & WEIR_INJECT && send_may_be_dropped(status, length, flags)))
         return MPI_SUCCESS;
+    ASSERT(status != WEIR_EAGAIN || flags & WEIR_INJECT);
     return status == WEIR_EAGAIN ? NOT_SENT : error_of_call(status);
 }
 
@@ -38,7 +40,7 @@ ASIDE static int inject_packed(struct send send)
     return post(&send, packed, WEIR_INJECT, NULL);
 }
 
-/* A short send is over when Weir has taken it. Returns NOT_SENT for any other. */
+/* A short send is over when Weir has taken it. Returns NOT_SENT for any other, or a full queue. */
 static inline int inject(const struct send *send)
 {
     if (data_length(&send->data) > WEIR_INJECT_SIZE || send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS)

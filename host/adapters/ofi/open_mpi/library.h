@@ -12,6 +12,7 @@ struct status {
     size_t bytes;
 };
 
+typedef int add_comm_call(void *communicator);
 typedef int isend_init_call(const void *buffer, size_t count, void *type, int rank, int tag,
                             int mode, void *communicator, void **request);
 typedef int imrecv_call(void *buffer, size_t count, void *type, void **message, void **request);
@@ -21,14 +22,20 @@ typedef int mrecv_call(void *buffer, size_t count, void *type, void **message,
 /* `mca_pml`, from its entry for persistent sends on. */
 struct messaging_calls {
     isend_init_call *isend_init;
-    void *isend, *send, *iprobe, *probe, *start, *improbe, *mprobe;
+    void *isend, *send;
+    int (*iprobe)(int rank, int tag, void *communicator, int *matched, struct status *status);
+    void *probe, *start, *improbe, *mprobe;
     imrecv_call *imrecv;
     mrecv_call *mrecv;
 };
 
 struct open_mpi {
     struct messaging_calls own; /* as they were before the mends */
-    void *packed;               /* MPI_PACKED */
+    add_comm_call *own_add_comm;
+    void *packed, *world;           /* MPI_PACKED and MPI_COMM_WORLD */
+    const int *mixed_communicators; /* how many have held ranks of several jobs */
+    int (*test_inter)(void *communicator, int *is_inter);
+    int (*remote_size)(void *communicator, int *ranks);
     int (*size)(void *type, long long *size);
     int (*extent)(void *type, long long *lower_bound, long long *extent);
     int (*true_extent)(void *type, long long *lower_bound, long long *extent);
@@ -45,6 +52,7 @@ struct open_mpi {
 
 extern struct open_mpi mpi;
 
+add_comm_call mended_add_comm;
 isend_init_call mended_isend_init;
 imrecv_call mended_imrecv;
 mrecv_call mended_mrecv;

@@ -7,7 +7,10 @@
 #include <stdbool.h>
 #include <string.h>
 
+enum { ADD_COMM_ENTRY = 4 };
+
 struct open_mpi mpi;
+static add_comm_call **add_comm;
 static struct messaging_calls *table; /* NULL unless the library is one that is known */
 
 /* How many entries precede the one for persistent sends; zero for another version. */
@@ -24,12 +27,20 @@ static size_t table_offset(void *library)
     return strncmp(version, five, strlen(five)) == 0 ? 10 : 0;
 }
 
+/* A program may hold its own copy of the library's variable, and then that is the one in use. */
+static void *find_variable(void *library, const char *name)
+{
+    void *variable = dlsym(RTLD_DEFAULT, name);
+    return variable ? variable : dlsym(library, name);
+}
+
 static bool find_calls(void *library)
 {
-    /* A program may hold its own copy of the library's variable, and then that is the one in use.
-     */
-    mpi.packed = dlsym(RTLD_DEFAULT, "ompi_mpi_packed");
-    return (mpi.packed || (mpi.packed = dlsym(library, "ompi_mpi_packed"))) &&
+    return (mpi.packed = find_variable(library, "ompi_mpi_packed")) &&
+           (mpi.world = find_variable(library, "ompi_mpi_comm_world")) &&
+           (mpi.mixed_communicators = dlsym(library, "ompi_comm_num_dyncomm")) &&
+           (mpi.test_inter = dlsym(library, "PMPI_Comm_test_inter")) &&
+           (mpi.remote_size = dlsym(library, "PMPI_Comm_remote_size")) &&
            (mpi.size = dlsym(library, "PMPI_Type_size_x")) &&
            (mpi.extent = dlsym(library, "PMPI_Type_get_extent_x")) &&
            (mpi.true_extent = dlsym(library, "PMPI_Type_get_true_extent_x")) &&
@@ -49,8 +60,10 @@ static void find_table(void)
         return;
     void **entries = dlsym(library, "mca_pml");
     const size_t offset = entries ? table_offset(library) : 0;
-    if (offset && find_calls(library))
+    if (offset && find_calls(library)) {
         table = (struct messaging_calls *)(entries + offset);
+        add_comm = (add_comm_call **)(entries + ADD_COMM_ENTRY);
+    }
     dlclose(library);
 }
 
@@ -63,6 +76,8 @@ void open_mpi_mend(void)
     pthread_mutex_lock(&lock);
     if (table && table->isend_init && table->mrecv && table->mrecv != mended_mrecv) {
         mpi.own = *table;
+        mpi.own_add_comm = *add_comm;
+        *add_comm = mended_add_comm;
         table->isend_init = mended_isend_init;
         table->imrecv = mended_imrecv;
         table->mrecv = mended_mrecv;

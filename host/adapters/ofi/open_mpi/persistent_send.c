@@ -8,6 +8,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -28,7 +29,6 @@ struct send {
 
 /* A request of MPI_Bsend_init(), whose calls lead here until it is freed. */
 struct buffered {
-    struct buffered *next;
     void *request;
     struct request_calls *place, own;
     struct send send;
@@ -36,21 +36,41 @@ struct buffered {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct buffered *all_buffered;
+static void *all_buffered; /* a tree, by request */
 
 static int make_request(struct send send, void **request);
 
-static struct buffered *find_buffered(const void *request, bool remove)
+static int by_request(const void *left, const void *right)
+{
+    const uintptr_t a = (uintptr_t)((const struct buffered *)left)->request;
+    const uintptr_t b = (uintptr_t)((const struct buffered *)right)->request;
+    return (a > b) - (a < b);
+}
+
+static struct buffered *find_buffered(void *request, bool remove)
 {
     pthread_mutex_lock(&lock);
-    struct buffered **link = &all_buffered;
-    while (*link && (*link)->request != request)
-        link = &(*link)->next;
-    struct buffered *found = *link;
+    struct buffered **node =
+        tfind(&(struct buffered){.request = request}, &all_buffered, by_request);
+    struct buffered *found = node ? *node : NULL;
     if (found && remove)
-        *link = found->next;
+        tdelete(found, &all_buffered, by_request);
     pthread_mutex_unlock(&lock);
     return found;
+}
+
+static bool add_buffered(struct buffered described)
+{
+    struct buffered *buffered = malloc(sizeof *buffered);
+    if (!buffered)
+        return false;
+    *buffered = described;
+    pthread_mutex_lock(&lock);
+    const bool added = tsearch(buffered, &all_buffered, by_request);
+    pthread_mutex_unlock(&lock);
+    if (!added)
+        free(buffered);
+    return added;
 }
 
 static int free_buffered(void **request)
@@ -97,15 +117,10 @@ static int divert(struct send send, void **request)
     if (word == end)
         return 0;
     struct request_calls *place = (struct request_calls *)word;
-    struct buffered *buffered = malloc(sizeof *buffered);
-    if (!buffered) {
+    if (!add_buffered((struct buffered){*request, place, *place, send, false})) {
         place->free(request);
         return OUT_OF_RESOURCE;
     }
-    pthread_mutex_lock(&lock);
-    *buffered = (struct buffered){all_buffered, *request, place, *place, send, false};
-    all_buffered = buffered;
-    pthread_mutex_unlock(&lock);
     *place = (struct request_calls){start_buffered, free_buffered};
     return 0;
 }

@@ -1,0 +1,39 @@
+/*
+ * Open MPI gives the context of a freed communicator to a later one. Messages that nobody received
+ * are discarded at both ends of that gap, when no message of the later one can exist: a rank holds
+ * the context until after it has called here, and sends on a new communicator only after a barrier
+ * that follows every member's call.
+ */
+#include "host/adapters/ompi/peers.h"
+#include "host/adapters/ompi/progress.h"
+
+static void discard_messages(const ompi_communicator_t *communicator)
+{
+    static struct waiter nobody = {.status = MPI_STATUS_IGNORE};
+    struct weir_completion found = {.size = sizeof found};
+    while (weir_probe(pml.endpoint, WEIR_ANY_PEER, tag_of(communicator, 0), UINT32_MAX, WEIR_CLAIM,
+                      &found) > 0) {
+        const int status = weir_receive_claimed(pml.endpoint, found.message, NULL, 0,
+                                                TO_WAITER | UNWANTED, &nobody);
+        if (status)
+            error_of_call(status);
+    }
+}
+
+/* Open MPI ignores a failure here, or hangs on it. */
+int pml_add_communicator(ompi_communicator_t *communicator)
+{
+    /* The world has no predecessor, and a quick rank may have sent on it already. */
+    if (communicator != MPI_COMM_WORLD && communicator != MPI_COMM_SELF)
+        discard_messages(communicator);
+    peers_open_table(communicator);
+    return OMPI_SUCCESS;
+}
+
+int pml_remove_communicator(ompi_communicator_t *communicator)
+{
+    if (!is_finalizing())
+        discard_messages(communicator);
+    peers_close_table(communicator);
+    return OMPI_SUCCESS;
+}
