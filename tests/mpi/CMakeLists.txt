@@ -2,13 +2,15 @@ weir_need_mpi("the MPI tests")
 
 set(suite ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/suite.py --build ${PROJECT_BINARY_DIR})
 foreach(library ompi4 ompi5 mpich5)
-    foreach(group matchcheck faults features)
+    foreach(group matchcheck faults delivery features)
         weir_test(mpi-${library}-${group} mpi ${suite} --library ${library} ${group})
     endforeach()
 endforeach()
+weir_test(mpi-late mpi ${suite} late)
 weir_test(mpi-ompi4-workloads mpi ${suite} --library ompi4 workloads)
 if(TARGET weir-pml)
-    weir_test(mpi-pml mpi ${suite} pml)
+    weir_test(mpi-pml mpi ${suite} --library ompi4 pml)
+    weir_test(mpi-pml-off mpi ${suite} --library ompi4 pml-off)
     weir_test(mpi-ompi4-libfabric mpi ${suite} --library ompi4 "--options=--pml off"
         matchcheck/2-ranks/capacity-4 matchcheck/4-ranks/default faults/*/capacity-1
         faults/dead-sender/default features/threads/default features/collectives/default

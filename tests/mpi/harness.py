@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -41,7 +42,7 @@ ENVIRONMENT = {
 
 
 class Skip(Exception):
-    """Something that the case needs is not installed."""
+    """An MPI library is not installed. Whatever else a case lacks is a Failure."""
 
 
 class Failure(Exception):
@@ -82,6 +83,8 @@ class Case:
     libraries: Sequence[str] = LIBRARIES
     spawned: int = 0  # ranks beyond those of the launch
     finalizes: bool = True  # if not, the exit status and the lost counters are not held against it
+    warns: str = ""  # a pattern for the complaints that Weir may print
+    sleeps: bool = False  # it mostly waits, so it runs beside the others that do
     prepare: Callable[[Path], None] | None = None  # fills the working directory
     verify: Callable[[Result], None] | None = None  # raises Failure
 
@@ -153,8 +156,7 @@ class Runner:
     def compile(self, source: Path, defines: Sequence[str] = ()) -> Path:
         compiler = self.library.compiler + ["-D_GNU_SOURCE", "-pthread"]
         if source.suffix == ".F90":
-            if not shutil.which(ENVIRONMENT["OMPI_FC"]):
-                raise Skip("install gfortran")
+            require(shutil.which(ENVIRONMENT["OMPI_FC"]), "install gfortran")
             compiler = self.library.fortran
         folder = self.build / "tests/mpi" / self.library.name
         folder.mkdir(parents=True, exist_ok=True)
@@ -167,8 +169,6 @@ class Runner:
                 status, output = execute(
                     [*compiler, *flags, str(source), "-o", str(program)], folder, 300
                 )
-                if status != 0 and "different version of GNU Fortran" in output:
-                    raise Skip("the library's modules are from another gfortran")
                 require(status == 0, f"{source.name} does not compile\n{output}")
         return program
 
@@ -176,8 +176,7 @@ class Runner:
         first, *arguments = map(str, case.command)
         if first.endswith((".c", ".F90")):
             return [str(self.compile(PROGRAMS / first, case.defines)), *arguments]
-        if not shutil.which(first):
-            raise Skip(f"{first} is not installed")
+        require(shutil.which(first), f"{first} is not installed")
         return [first, *arguments]
 
     def run(self, case: Case) -> None:
@@ -217,10 +216,8 @@ class Runner:
         require(result.stats, "no statistics were written")
         conditions = list(case.expect)
         if case.finalizes:
-            require(
-                not re.search(r"^weir: (error|warning)", result.output, re.MULTILINE),
-                "Weir complained",
-            )
+            for line in re.findall(r"^weir: (?:error|warning).*", result.output, re.MULTILINE):
+                require(case.warns and re.search(case.warns, line), "Weir complained")
             conditions += [
                 f"endpoints >= {(case.ranks + case.spawned) * self.library.endpoints_a_rank}",
                 "missing_ranks == []",
@@ -245,8 +242,6 @@ def run_cases(runner: Runner, cases: Sequence[Case]) -> list[str]:
         try:
             runner.run(case)
             verdict, detail = "pass", f"{time.monotonic() - start:.1f} s"
-        except Skip as skip:
-            verdict, detail = "skip", str(skip)
         except Failure as failure:
             verdict, detail = "FAIL", str(failure)
         print(f"{verdict} {runner.library.name} {case.name}: {detail}", flush=True)
@@ -280,7 +275,7 @@ def main(cases: Sequence[Case]) -> None:
         return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     print(f"TEST_SEED={SEED}", flush=True)
-    verdicts = []
+    jobs = []
     for name in given.library or LIBRARIES:
         try:
             runner = Runner(
@@ -292,7 +287,17 @@ def main(cases: Sequence[Case]) -> None:
                 given.timeout,
             )
         except Skip as skip:
-            print(f"skip {name}: {skip}")
+            print(f"SKIP: {name}: {skip}")
             continue
-        verdicts += run_cases(runner, [case for case in chosen if name in case.libraries])
+        own = [case for case in chosen if name in case.libraries]
+        if given.library and not own:
+            parser.error(f"none of these cases applies to {name}")
+        jobs += [(runner, case) for case in own]
+
+    def verdict_of(job: tuple[Runner, Case]) -> str:
+        return run_cases(job[0], [job[1]])[0]
+
+    verdicts = [verdict_of(job) for job in jobs if not job[1].sleeps]
+    with ThreadPoolExecutor(len(jobs) + 1) as pool:
+        verdicts += pool.map(verdict_of, [job for job in jobs if job[1].sleeps])
     sys.exit(1 if "FAIL" in verdicts else 0 if "pass" in verdicts else SKIPPED)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from harness import PROGRAMS, SEED, Case, Result, Skip, main, require
+from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
 
 DEBIAN = ["ompi4"]  # Debian's programs are linked against Debian's Open MPI
+OPEN_MPI = ["ompi4", "ompi5"]
 PYTHON = "/usr/bin/python3"
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
@@ -41,7 +42,7 @@ def matchcheck() -> Iterator[Case]:
 
 
 def survived(result: Result) -> None:
-    output = (result.directory / "output").read_text(errors="replace")
+    output = hidden_output(result)
     require(re.search(r"weir: .* has died", output), f"the cause was not printed:\n{output}")
     # Open MPI returns the error to the program. MPICH aborts on any error from libfabric.
     require(re.search("error was returned|Fatal error in", output), f"MPI saw no error:\n{output}")
@@ -127,10 +128,100 @@ def faults() -> Iterator[Case]:
     yield Case("faults/leftovers", ["liveness.c", "leftovers"])
 
 
+def hidden_output(result: Result) -> str:
+    return (result.directory / "output").read_text(errors="replace")
+
+
+def unharmed(result: Result) -> None:
+    output = hidden_output(result)
+    require(output.count("unharmed") == 2, f"the death has spread:\n{output}")
+
+
+def unharmed_in_silence(result: Result) -> None:
+    unharmed(result)
+    require("weir:" not in hidden_output(result), f"Weir complained:\n{hidden_output(result)}")
+
+
+def names_rank_2(result: Result) -> None:
+    output = hidden_output(result)
+    require(re.search(r"weir: .*\brank 2\b.* died", output), f"rank 2 is not named:\n{output}")
+
+
+def delivery() -> Iterator[Case]:
+    """No message is lost, and no correct program fails: on every route, at two capacities."""
+    small = ["--unexpected-memory", "1MiB"]
+    bounded = "peak_unexpected_bytes <= 2**20"
+    killing = {"prints": "", "finalizes": False}
+    everywhere = [
+        Case(
+            "freed-sends",
+            ["endings.c", "unexpected", "freed-sends"],
+            2,
+            [],
+            ["sent_rendezvous == 2"],
+        ),
+        Case("unreceived", ["endings.c", "unreceived"], 2, small, [bounded]),
+        Case("slow-receiver", ["bursts.c", "slow-receiver"], expect=["peak_unexpected < 50000"]),
+        Case("mutual-flood", ["bursts.c", "mutual-flood"], 2, small, [bounded, "matched >= 48000"]),
+        Case("buffered-replies", ["bursts.c", "buffered-replies"], expect=["matched >= 4000"]),
+        Case("cancels", ["bursts.c", "cancels"], expect=["peak_posted >= 200000"]),
+        Case("contexts", ["contexts.c", "reused"], 4, libraries=OPEN_MPI),
+        Case("finalised-workers", ["workers.c", "finalised"], spawned=3),
+        Case(
+            "killed-client",
+            ["workers.c", "killed"],
+            expect=["endpoints >= 2"],
+            verify=unharmed_in_silence,
+            **killing,
+        ),
+        Case(
+            "dead-rank",
+            ["liveness.c", "dead-rank"],
+            4,
+            expect=["2 in missing_ranks"],
+            verify=names_rank_2,
+            **killing,
+        ),
+    ]
+    # The provider is told neither which calls block nor who is in a communicator.
+    only_pml = [
+        Case("memory-returns", ["bursts.c", "memory-returns"], expect=["peak_posted >= 200000"]),
+        Case("awaited-workers", ["workers.c", "awaited"], spawned=3, warns=r"rank \d.* closed"),
+        Case(
+            "dead-outsider",
+            ["liveness.c", "dead-outsider"],
+            4,
+            expect=["2 in missing_ranks"],
+            verify=unharmed,
+            **killing,
+        ),
+    ]
+    late = Case(
+        "late",
+        ["endings.c", "late-receivers"],
+        4,
+        expect=["matched >= 6004"],
+        warns="warning: .*wait",
+        sleeps=True,
+    )
+    for entries in (None, 2):
+
+        def variant(case: Case, group: str, *options: str, entries=entries, **more) -> Case:
+            options = (*case.options, *capacity(entries), *options)
+            return replace(case, name=f"{group}/{label(entries)}", options=options, **more)
+
+        for case in everywhere:
+            yield variant(case, f"delivery/{case.name}")
+            yield variant(case, f"pml-off/{case.name}", "--pml", "off", libraries=DEBIAN)
+        for case in only_pml:
+            yield variant(case, f"pml/{case.name}", libraries=DEBIAN)
+        yield variant(late, "late")
+        yield variant(late, "late/pml-off", "--pml", "off", libraries=DEBIAN)
+
+
 def needs_mpi4py(_: Path) -> None:
     found = subprocess.run([PYTHON, "-c", "import mpi4py"], capture_output=True, check=False)
-    if found.returncode != 0:
-        raise Skip("install python3-mpi4py")
+    require(found.returncode == 0, "install python3-mpi4py")
 
 
 def features() -> Iterator[Case]:
@@ -167,6 +258,8 @@ def features() -> Iterator[Case]:
             f"features/fortran/{binding.lower()}",
             ["bindings.F90"],
             defines=[binding],
+            # The modules of conda-forge's MPICH are for a later gfortran than Debian's.
+            libraries=LIBRARIES if binding == "MPIF_H" else OPEN_MPI,
             expect=["matched >= 200"],
         )
     yield Case(
@@ -179,13 +272,11 @@ def features() -> Iterator[Case]:
 
 
 def needs_melt(_: Path) -> None:
-    if not MELT.exists():
-        raise Skip("install lammps-examples")
+    require(MELT.exists(), "install lammps-examples")
 
 
 def write_hpcc_input(directory: Path) -> None:
-    if not HPCC_INPUT.exists():
-        raise Skip(f"{HPCC_INPUT} is not installed")
+    require(HPCC_INPUT.exists(), f"{HPCC_INPUT} is not installed")
     lines = HPCC_INPUT.read_text().splitlines()
     lines[5], lines[10] = "500 Ns", "1 Ps"
     (directory / "hpccinf.txt").write_text("\n".join(lines) + "\n")
@@ -243,7 +334,7 @@ def modes() -> Iterator[Case]:
     yield Case("features/modes", command, libraries=["ompi5", "mpich5"])
 
 
-CASES = [*matchcheck(), *faults(), *features(), *modes(), *workloads()]
+CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *workloads()]
 
 if __name__ == "__main__":
     main(CASES)

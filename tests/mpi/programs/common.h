@@ -17,7 +17,7 @@
 
 /* A size for each way in which a payload travels. */
 enum { TINY = 8, INJECTED = 3000, EAGER = 20000, LARGE = 1 << 20 };
-enum { TAG_GO = 32000 };
+enum { TAG_GO = 32000, PATIENCE_MS = 60000 };
 
 static int rank, size;
 static unsigned seed;

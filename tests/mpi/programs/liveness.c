@@ -1,10 +1,6 @@
 /* Peers that sleep, die, or finalise early. */
 #include "common.h"
-
-#include <signal.h>
-#include <sys/wait.h>
-
-enum { PATIENCE_MS = 60000 };
+#include "death.h"
 
 /*
  * Rank 1 starts a receive and rank 2 a send, as their first calls, and then both stay out of MPI
@@ -66,21 +62,49 @@ static void dead_receiver(void)
 }
 
 /*
- * A launcher that sees a rank die kills the others before Weir can tell them. So each rank runs in
- * a child, and the launcher's own process lingers until the survivor is done.
+ * Rank 2 of 4 is killed. It is the first that rank 0 talks to, and is no member of the communicator
+ * on which ranks 1 and 3 have wildcards pending, if `bystanders`.
  */
-static void hide_from_launcher(void)
+static void lose_rank_2(bool bystanders)
 {
-    /* A launcher that is told to abort may drop the last of the output. */
-    int status, output = open("output", O_WRONLY | O_CREAT | O_APPEND, 0600);
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
-    pid_t child = fork();
-    if (child == 0)
-        return;
-    if (waitpid(child, &status, 0) == child && WIFEXITED(status))
-        raise_flag("survived");
-    _exit(!await_flag("survived", PATIENCE_MS));
+    MPI_Comm half;
+    MPI_Request request;
+    if (rank % 2 == 0)
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, 2 - rank, 0, NULL, 0, MPI_BYTE, 2 - rank, 0, WORLD,
+                     MPI_STATUS_IGNORE);
+    MPI_Comm_split(WORLD, rank % 2, 0, &half);
+    if (rank % 2 && bystanders)
+        MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, half, &request);
+    for (int other = 1; other < size; other++)
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, (rank + other) % size, 0, NULL, 0, MPI_BYTE,
+                     (rank + size - other) % size, 0, WORLD, MPI_STATUS_IGNORE);
+    raise_flag((const char *[]){"met-0", "met-1", "met-2", "met-3"}[rank]);
+    if (rank == 2 && await_flag("met-0", PATIENCE_MS) && await_flag("met-1", PATIENCE_MS) &&
+        await_flag("met-3", PATIENCE_MS))
+        raise(SIGKILL);
+    CHECK(await_flag("killed", PATIENCE_MS));
+    if (rank == 0) {
+        MPI_Comm_set_errhandler(half, MPI_ERRORS_RETURN);
+        CHECK(MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, half, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+    } else if (bystanders) {
+        for (int flag, i = 0; i < NOTICE_MS; i++, usleep(1000))
+            MPI_Request_get_status(request, &flag, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_BYTE, rank == 1, 0, half);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Barrier(half);
+        puts("unharmed");
+    }
+    exit(0);
+}
+
+static void dead_rank(void)
+{
+    lose_rank_2(false);
+}
+
+static void dead_outsider(void)
+{
+    lose_rank_2(true);
 }
 
 /* Sloppy, but it works on stock MPI: receives that nothing matches, and an unreceived send. */
@@ -115,11 +139,14 @@ static void leftovers(void)
 
 int main(int count, char **arguments)
 {
-    static const struct test tests[] = {{"first-contact", first_contact},
-                                        {"dead-sender", dead_sender},
-                                        {"dead-receiver", dead_receiver},
-                                        {"leftovers", leftovers}};
-    if (count > 1 && strncmp(arguments[1], "dead-", 5) == 0)
-        hide_from_launcher();
+    static const struct test tests[] = {
+        {"first-contact", first_contact}, {"dead-sender", dead_sender},
+        {"dead-receiver", dead_receiver}, {"dead-rank", dead_rank},
+        {"dead-outsider", dead_outsider}, {"leftovers", leftovers}};
+    const char *name = count > 1 ? arguments[1] : "";
+    if (strcmp(name, "dead-rank") == 0 || strcmp(name, "dead-outsider") == 0)
+        hide_from_launcher(3);
+    else if (strncmp(name, "dead-", 5) == 0)
+        hide_from_launcher(1);
     return run_named(tests, COUNT_OF(tests), arguments);
 }

@@ -18,6 +18,15 @@ int main(int count, char **arguments)
         CHECK(filled(buffer, length, 2 * rank + !parent));
     }
     free(buffer);
+
+    MPI_Comm copy, merged;
+    int sum, one = 1;
+    MPI_Comm_dup(other, &copy);
+    MPI_Intercomm_merge(copy, !parent, &merged);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, merged);
+    CHECK(sum == 2 * size);
+    MPI_Comm_free(&merged);
+    MPI_Comm_disconnect(&copy);
     MPI_Comm_disconnect(&other);
     return finish();
 }
