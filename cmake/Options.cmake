@@ -2,6 +2,7 @@
 
 option(WEIR_TESTS "Build the tests and benchmarks" ON)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
+option(WEIR_COMPLETE "Fail, rather than leave out a part whose packages are missing" OFF)
 option(WEIR_LTO "Optimise the shared library at link time" ON)
 set(WEIR_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
 
@@ -38,5 +39,9 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 function(weir_leave_out part package)
+    if(WEIR_COMPLETE)
+        message(SEND_ERROR "Weir: cannot build ${part}; install ${package}")
+        return()
+    endif()
     message(NOTICE "Weir: leaving out ${part}; install ${package} to build it")
 endfunction()

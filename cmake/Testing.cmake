@@ -33,9 +33,10 @@ function(weir_test_program name)
 endfunction()
 
 # weir_test(NAME LABEL COMMAND...): runs a command in a network namespace of its own.
-# Tests labelled "unit" also run under the sanitizers. Exit status 77 reports a skip.
+# Tests labelled "unit" also run under the sanitizers. tests/support/no-skips says what may be skipped.
 function(weir_test name label)
-    add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/isolated ${ARGN})
+    add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/no-skips
+        ${PROJECT_SOURCE_DIR}/tests/support/isolated ${ARGN})
     set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_RETURN_CODE 77)
     if(NOT WEIR_SANITIZE)
         set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION

@@ -179,15 +179,11 @@ static void refuse_in_turn(struct rank *rank, void (*refuse)(void))
 
 static void attach_forbidden_mid_job(struct rank *rank)
 {
-    if (setting_is("TRANSPORT", "mlx5", "auto") || setting_is("TRANSPORT", "verbs", "auto"))
-        rank_skip("cross-memory attach is shared memory's affair");
     refuse_in_turn(rank, forbid_cross_memory_attach);
 }
 
 static void not_dumpable_mid_job(struct rank *rank)
 {
-    if (getenv("MLX5_MODEL_DIR"))
-        rank_skip("the model of the card needs to attach");
     refuse_in_turn(rank, stop_being_dumpable);
 }
 
@@ -197,7 +193,8 @@ const struct scenario buffer_scenarios[] = {
     SCENARIO(fork_beside_a_buffer, 2, .flags = PROCESSES_ONLY),
     SCENARIO(larger_than_may_be_pinned, 2, .flags = PROCESSES_ONLY,
              .settings = "registration_limit=1MiB"),
-    SCENARIO(attach_forbidden_mid_job, 2, .flags = PROCESSES_ONLY),
-    SCENARIO(not_dumpable_mid_job, 2, .flags = PROCESSES_ONLY),
+    SCENARIO(attach_forbidden_mid_job, 2, .flags = PROCESSES_ONLY | NOT_OVER_RDMA),
+    /* The model needs to attach. */
+    SCENARIO(not_dumpable_mid_job, 2, .flags = PROCESSES_ONLY | NOT_ON_MODEL),
     {0},
 };

@@ -43,7 +43,7 @@ void rank_fail(const char *file, int line, const char *format, ...)
 
 void rank_skip(const char *reason)
 {
-    fprintf(stderr, "SKIP: %s\n", reason);
+    fprintf(stderr, "LIMIT: %s\n", reason);
     _exit(EXIT_SKIPPED);
 }
 

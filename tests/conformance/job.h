@@ -28,6 +28,8 @@ enum scenario_flags {
     PROCESSES_ONLY = 2, /* it kills, forks or measures its process */
     OPENS_ITSELF = 4,   /* the scenario calls rank_open() */
     ONLY_BY_NAME = 8,
+    NOT_OVER_RDMA = 16,
+    NOT_ON_MODEL = 32, /* of the card */
     ONE_CAPACITY = 16, /* it is slow, and no capacity changes it: only the last is run */
 };
 
@@ -56,6 +58,7 @@ enum verdict job_run(const struct job *job);
 /* Each ends the whole job. */
 __attribute__((noreturn, format(printf, 3, 4))) void rank_fail(const char *file, int line,
                                                                const char *format, ...);
+/* Only for what this machine cannot do. Where a scenario makes no sense, see the flags. */
 __attribute__((noreturn)) void rank_skip(const char *reason);
 
 #define CHECK(condition, ...) ((condition) ? (void)0 : rank_fail(__FILE__, __LINE__, __VA_ARGS__))

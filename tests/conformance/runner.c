@@ -51,10 +51,19 @@ static bool matches(char *const *patterns, const char *name)
     return *patterns != NULL;
 }
 
+/* A scenario that makes no sense in this configuration is not counted. */
+static bool applies(const struct scenario *scenario)
+{
+    const bool rdma =
+        setting_is("TRANSPORT", "mlx5", "auto") || setting_is("TRANSPORT", "verbs", "auto");
+    return !(scenario->flags &
+             ((options.job.in_threads ? PROCESSES_ONLY : 0) | (rdma ? NOT_OVER_RDMA : 0) |
+              (getenv("MLX5_MODEL_DIR") ? NOT_ON_MODEL : 0)));
+}
+
 static bool is_chosen(const struct scenario *scenario)
 {
-    if (matches(options.exceptions, scenario->name) ||
-        (options.job.in_threads && scenario->flags & PROCESSES_ONLY))
+    if (matches(options.exceptions, scenario->name) || !applies(scenario))
         return false;
     return *options.patterns ? matches(options.patterns, scenario->name)
                              : !(scenario->flags & ONLY_BY_NAME);

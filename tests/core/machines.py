@@ -52,7 +52,7 @@ def stingy(runner: Runner) -> list[str]:
     """The launcher itself needs some four descriptors for each rank."""
     wrapper = [str(HERE / "stingy"), "64"]
     if subprocess.run([*wrapper, "true"], check=False).returncode == SKIPPED:
-        return ["skip"]
+        return []  # it has named the limit
     case = Case("stingy", TOUR, 4, expect=["fences >= 8"], prepare=lambda path: path.chmod(0o777))
     cases = [case]
     if (runner.build / "bin/weir-dpu").exists():

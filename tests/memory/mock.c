@@ -94,7 +94,7 @@ void need_watching(void)
 {
     if (userfaultfd_works())
         return;
-    print_message("SKIP: userfaultfd is unavailable\n");
+    print_message("LIMIT: userfaultfd is unavailable\n");
     skip();
 }
 

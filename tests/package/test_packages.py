@@ -74,7 +74,7 @@ class Packages(Case):
     def lammps(self):
         hidden = [*PRIVATE_MOUNTS, "sh", "-c", HIDE, "-", BUILD.resolve(), SOURCE]
         if subprocess.run([*hidden, "true"], check=False).returncode != 0:
-            print("SKIP: this machine allows no mount namespace, so the checkout stays in sight")
+            print("LIMIT: this machine allows no mount namespace, so the checkout stays in sight")
             hidden = []
         job = ["--stats", "stats.json", "--", *MPIRUN, *MELT]
         for options, counter in (

@@ -112,7 +112,7 @@ def main() -> int:
     try:
         jobs = [job for name in sys.argv[2:] for job in groups[name]]
     except Skip as skip:
-        print(f"skip: {skip}")
+        print(f"SKIP: {skip}")
         return SKIPPED
     verdicts = [verdict for on, case in jobs for verdict in run_cases(on, [case])]
     return 1 if "FAIL" in verdicts else 0 if "pass" in verdicts else SKIPPED

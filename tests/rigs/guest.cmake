@@ -3,7 +3,7 @@ include_guard(GLOBAL)
 
 # weir_guest_command(NAME COMMAND...): adds a command, which runs as the guest's root in the build
 # folder (writable), with the source folder in view. It may use generator expressions, but no
-# semicolon. Exit status 77 reports a skip. tests/rigs/guest-batch says how to run only some.
+# semicolon. tests/rigs/guest-batch says how to run only some.
 function(weir_guest_command name)
     set(line "check ${name}")
     foreach(word IN LISTS ARGN)
@@ -21,7 +21,8 @@ function(weir_add_guest_test)
     set(batch ${PROJECT_BINARY_DIR}/tests/guest-commands)
     file(GENERATE OUTPUT ${batch} CONTENT "${commands}")
     # Not isolated: the first run fetches a kernel, and the guest has no way out anyhow.
-    add_test(NAME guest COMMAND ${PROJECT_SOURCE_DIR}/tests/rigs/guest-batch ${batch}
+    add_test(NAME guest COMMAND ${PROJECT_SOURCE_DIR}/tests/support/no-skips
+             ${PROJECT_SOURCE_DIR}/tests/rigs/guest-batch ${batch}
              WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
     set_tests_properties(guest PROPERTIES LABELS guest TIMEOUT 1260 SKIP_RETURN_CODE 77 PROCESSORS 2)
 endfunction()

@@ -38,12 +38,6 @@ void check_equal(const char *file, int line, const char *what, long long got, lo
         side_fail(file, line, what, got);
 }
 
-void side_skip(const char *why)
-{
-    fprintf(stderr, "SKIP: %s\n", why);
-    _exit(SKIPPED);
-}
-
 void side_die(void)
 {
     MINE->doomed = true;
@@ -137,14 +131,12 @@ static void run_scenario(void **state)
     }
     int outcome = await_sides(sides, scenario->sides);
     for (int i = 0; i < scenario->sides; i++) {
-        if (outcome != 0 && outcome != SKIPPED && self.notices[i].file)
+        if (outcome != 0 && self.notices[i].file)
             print_error("side %d last waited at %s:%d\n", i, self.notices[i].file,
                         self.notices[i].line);
         if (sides[i] && kill(sides[i], SIGKILL) == 0)
             waitpid(sides[i], NULL, 0);
     }
-    if (outcome == SKIPPED)
-        skip();
     if (outcome < 0)
         fail_msg("no end after %d seconds", HANG_SECONDS);
     assert_int_equal(outcome, 0);

@@ -11,7 +11,7 @@
 #include "host/base/base.h"
 #include "host/transport/transport.h"
 
-enum { MAX_SIDES = 12, SKIPPED = 77, KIB = 1 << 10, MIB = 1 << 20 };
+enum { MAX_SIDES = 12, KIB = 1 << 10, MIB = 1 << 20 };
 enum {
     ALL_ACCESS = TRANSPORT_LOCAL_WRITE | TRANSPORT_REMOTE_READ | TRANSPORT_REMOTE_WRITE |
                  TRANSPORT_REMOTE_ATOMIC
@@ -69,7 +69,6 @@ extern const struct transport_handlers checking_handlers;
 #define OTHER (&self.notices[1 - self.index])
 
 _Noreturn void side_fail(const char *file, int line, const char *what, long long got);
-_Noreturn void side_skip(const char *why);
 /* Ends this side by SIGKILL, which the scenario then expects. */
 _Noreturn void side_die(void);
 void side_close(void);

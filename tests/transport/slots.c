@@ -21,8 +21,7 @@ static void note_fill(struct transport_slot *slot, const struct transport_header
 
 static struct peer *set_up(void)
 {
-    if (!self.transport->ops->open_slot)
-        side_skip("this transport has no slots");
+    CHECK(self.transport->ops->open_slot);
     mine = new_region(ROOM, ALL_ACCESS);
     publish(mine);
     self.on_filled = note_fill;

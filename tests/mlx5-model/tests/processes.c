@@ -68,8 +68,10 @@ static void a_watch_on_the_memory_sees_nothing(STATE)
     connect_ends(IBV_QPT_RC);
     assert_int_equal(madvise(far.buffer, BUFFER_BYTES, MADV_DONTNEED), 0);
     struct uffdio_register range = {{far.own.buffer, BUFFER_BYTES}, UFFDIO_REGISTER_MODE_WP, 0};
-    if (watch < 0 || ioctl(watch, UFFDIO_API, &api) || ioctl(watch, UFFDIO_REGISTER, &range))
+    if (watch < 0 || ioctl(watch, UFFDIO_API, &api) || ioctl(watch, UFFDIO_REGISTER, &range)) {
+        print_message("LIMIT: userfaultfd is unavailable\n");
         skip();
+    }
     struct ibv_mr *again = ibv_reg_mr(far.domain, far.buffer, 4096, ALL_ACCESS);
     fill(near.buffer, BUFFER_BYTES);
     post(&near, IBV_WR_RDMA_WRITE, BUFFER_BYTES);
