@@ -2,8 +2,11 @@
 #ifndef WEIR_RMA_CHANNEL_H
 #define WEIR_RMA_CHANNEL_H
 
-#include "host/rma/wire.h"
 #include "host/transfer/transfer.h"
+#include "host/wire/rma.h"
+
+_Static_assert((int)RMA_FIRST_TYPE == WIRE_FIRST_RMA, "host/transfer hands these types over");
+_Static_assert(SHORT_KEY_BITS + SIGNAL_SHIFT == IMMEDIATE_SHIFT, "a signal fills an immediate");
 
 /* An error comes with its text. */
 static inline int channel_connect(struct peer *peer)
@@ -21,7 +24,8 @@ static inline bool channel_is_open(const struct peer *peer)
 static inline void channel_post_with(struct peer *peer, const union rma_header *header,
                                      const void *payload, size_t length, unsigned flags)
 {
-    transfer_post(peer->transfer, &peer->control, &header->wire, payload, length, flags);
+    const union wire_header wire = {header->raw};
+    transfer_post(peer->transfer, &peer->control, &wire, payload, length, flags);
 }
 
 /* Wakes the peer's service thread if the message is left waiting. */

@@ -111,7 +111,8 @@ static int send_queued_put(struct letter *letter, struct outbox *outbox)
         const size_t size = smaller(put->length, TRANSPORT_MAX_PAYLOAD);
         union rma_header header = member_header(put->member, RMA_PUT);
         header.offset = put->offset;
-        const int status = connection_send(outbox->connection, &header.wire, put->buffer, size, 0);
+        const int status = connection_send(outbox->connection, &(union wire_header){header.raw},
+                                           put->buffer, size, 0);
         if (status)
             return status;
         put->offset += size;

@@ -190,7 +190,7 @@ FLAT static void on_message(void *context, struct peer *peer, const union wire_h
                             const void *payload, size_t length)
 {
     struct rma *rma = heard_by(context, peer);
-    const union rma_header header = {*wire};
+    const union rma_header header = {wire->raw};
     struct weir_window *window;
     if (UNLIKELY(!rma))
         return;

@@ -1,15 +1,17 @@
 /* What endpoints say to each other about one-sided accesses. It is part of WIRE_VERSION. */
-#ifndef WEIR_RMA_WIRE_H
-#define WEIR_RMA_WIRE_H
+#ifndef WEIR_WIRE_RMA_H
+#define WEIR_WIRE_RMA_H
 
 #include <weir_rma.h>
 
-#include "host/transfer/wire.h"
+#include "host/transport/transport.h"
+
+enum { RMA_FIRST_TYPE = 128 };
 
 /* Unless a type says otherwise, `key` names a region of the receiver. */
 enum rma_type {
     /* Requests, which the target carries out. `id` names the access, and each gets one reply. */
-    RMA_WRITE = WIRE_FIRST_RMA, /* the bytes */
+    RMA_WRITE = RMA_FIRST_TYPE, /* the bytes */
     RMA_READ,                   /* a struct rma_extent */
     RMA_RENDEZVOUS,             /* a struct rma_extent: the target moves as much as it can pin */
     RMA_REPLY,                  /* form: an enum refusal; offset: the bytes moved; those read */
@@ -34,7 +36,7 @@ enum rma_type {
     RMA_RETIRED, /* it has */
 
     /* A request, plus its enum weir_atomic_operation. form: the type; operands, then comparands. */
-    RMA_ATOMIC = WIRE_FIRST_RMA + 32,
+    RMA_ATOMIC = RMA_FIRST_TYPE + 32,
 };
 
 enum rma_flags {
@@ -53,7 +55,7 @@ enum rma_flags {
 enum refusal { ACCEPTED, REFUSED_KEY, REFUSED_BOUNDS, REFUSED_RIGHTS, REFUSED_MEMORY, REFUSALS };
 
 union rma_header {
-    union wire_header wire;
+    struct transport_header raw;
     struct {
         uint8_t type, flags, epoch, form;
         uint32_t id;
@@ -132,7 +134,6 @@ struct rma_descriptor {
 _Static_assert(sizeof(union rma_header) == 24 && offsetof(union rma_header, key) == 8, "layout");
 _Static_assert(sizeof(struct rma_extent) == 32 && sizeof(struct rma_terms) == 12, "layout");
 _Static_assert(sizeof(struct rma_descriptor) == WEIR_DESCRIPTOR_SIZE, "layout");
-_Static_assert(SHORT_KEY_BITS + SIGNAL_SHIFT == IMMEDIATE_SHIFT, "a signal fills an immediate");
 _Static_assert(2 * WEIR_ATOMIC_SIZE <= TRANSPORT_MAX_PAYLOAD, "an atomic is one message");
 
 #endif
