@@ -6,9 +6,10 @@
 
 #include "host/base/base.h"
 
-enum { LONGEST_NAME = 48, MOST_DECIMALS = 9 };
+enum { LONGEST_NAME = 48, MOST_DECIMALS = 18 };
 
 static const char SPACES[] = " \t\r\n\v\f";
+static const char NO_BREAK_SPACE[] = "\xc2\xa0"; /* comes with text that is copied from a page */
 static const char UNITS[] = "kmgt";
 
 static int fold(char letter)
@@ -31,13 +32,23 @@ bool name_equals(const char *typed, size_t length, const char *name)
     return strlen(name) == length && same_letters(typed, name, length);
 }
 
+size_t parse_space(const char *text)
+{
+    size_t length = strspn(text, SPACES);
+    while (strncmp(text + length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0) {
+        length += strlen(NO_BREAK_SPACE);
+        length += strspn(text + length, SPACES);
+    }
+    return length;
+}
+
 char *parse_trim(char *text)
 {
-    text += strspn(text, SPACES);
-    size_t length = strlen(text);
-    while (length > 0 && strchr(SPACES, text[length - 1]))
-        length--;
-    text[length] = '\0';
+    text += parse_space(text);
+    char *end = text;
+    for (char *at = text; *at; at += parse_space(at))
+        end = ++at;
+    *end = '\0';
     return text;
 }
 
@@ -68,7 +79,7 @@ bool parse_number(const char *text, uint64_t *number)
     uint64_t digits = 0;
     uint64_t divisor = 1;
     size_t count = take_digits(text, &digits);
-    if (count == 0)
+    if (count == 0 && *text != '.')
         return false;
     text += count;
     bool fractional = *text == '.';
@@ -79,12 +90,15 @@ bool parse_number(const char *text, uint64_t *number)
         for (; count > 0; count--, text++)
             divisor *= 10;
     }
-    uint64_t factor = unit_factor(text + strspn(text, SPACES));
+    uint64_t factor = unit_factor(text + parse_space(text));
     /* Without a unit, 1.000 may well mean a thousand. */
-    if (factor == 0 || (fractional && factor == 1) ||
-        __builtin_mul_overflow(digits, factor, &digits) || digits % divisor != 0)
+    if (factor == 0 || (fractional && factor == 1))
         return false;
-    *number = digits / divisor;
+    const __uint128_t rounded = ((__uint128_t)digits * factor + divisor / 2) / divisor;
+    /* Zero often means "off" or "no limit", which a small number does not. */
+    if (rounded > UINT64_MAX || (digits && !rounded))
+        return false;
+    *number = (uint64_t)rounded;
     return true;
 }
 

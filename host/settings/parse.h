@@ -6,10 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The bytes of the white space that starts the text, or 0. A no-break space is one too. */
+size_t parse_space(const char *text);
+
 /* Cuts the white space from both ends, in place. */
 char *parse_trim(char *text);
 
-/* 4096, 4k, 4K, 4KB, 4 KiB, 1.5M: every multiple is binary. False unless it is a whole number. */
+/* 4096, 4k, 4K, 4KB, 4 KiB, 1.5M: every multiple is binary. A fraction needs a unit, and is
+ * rounded. */
 bool parse_number(const char *text, uint64_t *number);
 
 /* on, yes, true, 1 and their opposites, in any case. */

@@ -48,6 +48,13 @@ static bool takes_auto(const struct setting *row)
     return row->kind == SETTING_NUMBER && strcmp(row->fallback, "auto") == 0;
 }
 
+/* The manual shows an empty text as none, and `weir info` as a dash. */
+static bool means_empty(const struct setting *row, const char *value)
+{
+    const bool is_path = parse_choice(row->placeholder, "FILE|DIR") >= 0;
+    return parse_choice(value, is_path ? "none|-|off" : "none|-|off|auto") >= 0;
+}
+
 static bool store(void *field, const struct setting *row, const char *value)
 {
     uint64_t number = 0;
@@ -69,6 +76,7 @@ static bool store(void *field, const struct setting *row, const char *value)
     case SETTING_SWITCH:
         return parse_switch(value, field);
     case SETTING_TEXT:
+        value = means_empty(row, value) ? "" : value;
         memcpy(field, value, strlen(value) + 1);
         return true;
     }

@@ -13,6 +13,7 @@
 enum { LINE_SIZE = 2 * SETTING_TEXT_SIZE, SOURCE_SIZE = 256 };
 
 static const char DEFAULT_FILE[] = "/etc/weir.conf";
+static const char EXPORT[] = "export "; /* as `weir env` prints a variable */
 static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 /* WEIR_* variables that are not settings: Weir's own, and those that module files often define. */
 static const char OTHER_VARIABLES[] = "conf|collector|private_dpu|root|home|dir|prefix|version";
@@ -38,6 +39,11 @@ static size_t prefix_length(const char *name)
     return strncmp(name, "FI_WEIR_", 8) == 0 ? 8 : 0;
 }
 
+static bool says_something(const struct setting *row, const char *value)
+{
+    return *value || row->kind == SETTING_TEXT;
+}
+
 /* Applies "name = value". Returns WEIR_ENOTFOUND, with a description, for an unknown name. */
 static int apply_pair(struct settings *settings, char *pair, const char *place)
 {
@@ -46,6 +52,8 @@ static int apply_pair(struct settings *settings, char *pair, const char *place)
         return FAIL(WEIR_EINVAL, "%s: expected name=value, not \"%.60s\"", place, pair);
     *value++ = '\0';
     const char *name = parse_trim(pair);
+    if (strncmp(name, EXPORT, strlen(EXPORT)) == 0)
+        name += strlen(EXPORT) + parse_space(name + strlen(EXPORT));
     name += prefix_length(name);
     const struct setting *row = setting_find(name, strlen(name));
     if (!row)
@@ -58,6 +66,8 @@ static int apply_pair(struct settings *settings, char *pair, const char *place)
         value[length - 1] = '\0';
         value++;
     }
+    if (!says_something(row, value))
+        return WEIR_OK;
     char source[2 * SOURCE_SIZE];
     snprintf(source, sizeof source, "%s: %s", place, row->name);
     return setting_assign(settings, row, value, source);
@@ -68,7 +78,10 @@ static void cut_comment(char *line)
 {
     char quote = '\0';
     for (char *at = line; *at; at++) {
-        bool begins_word = at == line || at[-1] == ' ' || at[-1] == '\t';
+        const size_t space = parse_space(at);
+        const bool begins_word = at == line || space > 0;
+        if (!*(at += space))
+            return;
         if (quote) {
             if (*at == quote)
                 quote = '\0';
@@ -105,6 +118,22 @@ static int unreadable(const char *path)
                 path);
 }
 
+/* A line ends in LF, CR or both. False if it is too long, or holds a zero as UTF-16 does. */
+static bool read_line(FILE *file, char line[LINE_SIZE])
+{
+    size_t length = 0;
+    int byte;
+    while ((byte = getc(file)) != EOF && byte != '\n' && byte != '\r') {
+        if (!byte || length == LINE_SIZE - 2)
+            return false;
+        line[length++] = (char)byte;
+    }
+    line[length] = '\0';
+    if (byte == '\r' && (byte = getc(file)) != '\n')
+        ungetc(byte, file);
+    return true;
+}
+
 static int load_file(const struct loading *loading)
 {
     const char *path = settings_file();
@@ -113,10 +142,10 @@ static int load_file(const struct loading *loading)
         return errno == ENOENT && path == DEFAULT_FILE ? WEIR_OK : unreadable(path);
     int status = WEIR_OK;
     char line[LINE_SIZE];
-    for (unsigned number = 1; status == WEIR_OK && fgets(line, sizeof line, file); number++) {
+    for (unsigned number = 1; status == WEIR_OK && !feof(file) && !ferror(file); number++) {
         char place[SOURCE_SIZE];
         snprintf(place, sizeof place, "%.160s, line %u", path, number);
-        if (!strchr(line, '\n') && !feof(file))
+        if (!read_line(file, line))
             status = FAIL(WEIR_EINVAL, "%s: expected UTF-8 text in lines of under %d bytes", place,
                           LINE_SIZE - 1);
         else
@@ -131,7 +160,7 @@ static int load_file(const struct loading *loading)
 const char *setting_from_variable(const struct setting *row, const char *name)
 {
     const char *value = secure_getenv(name);
-    return value && (*value || row->kind == SETTING_TEXT) ? value : NULL;
+    return value && says_something(row, value) ? value : NULL;
 }
 
 static int load_variables(struct settings *settings, const char *prefix)

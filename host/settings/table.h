@@ -6,7 +6,7 @@
  *   SIZE(field, default, least, most, help)     bytes
  *   CHOICE(field, default, "a|b|c", help)       the field holds the position of the word
  *   SWITCH(field, default, help)                on or off
- *   TEXT(field, placeholder, help)              empty by default
+ *   TEXT(field, placeholder, help)              empty by default, which is typed as none
  *
  * Defaults are written as a user would type them. A NUMBER whose default is "auto" takes that word
  * too, and then holds SETTING_AUTO.

@@ -98,8 +98,9 @@ static void auto_undoes_a_weaker_source_where_it_is_the_default(void **state)
 static void numbers_are_read_as_people_type_them(void **state)
 {
     (void)state;
-    static const char *const same[] = {"4096", "04096", "4k",    "4K",    "4kb",  "4KB",
-                                       "4KiB", "4Ki",   "4 KiB", "4096B", "4.0k", "0.00390625M"};
+    static const char *const same[] = {"4096", "04096",      "4k",      "4K",        "4kb",
+                                       "4KB",  "4KiB",       "4Ki",     "4 KiB",     "4096B",
+                                       "4.0k", "4\u00a0KiB", "3.9999k", ".0039063M", "0.00390625M"};
     static const char *const bad[] = {"",
                                       "-1",
                                       "k",
@@ -111,7 +112,9 @@ static void numbers_are_read_as_people_type_them(void **state)
                                       "1.5",
                                       "1.000",
                                       "1,000",
-                                      "1.1k",
+                                      "0.0001k",
+                                      ".k",
+                                      "1.2B",
                                       "4.k",
                                       "4i",
                                       "4KiBs",
@@ -126,6 +129,10 @@ static void numbers_are_read_as_people_type_them(void **state)
             fail_msg("%s was accepted", bad[i]);
     assert_true(parse_number("1.5G", &number));
     assert_int_equal(number, UINT64_C(3) << 29);
+    assert_true(parse_number("1.2GB", &number));
+    assert_int_equal(number, 1288490189);
+    assert_true(parse_number("1.23456789012T", &number));
+    assert_int_equal(number, 1357421750466);
 }
 
 static void words_ignore_case_and_spaces(void **state)
@@ -169,6 +176,66 @@ static void a_file_from_another_system_is_read(void **state)
     assert_int_equal(settings_load(&settings, NULL), WEIR_OK);
     assert_true(settings.posted == 4096 && settings.unexpected == 2);
     assert_string_equal(settings.stats, "a #1.json");
+    write_conf("# old\rposted = 5\rexport WEIR_UNEXPECTED=6\rposted =\r"
+               "stats\u00a0=\u00a0voil\u00e0\u00a0# copied\r");
+    assert_int_equal(settings_load(&settings, NULL), WEIR_OK);
+    assert_true(settings.posted == 5 && settings.unexpected == 6);
+    assert_string_equal(settings.stats, "voil\u00e0");
+    write_conf("\r\n\r\n\rposted = x");
+    assert_refused(NULL, "line 4", "a whole number");
+}
+
+static void assert_is_default(const char *name, const char *shown)
+{
+    static struct settings defaults;
+    const struct setting *row = setting_find(name, strlen(name));
+    char pair[256];
+    assert_non_null(row);
+    snprintf(pair, sizeof pair, "%s = %s", name, shown);
+    write_conf("");
+    assert_int_equal(settings_load(&defaults, NULL), WEIR_OK);
+    for (int source = 0; source < 3; source++) {
+        write_conf(source == 0 ? pair : "");
+        if (source == 1)
+            setenv(setting_variable(row).text, shown, 1);
+        if (settings_load(&settings, source == 2 ? pair : NULL) != WEIR_OK ||
+            strcmp(setting_value(&settings, row).text, setting_value(&defaults, row).text) != 0)
+            fail_msg("%s is not the default", pair);
+        unsetenv(setting_variable(row).text);
+    }
+}
+
+static void the_defaults_in_the_manual_can_be_typed(void **state)
+{
+    (void)state;
+    FILE *manual = fopen(MANUAL, "r");
+    size_t count = 0;
+    assert_non_null(manual);
+    for (char line[1024], name[64], shown[64]; fgets(line, sizeof line, manual);) {
+        if (sscanf(line, "| `%63[a-z_]` | %*[^|]| %63s |", name, shown) == 2) {
+            assert_is_default(name, shown);
+            count++;
+        }
+    }
+    fclose(manual);
+    assert_int_equal(count, settings_row_count);
+}
+
+static void a_text_is_cleared_by_the_words_for_none(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < settings_row_count; i++) {
+        if (settings_rows[i].kind != SETTING_TEXT)
+            continue;
+        assert_is_default(settings_rows[i].name, "-");
+        assert_is_default(settings_rows[i].name, "Off");
+    }
+    assert_is_default("device", "auto");
+    write_conf("trace = somewhere\ndevice = mlx5_0");
+    assert_int_equal(settings_load(&settings, "trace=./none,device=NONE,stats=auto"), WEIR_OK);
+    assert_string_equal(settings.trace, "./none");
+    assert_string_equal(settings.device, "");
+    assert_string_equal(settings.stats, "auto");
 }
 
 static void errors_name_the_source_and_what_is_allowed(void **state)
@@ -254,6 +321,8 @@ int main(void)
         cmocka_unit_test_setup(auto_undoes_a_weaker_source_where_it_is_the_default, start_clean),
         cmocka_unit_test_setup(each_source_outranks_the_one_before, start_clean),
         cmocka_unit_test_setup(a_file_from_another_system_is_read, start_clean),
+        cmocka_unit_test_setup(the_defaults_in_the_manual_can_be_typed, start_clean),
+        cmocka_unit_test_setup(a_text_is_cleared_by_the_words_for_none, start_clean),
         cmocka_unit_test_setup(errors_name_the_source_and_what_is_allowed, start_clean),
         cmocka_unit_test_setup(every_row_keeps_its_limits_and_reads_what_it_shows, start_clean),
         cmocka_unit_test_setup(random_text_is_accepted_or_refused, start_clean),
