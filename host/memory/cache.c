@@ -54,10 +54,10 @@ struct entry *cache_loose(struct memory_domain *domain, struct request request)
 }
 
 /* Leaves its place in the index to the caller. */
-static void displace(struct entry *entry, struct entry *heir)
+static void displace(struct entry *entry, struct entry *replacement)
 {
     if (entry->domain->history)
-        habits_bequeath(entry->domain->history, entry, heir);
+        forecast_replace(entry->domain->history, entry, replacement);
     entry->indexed = false;
     set_loose(entry);
 }
@@ -65,6 +65,7 @@ static void displace(struct entry *entry, struct entry *heir)
 /* Replaces the places from `first` up to `last` by `room` new ones. */
 static void resize_gap(struct memory_domain *domain, size_t first, size_t last, size_t room)
 {
+    ASSERT(domain->count - (last - first) + room <= MAX_ENTRIES);
     memmove(domain->index + first + room, domain->index + last,
             (domain->count - last) * sizeof(struct entry *));
     domain->count = domain->count - (last - first) + room;
@@ -74,12 +75,14 @@ void cache_drop(struct entry *entry)
 {
     if (entry->indexed) {
         size_t at = index_search(entry->domain, entry->start);
+        ASSERT(at < entry->domain->count && entry->domain->index[at] == entry);
         resize_gap(entry->domain, at, at + 1, 0);
         displace(entry, NULL);
     }
     while (entry->state & ENTRY_BUSY)
         pool_wait();
     pool_unpin(entry);
+    ASSERT(entry->state == ENTRY_STALE);
     *entry->link = entry->next;
     if (entry->next)
         entry->next->link = entry->link;

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "host/base/base.h"
-#include "host/memory/habits.h"
+#include "host/memory/forecast.h"
 #include "host/memory/memory.h"
 
 #define NEVER UINT64_MAX
@@ -44,7 +44,7 @@ struct entry {
     _Atomic uint64_t wanted_from, wanted_until; /* a use is expected: have it pinned meanwhile */
 
     uint64_t tried_for; /* the helper's: the `wanted_from` that it last acted on */
-    struct habit habit;
+    struct usage usage;
 };
 
 /* "The owner" is whichever thread is using the domain. */

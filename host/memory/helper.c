@@ -13,20 +13,20 @@
 /*
  * All atomics are sequentially consistent. An owner writes an entry's times and then reads `alarm`;
  * the helper sets `alarm` to NEVER and then reads the entries. So either the helper sees the times,
- * or the owner rings the bell.
+ * or the owner wakes it.
  */
 static struct {
     pthread_t thread;
     unsigned holds;
     _Atomic bool stopping;
-    _Atomic uint64_t alarm; /* when the helper will look next */
-    _Atomic uint32_t bell;  /* a futex */
+    _Atomic uint64_t alarm;   /* when the helper will look next */
+    _Atomic uint32_t wakeups; /* a futex */
 } helper;
 
 void helper_wake(void)
 {
-    helper.bell++;
-    syscall(SYS_futex, &helper.bell, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    helper.wakeups++;
+    syscall(SYS_futex, &helper.wakeups, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
 void helper_remind(uint64_t deadline)
@@ -37,11 +37,11 @@ void helper_remind(uint64_t deadline)
     helper_wake();
 }
 
-static void sleep_until(uint64_t deadline, uint32_t bell)
+static void sleep_until(uint64_t deadline, uint32_t wakeups)
 {
     struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
     helper.alarm = deadline;
-    syscall(SYS_futex, &helper.bell, FUTEX_WAIT_BITSET_PRIVATE, bell,
+    syscall(SYS_futex, &helper.wakeups, FUTEX_WAIT_BITSET_PRIVATE, wakeups,
             deadline == NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
 }
 
@@ -123,7 +123,7 @@ static void *run_helper(void *unused)
 {
     ask_for_short_slices();
     for (;;) {
-        uint32_t bell = helper.bell;
+        uint32_t wakeups = helper.wakeups;
         if (helper.stopping)
             return unused;
         helper.alarm = NEVER;
@@ -131,7 +131,7 @@ static void *run_helper(void *unused)
         uint64_t next = work();
         pool_unlock();
         if (next)
-            sleep_until(next, bell);
+            sleep_until(next, wakeups);
     }
 }
 
@@ -145,7 +145,7 @@ static int bind_to(int64_t core)
         return WEIR_OK;
     return FAIL(WEIR_EINVAL,
                 "cannot bind the registration helper to core %lld: this process may not use it; "
-                "choose another --helper-core, or none",
+                "choose another --helper-core, or auto",
                 (long long)core);
 }
 
@@ -166,6 +166,7 @@ int helper_hold(int64_t core)
 
 void helper_drop(void)
 {
+    ASSERT(helper.holds > 0);
     if (--helper.holds > 0)
         return;
     helper.stopping = true;

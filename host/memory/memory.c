@@ -225,7 +225,7 @@ static int borrow(struct memory_domain *domain, struct request request, struct e
             return status;
     }
     if (domain->history && entry->indexed)
-        habits_acquired(domain->history, entry, known && !hit, now);
+        forecast_acquired(domain->history, entry, known && !hit, now);
     else
         entry->wanted_until = 0;
     entry->used_at = now;
@@ -253,8 +253,9 @@ void memory_release(struct memory_domain *domain, const struct transport_region 
     if (given_back(domain, region))
         return;
     struct entry *entry = CONTAINER_OF(region, struct entry, region);
+    ASSERT(entry->state >= ENTRY_USER && entry->state & ENTRY_PINNED);
     uint64_t now = now_ns();
-    uint64_t unpin_at = domain->history ? habits_unpin_time(domain->history, entry, now) : NEVER;
+    uint64_t unpin_at = domain->history ? forecast_unpin_time(domain->history, entry, now) : NEVER;
     entry->used_at = now;
     entry->unpin_at = unpin_at;
     uint64_t state = atomic_fetch_sub(&entry->state, ENTRY_USER) - ENTRY_USER;
@@ -301,7 +302,7 @@ void memory_expect(struct memory_domain *domain, const void *address, size_t len
         pool_unlock();
     }
     if (entry)
-        habits_expect(domain->history, entry, smaller(delay_ns, LONGEST_DELAY), now_ns());
+        forecast_expect(domain->history, entry, smaller(delay_ns, LONGEST_DELAY), now_ns());
 }
 
 void memory_done(struct memory_domain *domain, const void *address, size_t length)

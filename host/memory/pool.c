@@ -213,6 +213,7 @@ void pool_unpin(struct entry *entry)
     transport->ops->deregister_memory(transport, entry->registration);
     leave_transport();
     size_t size = page_span(entry->start, entry->end);
+    ASSERT(*account_of(entry) >= size && pool.pinned >= size);
     *account_of(entry) -= size;
     count_pinned(pool.pinned - size);
     entry->state &= ~(uint64_t)ENTRY_BUSY;
@@ -273,6 +274,7 @@ int pool_reserve(size_t size)
 
 void pool_unreserve(size_t size)
 {
+    ASSERT(pool.committed >= size);
     pool.committed -= size;
 }
 
@@ -324,6 +326,7 @@ static int register_evicting(struct entry *entry, size_t size)
 int pool_pin(struct entry *entry, unsigned users)
 {
     size_t size = page_span(entry->start, entry->end);
+    ASSERT(!(entry->state & (ENTRY_PINNED | ENTRY_BUSY)));
     entry->state |= ENTRY_BUSY;
     int status = charge(entry, size);
     if (status == WEIR_OK && (status = register_evicting(entry, size)) != WEIR_OK)

@@ -12,7 +12,7 @@
 
 #include "host/base/base.h"
 
-enum { WINDOW_BYTES = 1 << 20 };
+enum { CHUNK_BYTES = 1 << 20 };
 
 static void stop(struct output *output, int error)
 {
@@ -42,39 +42,38 @@ static size_t write_at(int file, const char *bytes, size_t length, uint64_t offs
 
 static size_t used_bytes(const struct output *output)
 {
-    return (size_t)(output->next - output->window) * sizeof *output->next;
+    return (size_t)(output->next - output->chunk) * sizeof *output->next;
 }
 
-static bool map_window(struct output *output)
+static bool map_chunk(struct output *output)
 {
     const int sharing = output->mapped ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
-    void *window = mmap(NULL, WINDOW_BYTES, PROT_READ | PROT_WRITE, sharing,
-                        output->mapped ? output->file : -1, (off_t)output->offset);
-    if (window == MAP_FAILED)
+    void *chunk = mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, sharing,
+                       output->mapped ? output->file : -1, (off_t)output->offset);
+    if (chunk == MAP_FAILED)
         return false;
-    if (output->window)
-        munmap(output->window, WINDOW_BYTES);
-    output->window = output->next = window;
+    if (output->chunk)
+        munmap(output->chunk, CHUNK_BYTES);
+    output->chunk = output->next = chunk;
     return true;
 }
 
-/* Starts a window at `offset`. Writing zeros claims the room, with an error and not a signal. */
-static void start_window(struct output *output)
+/* Starts a chunk at `offset`. Writing zeros claims the room, with an error and not a signal. */
+static void start_chunk(struct output *output)
 {
-    static char zeros[WINDOW_BYTES];
+    static char zeros[CHUNK_BYTES];
     output->flushed = 0;
-    output->next = output->window;
+    output->next = output->chunk;
     const size_t room =
-        output->mapped ? write_at(output->file, zeros, WINDOW_BYTES, output->offset) : WINDOW_BYTES;
-    output->shortage = room < WINDOW_BYTES ? errno : 0;
-    if (room < sizeof *output->next ||
-        ((output->mapped || !output->window) && !map_window(output))) {
+        output->mapped ? write_at(output->file, zeros, CHUNK_BYTES, output->offset) : CHUNK_BYTES;
+    output->shortage = room < CHUNK_BYTES ? errno : 0;
+    if (room < sizeof *output->next || ((output->mapped || !output->chunk) && !map_chunk(output))) {
         stop(output, errno);
         return;
     }
-    output->end = output->window + room / sizeof *output->next;
+    output->end = output->chunk + room / sizeof *output->next;
 #ifdef MADV_POPULATE_WRITE
-    madvise(output->window, room, MADV_POPULATE_WRITE); /* cheaper than a fault for each page */
+    madvise(output->chunk, room, MADV_POPULATE_WRITE); /* cheaper than a fault for each page */
 #endif
 }
 
@@ -100,7 +99,7 @@ bool output_may_map(int file)
 void output_open(struct output *output, int file, bool mapped)
 {
     *output = (struct output){.file = file, .mapped = mapped};
-    start_window(output);
+    start_chunk(output);
 }
 
 void output_flush(struct output *output)
@@ -108,7 +107,7 @@ void output_flush(struct output *output)
     if (output->mapped || output->error || used_bytes(output) == output->flushed)
         return;
     output->flushed +=
-        write_at(output->file, (char *)output->window + output->flushed,
+        write_at(output->file, (char *)output->chunk + output->flushed,
                  used_bytes(output) - output->flushed, output->offset + output->flushed);
     if (output->flushed < used_bytes(output))
         stop(output, errno);
@@ -121,12 +120,13 @@ static void slide(struct output *output)
         stop(output, output->shortage);
     if (output->error)
         return;
-    output->offset += WINDOW_BYTES;
-    start_window(output);
+    output->offset += CHUNK_BYTES;
+    start_chunk(output);
 }
 
 void output_put(struct output *output, uint32_t word)
 {
+    ASSERT(output->next <= output->end);
     if (output->next == output->end && !output->error) {
         const int saved = errno;
         slide(output);
@@ -142,8 +142,8 @@ void output_close(struct output *output)
     if (output->mapped && !output->error &&
         ftruncate(output->file, (off_t)(output->offset + used_bytes(output))) != 0)
         output->error = errno;
-    if (output->window)
-        munmap(output->window, WINDOW_BYTES);
+    if (output->chunk)
+        munmap(output->chunk, CHUNK_BYTES);
     if (close(output->file) != 0 && !output->error)
         output->error = errno;
 }

@@ -1,7 +1,7 @@
 /*
- * A file that is written through a sliding window. Where it is safe, the window is a shared mapping
+ * A file that is written through a sliding chunk. Where it is safe, the chunk is a shared mapping
  * of the file, so a crash loses nothing. Elsewhere a store could raise SIGBUS on a full disk, or be
- * slow, so the window is private memory and output_flush() writes it out.
+ * slow, so the chunk is private memory and output_flush() writes it out.
  */
 #ifndef WEIR_TRACE_OUTPUT_H
 #define WEIR_TRACE_OUTPUT_H
@@ -10,13 +10,13 @@
 #include <stdint.h>
 
 struct output {
-    uint32_t *next, *end; /* equal once the window is full, and for ever after an error */
-    uint32_t *window;
-    uint64_t offset;  /* of the window, in the file */
-    uint64_t flushed; /* bytes of the window */
+    uint32_t *next, *end; /* equal once the chunk is full, and for ever after an error */
+    uint32_t *chunk;
+    uint64_t offset;  /* of the chunk, in the file */
+    uint64_t flushed; /* bytes of the chunk */
     int file;
     int error;    /* an errno */
-    int shortage; /* the same, for when this window is full: it got only part of its room */
+    int shortage; /* the same, for when this chunk is full: it got only part of its room */
     bool mapped;
 };
 

@@ -68,6 +68,7 @@ void trace_record_slowly(struct trace *trace, uint32_t word, uint64_t source, ui
         if (ignore)
             put_wide(output, ignore);
     }
+    ASSERT(now >= trace->time);
     const uint64_t step = (uint64_t)(now - trace->time);
     trace->time = now;
     for (uint64_t left = step / TRACE_LONGEST_STEP, part; left; left -= part) {

@@ -51,7 +51,7 @@ enum { TRACE_DENSE_NS = 1000, TRACE_DENSE_RUN = 64, TRACE_STRIDE = 16 };
 /* Reads the clock, and sets `coast`. Never before the last event's time. */
 int64_t trace_stamp(struct trace *trace);
 
-/* The rest of trace_record(): a new key, a long wait or a full window. */
+/* The rest of trace_record(): a new key, a long wait or a full chunk. */
 void trace_record_slowly(struct trace *trace, uint32_t word, uint64_t source, uint64_t tag,
                          uint64_t ignore, int64_t now);
 

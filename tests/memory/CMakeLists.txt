@@ -4,7 +4,7 @@ set(plain ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
 add_library(weir_test_memory STATIC mock.c routes.c)
 target_link_libraries(weir_test_memory PUBLIC weir_checked PkgConfig::CMOCKA)
 
-foreach(part cache watch habits helper)
+foreach(part cache watch forecast helper)
     weir_test_program(memory-${part} ${part}.c)
     target_link_libraries(test-memory-${part} PRIVATE weir_test_memory)
     weir_test(memory-${part} unit ${plain} $<TARGET_FILE:test-memory-${part}>)

@@ -61,6 +61,33 @@ static void an_arrival_from_nobody_is_damage(void **state)
     assert_int_equal(scratch_read(events, COUNT + 1, TRACE_DAMAGED), COUNT);
 }
 
+/* The two count from different places, so each wraps where the other does not. */
+static void a_cancel_finds_its_receive_when_serials_wrap(void **state)
+{
+    (void)state;
+    static struct trace_reader reader;
+    uint32_t serials[8];
+    struct trace *trace = scratch_trace(1, 0);
+    trace->posts = UINT32_MAX - 2;
+    for (uint64_t i = 0; i < 2 * COUNT_OF(serials); i++) {
+        const struct match_entry key = {.tag = i % COUNT_OF(serials)};
+        if (i < COUNT_OF(serials))
+            trace_post(trace, &key, 8, &serials[i]);
+        else
+            trace_cancel(trace, &key, serials[key.tag]);
+    }
+    trace_close(trace);
+    const int file = scratch_file("rank-0.0.trace");
+    assert_int_equal(trace_reader_start(&reader, file), WEIR_OK);
+    reader.posts = UINT32_MAX - 5;
+    assert_int_equal(trace_read(&reader, events, COUNT), 2 * COUNT_OF(serials));
+    for (size_t i = 0; i < COUNT_OF(serials); i++) {
+        assert_int_equal(events[i].key.cookie, (uint32_t)(UINT32_MAX - 4 + i));
+        assert_int_equal(events[COUNT_OF(serials) + i].key.cookie, events[i].key.cookie);
+    }
+    close(file);
+}
+
 static void assert_opens(int status, const char *text)
 {
     struct trace_folder folder;
@@ -104,6 +131,7 @@ int main(void)
         SCRATCH_TEST(a_cut_at_any_byte_leaves_a_prefix),
         SCRATCH_TEST(an_unknown_control_record_is_skipped),
         SCRATCH_TEST(an_arrival_from_nobody_is_damage),
+        SCRATCH_TEST(a_cancel_finds_its_receive_when_serials_wrap),
         SCRATCH_TEST(a_folder_names_its_fault),
         cmocka_unit_test(names_keep_only_printable_text),
     };

@@ -33,10 +33,10 @@ static void transfer(size_t buffer, uint64_t after)
     simulation.most_pinned = (unsigned)larger(simulation.most_pinned, pinned);
     simulation.misses += missed;
     simulation.uses++;
-    habits_acquired(&simulation.history, entry, missed, simulation.now);
+    forecast_acquired(&simulation.history, entry, missed, simulation.now);
     simulation.now += TRANSFER;
     entry->used_at = simulation.now;
-    entry->unpin_at = habits_unpin_time(&simulation.history, entry, simulation.now);
+    entry->unpin_at = forecast_unpin_time(&simulation.history, entry, simulation.now);
 }
 
 static void restart_counts(void)
@@ -133,10 +133,21 @@ static void passes_what_it_knows_to_a_merged_entry(void **state)
 {
     (void)state;
     repeat("ABC", ROUNDS);
-    habits_bequeath(&simulation.history, &simulation.entries[1], &simulation.entries[3]);
+    forecast_replace(&simulation.history, &simulation.entries[1], &simulation.entries[3]);
     restart_counts();
     repeat("ADC", 1);
     assert_int_equal(simulation.misses, 0);
+}
+
+static void forgets_an_entry_after_any_number_of_bursts(void **state)
+{
+    (void)state;
+    repeat("AB", 2);
+    simulation.entries[0].usage.bursts = UINT32_MAX;
+    repeat("AB", 1);
+    forecast_replace(&simulation.history, &simulation.entries[0], NULL);
+    for (size_t i = 0; i < HISTORY_SIZE; i++)
+        assert_ptr_not_equal(simulation.history.entries[i], &simulation.entries[0]);
 }
 
 int main(void)
@@ -148,6 +159,7 @@ int main(void)
         cmocka_unit_test_setup(follows_a_new_order, start),
         cmocka_unit_test_setup(stops_unpinning_what_it_cannot_predict, start),
         cmocka_unit_test_setup(passes_what_it_knows_to_a_merged_entry, start),
+        cmocka_unit_test_setup(forgets_an_entry_after_any_number_of_bursts, start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "host/memory/habits.h"
+#include "host/memory/forecast.h"
 
 #include "host/memory/helper.h"
 #include "host/memory/pool.h"
@@ -24,7 +24,7 @@ static uint64_t worthwhile_gap(const struct entry *entry)
 
 static uint64_t burst_gap(const struct entry *entry)
 {
-    return worthwhile_gap(entry) + entry->habit.patience;
+    return worthwhile_gap(entry) + entry->usage.patience;
 }
 
 /* Bursts are named by their age: 0 is the newest. */
@@ -102,13 +102,14 @@ static uint64_t lead_for(const struct entry *entry)
 static void plan(struct entry *entry, uint64_t delay, uint64_t lead, uint64_t now)
 {
     uint64_t from = now + delay - smaller(delay, delay / 8 + lead);
-    entry->habit.expected_at = now + delay;
+    entry->usage.expected_at = now + delay;
     entry->wanted_from = from;
     entry->wanted_until = now + 2 * delay + GRACE;
     helper_remind(from);
 }
 
-void habits_expect(const struct history *history, struct entry *entry, uint64_t delay, uint64_t now)
+void forecast_expect(const struct history *history, struct entry *entry, uint64_t delay,
+                     uint64_t now)
 {
     plan(entry, delay, lead_for(entry) + (history ? history->slack : 0), now);
 }
@@ -128,16 +129,17 @@ static void plan_successors(struct history *history, uint64_t now)
         if (next) {
             lead += 2 * pool_cost(next);
             plan(next, delay, lead, now);
+            ASSERT(history->planned_count < MOST_PLANNED);
             history->planned[history->planned_count++] = next;
         }
     }
 }
 
 /* The application has moved on. What the last burst was kept for, or led us to expect, lapses. */
-static void close_chapter(struct history *history)
+static void expire_plans(struct history *history)
 {
     struct entry *last = history->length > 0 ? entry_at(history, 0) : NULL;
-    if (last && last->habit.uses < last->habit.usual_uses) {
+    if (last && last->usage.uses < last->usage.usual_uses) {
         last->unpin_at = smaller(last->unpin_at, last->used_at + burst_gap(last));
         helper_remind(last->unpin_at);
     }
@@ -145,20 +147,26 @@ static void close_chapter(struct history *history)
         struct entry *entry = history->planned[--history->planned_count];
         if (!entry || !entry->wanted_until)
             continue;
-        entry->wanted_until = entry->habit.expected_at + burst_gap(entry);
+        entry->wanted_until = entry->usage.expected_at + burst_gap(entry);
         helper_remind(entry->wanted_until);
     }
 }
 
+/* It must not wrap: with no bursts, an entry is taken to have no place in the history. */
+static void count_up(uint32_t *counter)
+{
+    *counter += *counter < UINT32_MAX;
+}
+
 static void begin_burst(struct history *history, struct entry *entry, uint64_t now)
 {
-    struct habit *habit = &entry->habit;
-    close_chapter(history);
-    habit->usual_uses = (uint32_t)larger(larger(habit->uses, habit->last_uses), 1);
-    habit->last_uses = habit->uses;
-    habit->uses = 0;
-    habit->bursts++;
-    habit->burst_began = now;
+    struct usage *usage = &entry->usage;
+    expire_plans(history);
+    usage->usual_uses = (uint32_t)larger(larger(usage->uses, usage->last_uses), 1);
+    usage->last_uses = usage->uses;
+    usage->uses = 0;
+    count_up(&usage->bursts);
+    usage->burst_began = now;
     history->entries[history->length % HISTORY_SIZE] = entry;
     history->times[history->length++ % HISTORY_SIZE] = now;
     history->slack -= history->slack / FORGETTING;
@@ -168,12 +176,12 @@ static void begin_burst(struct history *history, struct entry *entry, uint64_t n
 /* A late helper starts earlier from now on. A buffer that keeps surprising us ends up pinned. */
 static void learn_from_miss(struct history *history, struct entry *entry, uint64_t now)
 {
-    struct habit *habit = &entry->habit;
+    struct usage *usage = &entry->usage;
     if (entry->wanted_until > now)
         history->slack = smaller(2 * history->slack + WAKING_TIME, MOST_SLACK);
-    else if (habit->bursts > 1)
-        habit->patience =
-            smaller(habit->patience + burst_gap(entry), MOST_PATIENCE * worthwhile_gap(entry));
+    else if (usage->bursts > 1)
+        usage->patience =
+            smaller(usage->patience + burst_gap(entry), MOST_PATIENCE * worthwhile_gap(entry));
 }
 
 static bool is_newest(const struct history *history, const struct entry *entry)
@@ -187,45 +195,45 @@ static uint64_t pause_that_ends_burst(const struct history *history, const struc
            (is_newest(history, entry) ? (STUMBLE - 1) * worthwhile_gap(entry) : 0);
 }
 
-void habits_acquired(struct history *history, struct entry *entry, bool missed, uint64_t now)
+void forecast_acquired(struct history *history, struct entry *entry, bool missed, uint64_t now)
 {
-    struct habit *habit = &entry->habit;
+    struct usage *usage = &entry->usage;
     bool rested = entry->state < 2 * (uint64_t)ENTRY_USER &&
                   now - entry->used_at >= pause_that_ends_burst(history, entry);
     if (missed)
         learn_from_miss(history, entry, now);
     else
-        habit->patience -= habit->patience / FORGETTING;
+        usage->patience -= usage->patience / FORGETTING;
     if (rested) {
         entry->wanted_until = 0;
         begin_burst(history, entry, now);
     } else if (entry->wanted_from <= now) {
         entry->wanted_until = 0;
     }
-    habit->uses++;
+    count_up(&usage->uses);
 }
 
-uint64_t habits_unpin_time(const struct history *history, const struct entry *entry, uint64_t now)
+uint64_t forecast_unpin_time(const struct history *history, const struct entry *entry, uint64_t now)
 {
-    const struct habit *habit = &entry->habit;
-    if (habit->uses < habit->usual_uses)
+    const struct usage *usage = &entry->usage;
+    if (usage->uses < usage->usual_uses)
         return now + pause_that_ends_burst(history, entry);
-    if (habit->uses == habit->usual_uses && habit->patience < worthwhile_gap(entry))
-        return habit->bursts > 1 ? now : now + pool_cost(entry);
+    if (usage->uses == usage->usual_uses && usage->patience < worthwhile_gap(entry))
+        return usage->bursts > 1 ? now : now + pool_cost(entry);
     /* The longer a buffer has been busy, the less often the helper wakes to look at it. */
-    return now + larger(burst_gap(entry), smaller((now - habit->burst_began) / 8, SECOND));
+    return now + larger(burst_gap(entry), smaller((now - usage->burst_began) / 8, SECOND));
 }
 
-void habits_bequeath(struct history *history, const struct entry *entry, struct entry *heir)
+void forecast_replace(struct history *history, const struct entry *entry, struct entry *replacement)
 {
-    if (heir && entry->used_at >= heir->used_at) {
-        heir->habit = entry->habit;
-        heir->used_at = entry->used_at;
+    if (replacement && entry->used_at >= replacement->used_at) {
+        replacement->usage = entry->usage;
+        replacement->used_at = entry->used_at;
     }
     for (size_t i = 0; i < history->planned_count; i++)
         if (history->planned[i] == entry)
             history->planned[i] = NULL;
-    for (size_t i = 0; entry->habit.bursts > 0 && i < HISTORY_SIZE; i++)
+    for (size_t i = 0; entry->usage.bursts > 0 && i < HISTORY_SIZE; i++)
         if (history->entries[i] == entry)
-            history->entries[i] = heir;
+            history->entries[i] = replacement;
 }

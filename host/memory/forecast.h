@@ -4,8 +4,8 @@
  * Uses of a buffer that are too close together to be worth unpinning between form a burst. The
  * history lists the beginnings of bursts. Only a domain's owner calls these, and they take no lock.
  */
-#ifndef WEIR_MEMORY_HABITS_H
-#define WEIR_MEMORY_HABITS_H
+#ifndef WEIR_MEMORY_FORECAST_H
+#define WEIR_MEMORY_FORECAST_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,7 +15,7 @@ enum { HISTORY_SIZE = 1024, MOST_PLANNED = 64 };
 
 struct entry;
 
-struct habit {
+struct usage {
     uint64_t burst_began;
     uint64_t expected_at;
     uint64_t patience; /* a longer wait before unpinning, earned by surprises */
@@ -34,13 +34,15 @@ struct history {
 };
 
 /* A loan has begun; `missed` if the entry was not pinned in time. */
-void habits_acquired(struct history *history, struct entry *entry, bool missed, uint64_t now);
+void forecast_acquired(struct history *history, struct entry *entry, bool missed, uint64_t now);
 /* The last loan is about to end. Returns the time to unpin. */
-uint64_t habits_unpin_time(const struct history *history, const struct entry *entry, uint64_t now);
+uint64_t forecast_unpin_time(const struct history *history, const struct entry *entry,
+                             uint64_t now);
 /* Has the helper pin the entry in time for a use `delay` from now. */
-void habits_expect(const struct history *history, struct entry *entry, uint64_t delay,
-                   uint64_t now);
-/* `heir` takes the place of an entry that is going away. It may be NULL. */
-void habits_bequeath(struct history *history, const struct entry *entry, struct entry *heir);
+void forecast_expect(const struct history *history, struct entry *entry, uint64_t delay,
+                     uint64_t now);
+/* `replacement` takes the place of an entry that is going away. It may be NULL. */
+void forecast_replace(struct history *history, const struct entry *entry,
+                      struct entry *replacement);
 
 #endif
