@@ -74,6 +74,7 @@ class Report(Case):
         cases = [
             ("--posted 8192.", {"spilled_posted": 4000, "peak_posted": 4096}),
             ("--posted 1048576, which is the most", {"spilled_posted": 4000, "peak_posted": 2**63}),
+            ("--posted 1024,", {"spilled_posted": 7, "spilled_unexpected": 900, "peak_posted": 2}),
             ("--unexpected 2048.", {"spilled_unexpected": 500, "peak_unexpected": 1500}),
             ("--unexpected-memory 1024MiB", {"peak_unexpected_bytes": 240 << 20}),
             ("cross-memory attach", {"staged_bytes": 1 << 30}),

@@ -41,7 +41,7 @@ static char *no_use(const struct statistics *statistics)
     if (statistics->endpoints > 0 || statistics->missing_endpoints > 0)
         return NULL;
     return text_printf(
-        "Run `weir info`, since no rank used Weir. It shows which MPI libraries here can.");
+        "Run \"weir info\", since no rank used Weir. It shows which MPI libraries here can.");
 }
 
 static char *dpu_fallbacks(const struct statistics *statistics)
@@ -53,40 +53,48 @@ static char *dpu_fallbacks(const struct statistics *statistics)
         "process. With --dpu-fallback off, such a rank fails and says why.");
 }
 
-/* For a list that left more than 1% of the messages to the host. */
-static char *larger_list(const struct statistics *statistics, const char *list, const char *spills,
-                         const char *peak_counter, const char *reason)
+/* For a list whose lack of room left more than 1% of the messages to the host. */
+static char *larger_list(const struct statistics *statistics, const char *list, uint64_t peak,
+                         uint64_t spills, const char *remark)
 {
-    const uint64_t peak = total_of(statistics, peak_counter), usual = default_of(list),
-                   most = setting_named(list)->most;
-    if (total_of(statistics, spills) <= total_of(statistics, MESSAGES_MATCHED) / 100)
+    const uint64_t usual = default_of(list), most = setting_named(list)->most;
+    if (spills <= total_of(statistics, MESSAGES_MATCHED) / 100)
         return NULL;
     uint64_t capacity = usual;
     while (capacity <= peak && capacity < most)
         capacity *= 2;
-    return text_printf(
-        "Use --%s %" PRIu64 "%s. The queue reached %s, and spilled %s times from the engine. %s",
-        list, capacity,
-        capacity == usual  ? ", which is the default"
-        : capacity <= peak ? ", which is the most"
-                           : "",
-        figure_count(peak).text, figure_count(total_of(statistics, spills)).text, reason);
+    const char *note = capacity <= peak ? ", which is the most" : "";
+    return text_printf("Use --%s %" PRIu64
+                       "%s. The queue reached %s, and the engine spilled %s times to the host. %s",
+                       list, capacity, capacity == usual ? ", which is the default" : note,
+                       figure_count(peak).text, figure_count(spills).text, remark);
+}
+
+/* An engine that is full of receives passes on every unexpected message, whatever its room. */
+static bool receives_caused_all_spills(const struct statistics *statistics)
+{
+    return total_of(statistics, "spilled_posted") > 0 &&
+           total_of(statistics, "peak_unexpected") <= default_of("unexpected");
 }
 
 static char *posted_spills(const struct statistics *statistics)
 {
-    return larger_list(statistics, "posted", "spilled_posted", "peak_posted",
+    const char *spills = receives_caused_all_spills(statistics)
+                             ? "spilled_posted+spilled_unexpected"
+                             : "spilled_posted";
+    return larger_list(statistics, "posted", total_of(statistics, "peak_posted"),
+                       total_of(statistics, spills),
                        "A receive on the host cannot be matched while its rank computes.");
 }
 
 static char *unexpected_spills(const struct statistics *statistics)
 {
-    /* An engine that is full of receives passes on every unexpected message, whatever its room. */
-    if (total_of(statistics, "spilled_posted") > 0 &&
-        total_of(statistics, "peak_unexpected") <= default_of("unexpected"))
+    if (receives_caused_all_spills(statistics))
         return NULL;
-    return larger_list(statistics, "unexpected", "spilled_unexpected", "peak_unexpected",
-                       "This matters most with --engine dpu, where probes cause spills too.");
+    return larger_list(statistics, "unexpected", total_of(statistics, "peak_unexpected"),
+                       total_of(statistics, "spilled_unexpected"),
+                       "A --posted with no entry to spare has the same effect, and so have probes "
+                       "with --engine dpu.");
 }
 
 static char *unexpected_memory(const struct statistics *statistics)
@@ -111,8 +119,8 @@ static char *second_copies(const struct statistics *statistics)
     return text_printf(
         "%s Large messages took a second copy, for %s in all.",
         total_of(statistics, "registrations") > 0
-            ? "Raise `ulimit -l` or --registration-limit, so that buffers can be pinned."
-            : "Check that --single-copy is on, and that `weir info` finds cross-memory attach "
+            ? "Raise \"ulimit -l\" or --registration-limit, so that buffers can be pinned."
+            : "Check that --single-copy is on, and that \"weir info\" finds cross-memory attach "
               "allowed.",
         figure_bytes(total_of(statistics, "staged_bytes")).text);
 }
@@ -128,7 +136,8 @@ static char *repeated_pinning(const struct statistics *statistics)
     if (!waits && !moves)
         return NULL;
     return text_printf(
-        "Raise `ulimit -l` or --registration-limit, or reuse buffers. Memory was pinned again and "
+        "Raise \"ulimit -l\" or --registration-limit, or reuse buffers. Memory was pinned again "
+        "and "
         "again, %s times in all.",
         figure_count(total_of(statistics, waits ? "registrations" : "firehose_moves")).text);
 }
@@ -184,5 +193,5 @@ void explain_advice(struct sheet *sheet, const struct statistics *statistics)
             "Nothing, but keep this run's settings: its queues outgrew the default capacities.");
     else
         sheet_paragraph(sheet,
-                        "Nothing: the defaults suffice. `weir compare` shows what Weir gains.");
+                        "Nothing: the defaults suffice. \"weir compare\" shows what Weir gains.");
 }

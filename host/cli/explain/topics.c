@@ -30,7 +30,7 @@ static size_t count_hosts(const struct statistics *statistics)
     qsort(hosts, statistics->listed_count, sizeof *hosts, by_name);
     size_t count = 0;
     for (size_t i = 0; i < statistics->listed_count; i++)
-        count += i == 0 || by_name(&hosts[i - 1], &hosts[i]) != 0;
+        count += *hosts[i].text && (i == 0 || by_name(&hosts[i - 1], &hosts[i]) != 0);
     free(hosts);
     return count;
 }
@@ -151,7 +151,7 @@ static const struct fact {
     {MATCHING, "spilled_posted", figure_count,
      "The engine had no room for # receive~, which the host held."},
     {MATCHING, "spilled_unexpected", figure_count,
-     "The host took over # unexpected message~ from the engine."},
+     "The engine passed # unexpected message~ on to the host."},
     {COLLECTIVES, "collectives", figure_count, "Weir served # collective call~, over all ranks."},
     {COLLECTIVES, "dpu_collectives", figure_count, "Of those, weir-dpu ran #."},
     {ONE_SIDED, "window_accesses", figure_count,
