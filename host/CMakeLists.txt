@@ -1,4 +1,5 @@
 add_subdirectory(base)
+add_subdirectory(buffer)
 add_subdirectory(daemon)
 add_subdirectory(transport)
 add_subdirectory(memory)

@@ -45,6 +45,7 @@ enum weir_status {
 #define WEIR_NO_PROGRESS 0x20u /* the probe looks only at what has already arrived */
 #define WEIR_BUFFERED 0x100u   /* an eager send is copied, rather than wait for its match */
 #define WEIR_PATIENT 0x200u    /* the receive or probe goes on if its peer leaves without dying */
+#define WEIR_DESCRIBED 0x400u  /* `buffer` points to a struct weir_buffer */
 #define WEIR_USER_FLAGS 0xffff0000u /* the caller's own; they come back in the completion */
 
 /* Flags of weir_open(). */
@@ -52,11 +53,14 @@ enum weir_status {
 
 #define WEIR_ADDRESS_SIZE 64
 #define WEIR_INJECT_SIZE 4096
+#define WEIR_LAYOUT_ITEMS 65536
+#define WEIR_LAYOUT_DEPTH 16
 #define WEIR_ANY_PEER UINT32_MAX
 #define WEIR_ANY_IN_JOB (UINT32_MAX - 1) /* the group of the ranks that were launched with us */
 #define WEIR_NEVER UINT64_MAX
 
 typedef struct weir_endpoint weir_endpoint;
+typedef struct weir_layout weir_layout;
 typedef uint32_t weir_peer;    /* small numbers from zero up, valid until the endpoint closes */
 typedef uint64_t weir_message; /* a claimed message; never zero */
 
@@ -84,6 +88,40 @@ struct weir_completion {
     weir_peer peer;
     uint32_t reserved;
 };
+
+/*
+ * `count` turns, the first at `displacement` and each `stride` bytes after the last. A turn is a
+ * block of `length` bytes, or else the next `items` items, with their own loops' items counted.
+ */
+struct weir_layout_item {
+    uint32_t size;
+    uint32_t items;
+    int64_t displacement;
+    int64_t stride;
+    uint64_t count;
+    uint64_t length;
+};
+
+/*
+ * Memory that is not contiguous: a layout from `base` on, or else callbacks, which get `base` back.
+ * The length of the call, like the callbacks' `offset`, counts bytes as the message has them.
+ * Callbacks run only within the application's calls on the endpoint, and must not call Weir.
+ */
+struct weir_buffer {
+    size_t size;
+    void *base;
+    weir_layout *layout;
+    void (*pack)(void *base, size_t offset, void *packed, size_t length);
+    void (*unpack)(void *base, size_t offset, const void *packed, size_t length);
+};
+
+/* The items repeat every `extent` bytes, for as long as a message lasts. Any endpoint can use it.
+ */
+WEIR_API int weir_layout_create(const struct weir_layout_item *items, size_t count, int64_t extent,
+                                weir_layout **layout);
+
+/* Operations that are under way keep it until they end. */
+WEIR_API void weir_layout_free(weir_layout *layout);
 
 /* `options` may be NULL. */
 WEIR_API int weir_open(const struct weir_options *options, weir_endpoint **endpoint);
@@ -119,15 +157,15 @@ WEIR_API int weir_group_close(weir_endpoint *endpoint, weir_peer group);
 
 /*
  * `data` travels with the message and is not matched. Flags: WEIR_SYNCHRONOUS, WEIR_QUIET,
- * WEIR_UNTAGGED, WEIR_BUFFERED, and WEIR_INJECT (at most WEIR_INJECT_SIZE bytes; the one cause of
- * WEIR_EAGAIN).
+ * WEIR_UNTAGGED, WEIR_BUFFERED, WEIR_DESCRIBED, and WEIR_INJECT (at most WEIR_INJECT_SIZE bytes;
+ * the one cause of WEIR_EAGAIN).
  */
 WEIR_API int weir_send(weir_endpoint *endpoint, weir_peer peer, const void *buffer, size_t length,
                        uint64_t tag, uint64_t data, uint32_t flags, void *context);
 
 /*
  * Accepts a message whose tag equals `tag` outside `ignore`. Flags: WEIR_QUIET, WEIR_UNTAGGED,
- * WEIR_PATIENT.
+ * WEIR_PATIENT, WEIR_DESCRIBED.
  */
 WEIR_API int weir_receive(weir_endpoint *endpoint, weir_peer peer, void *buffer, size_t length,
                           uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
@@ -140,8 +178,8 @@ WEIR_API int weir_probe(weir_endpoint *endpoint, weir_peer peer, uint64_t tag, u
                         uint32_t flags, struct weir_completion *found);
 
 /*
- * Receives a claimed message. A length of zero discards it, as truncated. Flags: WEIR_QUIET, and
- * WEIR_UNTAGGED, which only comes back in the completion.
+ * Receives a claimed message. A length of zero discards it, as truncated. Flags: WEIR_QUIET,
+ * WEIR_DESCRIBED, and WEIR_UNTAGGED, which only comes back in the completion.
  */
 WEIR_API int weir_receive_claimed(weir_endpoint *endpoint, weir_message message, void *buffer,
                                   size_t length, uint32_t flags, void *context);
