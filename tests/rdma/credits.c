@@ -162,6 +162,51 @@ static void counts_wrap(void **state)
     assert_int_equal(mlx5_model_count("rnr_events"), retries);
 }
 
+/* The initiator does not poll until both the completion and the answer are there. */
+static void an_operation_is_done_before_its_answer_arrives(void **state)
+{
+    (void)state;
+    struct node *initiator = open_node(1), *target = open_node(2);
+    struct transport *transport = initiator->transport;
+    struct transport_slot *slot;
+    join(initiator, target);
+    assert_int_equal(transport->ops->open_slot(contact_of(initiator, target)->connection,
+                                               initiator->region, initiator->memory, 8, &slot),
+                     WEIR_OK);
+    for (uint32_t by_fill = 0; by_fill < 2; by_fill++) {
+        struct task write = task_of(initiator, target, TRANSPORT_WRITE, 40000);
+        struct task answer =
+            task_of(target, initiator, by_fill ? TRANSPORT_FILL : TRANSPORT_WRITE, 8);
+        write.operation.flags = TRANSPORT_IMMEDIATE;
+        write.operation.immediate = by_fill;
+        answer.operation.slot = slot->name;
+        initiator->cause = &write;
+        initiator->asleep = true;
+        start_task(initiator, target, &write);
+        UNTIL(contact_of(target, initiator)->immediates > by_fill);
+        if (!by_fill)
+            assert_int_equal(try_send(target, initiator, 8), WEIR_OK);
+        start_task(target, initiator, &answer);
+        UNTIL(answer.done);
+        initiator->asleep = false;
+        UNTIL(by_fill ? initiator->fills : contact_of(initiator, target)->received == 2);
+        initiator->cause = NULL;
+    }
+    transport->ops->close_slot(transport, slot);
+}
+
+/* The card's own counts of requests and of receive buffers cannot be set, so these run round. */
+static void counts_of_16_bits_wrap(void **state)
+{
+    (void)state;
+    struct node *sender = open_node(1), *receiver = open_node(2);
+    join(sender, receiver);
+    while (contact_of(sender, receiver)->sent < UINT16_MAX + 1000)
+        if (try_send(sender, receiver, 8))
+            step();
+    send_and_receive(sender, receiver, 8);
+}
+
 int run_credit_tests(void)
 {
     const struct CMUnitTest credits[] = {
@@ -173,6 +218,8 @@ int run_credit_tests(void)
         RIG_TEST(a_message_is_handed_over_once_the_peers_card_has_it),
         RIG_TEST(a_mailbox_that_has_long_been_stale_gives_no_credit),
         RIG_TEST(counts_wrap),
+        RIG_TEST(counts_of_16_bits_wrap),
+        RIG_TEST(an_operation_is_done_before_its_answer_arrives),
     };
     return cmocka_run_group_tests(credits, NULL, NULL);
 }

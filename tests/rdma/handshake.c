@@ -31,19 +31,43 @@ static void lost_datagrams_are_repeated(void **state)
     assert_true(mlx5_model_count("dropped_datagrams") > lost);
 }
 
-static void silence_is_reported_with_the_address(void **state)
+/* On another host, and on this one. Its queue of datagrams overflows meanwhile. */
+static void a_peer_that_is_stopped_before_contact_is_awaited(void **state)
 {
     (void)state;
-    struct node *one = open_node(1);
-    set_model("FABRIC", "1");
-    struct contact *contact = start_connection(one, open_node(2));
-    while (!contact->status) {
-        skip_time(100 * MILLISECOND);
-        step();
+    for (int host = 2; host >= 1; host--) {
+        struct node *sender = open_node(1), *stopped = open_node(host);
+        stopped->asleep = true;
+        warning_count = 0;
+        struct contact *contact = start_connection(sender, stopped);
+        struct task write = task_of(sender, stopped, TRANSPORT_WRITE, 8);
+        start_task(sender, stopped, &write);
+        pass_time(200 * SECOND);
+        assert_int_equal(contact->status, WEIR_OK);
+        assert_int_equal(warning_count, 1);
+        assert_names_host(last_warning);
+        assert_mentions(last_warning, host == 1 ? "(LID 1)" : "(LID 2)");
+        assert_false(rdma_peer_of(contact->connection)->busy);
+        stopped->asleep = false;
+        while (!write.done)
+            pass_time(SECOND);
+        assert_int_equal(write.status, WEIR_OK);
+        send_and_receive(sender, stopped, 8);
     }
-    assert_int_equal(contact->status, WEIR_EUNREACHABLE);
-    assert_names_host(contact->reason);
-    assert_mentions(contact->reason, "(LID 2)");
+}
+
+static void a_peer_that_left_this_host_before_contact_has_closed(void **state)
+{
+    (void)state;
+    struct node *one = open_node(1), *other = open_node(1);
+    const struct transport_contact stale = other->transport->contact;
+    struct contact *contact = contact_of(one, other);
+    close_node(other);
+    assert_int_equal(one->transport->ops->connect(one->transport, &stale, &contact->connection), 0);
+    pass_time(30 * SECOND);
+    assert_int_equal(contact->status, WEIR_ECLOSED);
+    assert_int_equal(warning_count, 0);
+    assert_mentions(contact->reason, "(LID 1)");
 }
 
 static void another_fabric_is_refused_at_once(void **state)
@@ -232,7 +256,8 @@ int run_handshake_tests(void)
 {
     const struct CMUnitTest handshake[] = {
         RIG_TEST(lost_datagrams_are_repeated),
-        RIG_TEST(silence_is_reported_with_the_address),
+        RIG_TEST(a_peer_that_is_stopped_before_contact_is_awaited),
+        RIG_TEST(a_peer_that_left_this_host_before_contact_has_closed),
         RIG_TEST(another_fabric_is_refused_at_once),
         RIG_TEST(a_stale_contact_is_refused),
         RIG_TEST(both_ends_must_agree_on_xrc),

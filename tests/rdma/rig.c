@@ -11,6 +11,8 @@
 #define HANG (30 * SECOND)
 
 struct rdma_config rig_config;
+int warning_count;
+char last_warning[ERROR_TEXT_SIZE];
 
 static struct node nodes[MOST_NODES];
 static int node_count;
@@ -46,6 +48,8 @@ static void on_message(void *context, struct connection *connection,
                        const struct transport_header *header, const void *payload, size_t length)
 {
     struct contact *contact = contact_at(context, connection);
+    const struct node *node = context;
+    assert_true(!node->cause || node->cause->done);
     assert_int_equal(contact->status, WEIR_OK);
     assert_int_equal(header->word[0], contact->received++);
     assert_int_equal(header->word[1], length);
@@ -64,6 +68,7 @@ static void on_filled(void *context, struct transport_slot *slot,
     (void)slot;
     (void)header;
     struct node *node = context;
+    assert_true(!node->cause || node->cause->done);
     node->fills++;
     node->filled_length = length;
 }
@@ -76,13 +81,25 @@ static void on_ended(void *context, struct connection *connection, int status, c
     snprintf(contact->reason, sizeof contact->reason, "%s", reason);
 }
 
+static void on_log(void *context, int level, const char *text)
+{
+    (void)context;
+    if (level != WEIR_LOG_WARNING)
+        return;
+    warning_count++;
+    snprintf(last_warning, sizeof last_warning, "%s", text);
+}
+
 int try_open_node(int host, struct node **node)
 {
     static const struct transport_handlers handlers = {on_accepted, on_message, on_immediate,
                                                        on_filled, on_ended};
     assert_true(node_count < MOST_NODES);
-    if (!node_count)
+    if (!node_count) {
         began = now_ns();
+        warning_count = 0;
+        weir_set_log(on_log, NULL);
+    }
     struct node *opened = &nodes[node_count];
     *opened = (struct node){.index = node_count};
     set_model_number("HOST", host);
@@ -182,6 +199,12 @@ void step(void)
 void skip_time(uint64_t nanoseconds)
 {
     skipped += nanoseconds;
+}
+
+void pass_time(uint64_t nanoseconds)
+{
+    for (const uint64_t end = skipped + nanoseconds; skipped < end; step())
+        skip_time(100 * MILLISECOND);
 }
 
 struct contact *contact_of(struct node *from, const struct node *to)

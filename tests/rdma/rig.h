@@ -31,6 +31,7 @@ struct node {
     struct transport_region *region;
     uint8_t *memory;
     struct contact contacts[MOST_NODES];
+    const struct task *cause; /* if set, it must be done when a message arrives */
     int fills;
     size_t filled_length;
 };
@@ -65,6 +66,12 @@ void step(void);
     step()
 /* Moves the clock that ticks see ahead. */
 void skip_time(uint64_t nanoseconds);
+/* Steps while that clock runs on by so much. */
+void pass_time(uint64_t nanoseconds);
+
+/* The warnings that were logged in this test, and the last of them. */
+extern int warning_count;
+extern char last_warning[ERROR_TEXT_SIZE];
 
 struct contact *contact_of(struct node *from, const struct node *to);
 struct contact *start_connection(struct node *from, const struct node *to);

@@ -119,6 +119,48 @@ static void a_bad_local_buffer_spares_the_neighbours(void **state)
     assert_int_equal(culprit.status, WEIR_EACCESS);
 }
 
+/* The founder's error breaks the link while the neighbour is stopped, with a message for it. */
+static struct trio stop_during_replacement(void)
+{
+    struct trio trio = share_a_link();
+    struct node *bystander = open_node(2);
+    join(trio.sender, bystander);
+    struct task culprit = task_of(trio.sender, trio.founder, TRANSPORT_WRITE, 8);
+    culprit.operation.key ^= 0x5a5a5a;
+    trio.neighbour->asleep = true;
+    start_task(trio.sender, trio.founder, &culprit);
+    assert_int_equal(try_send(trio.sender, trio.neighbour, 8), WEIR_OK);
+    UNTIL(culprit.done);
+    send_and_receive(trio.sender, bystander, 8);
+    return trio;
+}
+
+static void a_stopped_neighbour_keeps_its_messages(void **state)
+{
+    (void)state;
+    struct trio trio = stop_during_replacement();
+    pass_time(60 * SECOND);
+    assert_int_equal(contact_of(trio.sender, trio.neighbour)->status, WEIR_OK);
+    assert_false(rdma_handed_over(trio.sender->transport));
+    assert_int_equal(warning_count, 1);
+    trio.neighbour->asleep = false;
+    while (contact_of(trio.neighbour, trio.sender)->received < 2)
+        pass_time(SECOND);
+    UNTIL(rdma_handed_over(trio.sender->transport));
+}
+
+/* To the sender's card, a dead rank is a key that no longer exists. */
+static void a_neighbour_that_dies_meanwhile_is_noticed(void **state)
+{
+    (void)state;
+    struct trio trio = stop_during_replacement();
+    struct contact *contact = contact_of(trio.sender, trio.neighbour);
+    rdma_peer_of(contact->connection)->profile.mailbox_key ^= 0x5a5a5a;
+    while (!contact->status)
+        pass_time(SECOND);
+    assert_int_equal(contact->status, WEIR_EPEER);
+}
+
 static void a_target_outlives_its_founder_and_not_its_users(void **state)
 {
     (void)state;
@@ -227,6 +269,8 @@ int run_xrc_tests(void)
         RIG_TEST(a_refused_access_spares_the_neighbours),
         RIG_TEST(a_request_to_a_closed_rank_spares_the_neighbours),
         RIG_TEST(a_bad_local_buffer_spares_the_neighbours),
+        RIG_TEST(a_stopped_neighbour_keeps_its_messages),
+        RIG_TEST(a_neighbour_that_dies_meanwhile_is_noticed),
         RIG_TEST(a_target_outlives_its_founder_and_not_its_users),
         RIG_TEST(a_target_that_is_gone_is_replaced),
         RIG_TEST(a_server_shares_nothing),

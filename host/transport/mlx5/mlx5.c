@@ -232,6 +232,7 @@ static struct mlx5_wqe_srq_next_seg *receive_entry(const struct receive_queue *q
 static void return_buffer(struct rdma *rdma, uint32_t buffer)
 {
     struct receive_queue *queue = &mlx5_of(rdma)->receives;
+    ASSERT(buffer < rdma->buffers && buffer != queue->last);
     receive_entry(queue, queue->last)->next_wqe_index = htobe16((uint16_t)buffer);
     queue->last = buffer;
     before_card_writes();

@@ -10,6 +10,7 @@ void rdma_retire(struct rdma_link *link, const struct rdma_record *record)
         memcpy(&operation->result, rdma_send_buffer(link->rdma, record->buffer), sizeof(uint64_t));
     if (record->buffer) {
         rdma_free_send_buffer(link->rdma, record->buffer);
+        ASSERT(link->buffers);
         link->buffers--;
     }
     if (!peer)
@@ -19,6 +20,7 @@ void rdma_retire(struct rdma_link *link, const struct rdma_record *record)
     } else if (record->purpose == RDMA_FOR_FIN) {
         rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed the connection");
     } else if (record->purpose <= RDMA_FOR_ATOMIC) {
+        ASSERT(peer->operations);
         peer->operations--;
         if (operation)
             operation->done(operation, WEIR_OK);
@@ -82,7 +84,7 @@ void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion)
 
     const char *meaning;
     int status = explain(&failed, completion.status, &meaning);
-    if (failed.peer)
+    if (failed.peer && (failed.purpose != RDMA_FOR_CHECK || is_refusal(completion.status)))
         blame(failed.peer, status, meaning, completion);
     /* Silence is the whole node's, and only a shared link can be replaced. */
     bool fatal = completion.status == IBV_WC_RETRY_EXC_ERR || !link->rdma->profile.domain;
@@ -93,7 +95,7 @@ void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion)
     for (uint32_t count = link->retired;
          !stopped_cleanly(&failed, completion.status) && count != link->posted; count++) {
         const struct rdma_record *record = &link->records[count % RDMA_LINK_DEPTH];
-        if (record->peer && record->purpose != RDMA_FOR_PROBE)
+        if (record->peer && record->purpose != RDMA_FOR_PROBE && record->purpose != RDMA_FOR_CHECK)
             blame(record->peer, WEIR_EPEER, "the queue pair to its node failed", completion);
     }
     rdma_link_kill(link);

@@ -7,11 +7,13 @@
 /* Retires the link's oldest record, and returns its position. */
 RDMA_INLINE uint16_t rdma_retire_oldest(struct rdma *rdma, struct rdma_link *link)
 {
+    ASSERT(link->retired != link->posted && rdma->work);
     const struct rdma_record *record = &link->records[link->retired++ % RDMA_LINK_DEPTH];
     uint16_t position = record->position;
     struct transport_operation *operation = record->operation;
     rdma->work--;
     if (LIKELY(record->purpose == RDMA_FOR_OPERATION && !record->buffer && operation)) {
+        ASSERT(record->peer && record->peer->operations);
         record->peer->operations--;
         operation->done(operation, WEIR_OK);
     } else {

@@ -110,8 +110,11 @@ static void wait_while(struct rdma_peer *peer, bool (*condition)(const struct rd
             rdma_offer(peer);
         if (peer->repeat_at && now >= peer->repeat_at)
             rdma_repeat(peer, now);
+        const uint32_t operations = peer->operations;
         if (!rdma_drain_completions(rdma) && !rdma_handshake_poll(rdma))
             sched_yield();
+        if (peer->operations < operations)
+            deadline = now_ns() + wait;
         for (struct rdma_peer *other = LIST_FIRST(&rdma->busy); other;
              other = LIST_NEXT(other, busy_sibling))
             if (other->stage == RDMA_STOPPING && !must_wait_for_link(other))
@@ -120,9 +123,17 @@ static void wait_while(struct rdma_peer *peer, bool (*condition)(const struct rd
     rdma->not_accepting = false;
 }
 
+void rdma_peer_abandon(struct rdma_peer *peer, const char *cause)
+{
+    if (is_leaving(peer) && rdma_has_messages_under_way(peer))
+        log_line(WEIR_LOG_WARNING,
+                 "closing a connection to %s, which has not taken the last messages", peer->host);
+    rdma_peer_fail(peer, WEIR_ECLOSED, "%s", cause);
+}
+
 static void stop_now(struct rdma_peer *peer)
 {
-    rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed the connection");
+    rdma_peer_abandon(peer, "it has closed the connection");
     wait_while(peer, must_wait_for_link, QUIET_WAIT);
     if (must_wait_for_link(peer))
         rdma_link_time_out(peer->link);

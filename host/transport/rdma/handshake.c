@@ -8,24 +8,67 @@
 
 #include "host/transport/rdma/parts.h"
 
-/* Waits double from the first to the longest: ten seconds of hellos, and two of closes. */
+/* Waits double from the first to the longest: ten seconds of hellos before a warning, and two of
+ * closes. */
 #define FIRST_WAIT (8 * MILLISECOND)
 enum { DOUBLINGS = 6, HELLO_ATTEMPTS = 25, CLOSE_ATTEMPTS = 9, LEAST_TRANSFER = 4096, BATCH = 16 };
+
+/*
+ * The card of a peer that has left a new link unanswered can be asked through any link to its node.
+ * It refuses the write if the peer has gone.
+ */
+static void check_through_node(struct rdma_peer *peer)
+{
+    const uint32_t zero = 0;
+    const struct rdma_link *joined = peer->link ? rdma_link_find(peer) : NULL;
+    if (!joined || !joined->target)
+        return;
+    if (peer->link->target)
+        rdma_write_mailbox(peer, offsetof(struct wire_mailbox, reserved), &zero, sizeof zero,
+                           RDMA_FOR_CHECK);
+    else
+        rdma_link_leave(peer);
+}
+
+/* Silence alone ends nothing: the peer may be stopped. */
+static bool keeps_waiting(struct rdma_peer *peer)
+{
+    char address[RDMA_ADDRESS_TEXT_SIZE];
+    if (rdma_is_known_gone(peer)) {
+        peer->peer_stopped = true;
+        rdma_peer_fail(peer, peer->their_token ? WEIR_EPEER : WEIR_ECLOSED, "%s",
+                       peer->their_token ? "the peer has died"
+                                         : "the peer had closed or died before the first contact");
+        return false;
+    }
+    if (peer->overdue)
+        return true;
+    peer->overdue = true;
+    rdma_route_text(&peer->route, address);
+    log_line(WEIR_LOG_WARNING,
+             "%s (%s) is still waiting for %s (%s) after ten seconds: that process is stopped or "
+             "gone, or no RDMA path leads there (compare `weir info` on both hosts)",
+             peer->rdma->host, peer->rdma->port.device, *peer->host ? peer->host : "a silent host",
+             address);
+    return true;
+}
 
 /* Attempts are counted, not timed, so that a process that was stopped does not blame its peer. */
 void rdma_repeat(struct rdma_peer *peer, uint64_t now)
 {
-    bool closing = peer->stage >= RDMA_STOPPED;
-    if (peer->attempts < (closing ? CLOSE_ATTEMPTS : HELLO_ATTEMPTS)) {
-        peer->repeat_at = now + (FIRST_WAIT << smaller(peer->attempts++, DOUBLINGS));
-        rdma_tell(peer, closing ? WIRE_CLOSE : WIRE_HELLO);
+    const bool closing = peer->stage >= RDMA_STOPPED;
+    if (closing && peer->attempts >= CLOSE_ATTEMPTS) {
+        peer->repeat_at = 0;
+        peer->peer_stopped = true;
         return;
     }
-    peer->repeat_at = 0;
-    peer->peer_stopped = true;
-    rdma_peer_fail(peer, peer->their_token ? WEIR_EPEER : WEIR_EUNREACHABLE,
-                   "no answer for ten seconds: the process is gone or stopped, or no RDMA path "
-                   "leads there (compare `weir info` on both hosts)");
+    if (peer->attempts == HELLO_ATTEMPTS && !keeps_waiting(peer))
+        return;
+    peer->repeat_at = now + (FIRST_WAIT << smaller(peer->attempts, DOUBLINGS));
+    peer->attempts += peer->attempts < HELLO_ATTEMPTS;
+    rdma_tell(peer, closing ? WIRE_CLOSE : WIRE_HELLO);
+    if (!closing && peer->attempts > DOUBLINGS + 1)
+        check_through_node(peer);
 }
 
 bool rdma_offer(struct rdma_peer *peer)
@@ -103,6 +146,7 @@ static void take_answer(struct rdma_peer *peer, const struct wire_answer *answer
         link->target = answer->target;
     }
     peer->linked = true;
+    peer->overdue = false;
     peer->repeat_at = 0;
     rdma_peer_refresh(peer);
 }
@@ -110,6 +154,8 @@ static void take_answer(struct rdma_peer *peer, const struct wire_answer *answer
 static void take_hello(struct rdma_peer *peer, const struct wire_datagram *datagram)
 {
     const struct wire_hello *hello = &datagram->hello;
+    if (peer->overdue)
+        rdma_make_busy(peer);
     if (!peer->their_token) {
         peer->their_token = datagram->envelope.from_token;
         peer->profile = hello->profile;

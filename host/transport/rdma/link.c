@@ -18,6 +18,7 @@ static int create_link(struct rdma_peer *peer, struct rdma_link **created)
     if (!link)
         return FAIL(WEIR_ENOMEM, "out of memory for a queue pair");
     link->rdma = rdma;
+    link->posted = link->retired = RDMA_FIRST_COUNT;
     struct ibv_qp_init_attr_ex attributes = {
         .qp_type = rdma->xrc ? IBV_QPT_XRC_SEND : IBV_QPT_RC,
         .send_cq = rdma->completions,
@@ -43,7 +44,7 @@ static int create_link(struct rdma_peer *peer, struct rdma_link **created)
     return WEIR_OK;
 }
 
-static struct rdma_link *find_link(const struct rdma_peer *peer)
+struct rdma_link *rdma_link_find(const struct rdma_peer *peer)
 {
     struct rdma_link *young = NULL;
     if (!peer->profile.domain)
@@ -63,7 +64,8 @@ static struct rdma_link *find_link(const struct rdma_peer *peer)
 
 int rdma_link_choose(struct rdma_peer *peer)
 {
-    struct rdma_link *link = find_link(peer);
+    ASSERT(!peer->link && !peer->linked);
+    struct rdma_link *link = rdma_link_find(peer);
     if (link && !link->target)
         return WEIR_OK;
     int status = link ? WEIR_OK : create_link(peer, &link);
@@ -91,7 +93,7 @@ static void detach(struct rdma_peer *peer)
 static bool keep_for_replay(struct rdma_link *link, const struct rdma_record *record)
 {
     struct rdma_peer *peer = record->peer;
-    if (!peer || peer->stage >= RDMA_STOPPING)
+    if (!peer || peer->stage >= RDMA_STOPPING || record->purpose == RDMA_FOR_CHECK)
         return false;
     struct rdma_replay *replay = malloc(sizeof *replay);
     if (!replay) {
@@ -131,6 +133,7 @@ void rdma_link_leave(struct rdma_peer *peer)
         rdma_link_kill(link);
         return;
     }
+    ASSERT(!peer->operations || peer->replay);
     for (uint32_t count = link->retired; count != link->posted; count++)
         if (link->records[count % RDMA_LINK_DEPTH].peer == peer)
             link->records[count % RDMA_LINK_DEPTH].peer = NULL;
@@ -144,6 +147,7 @@ void rdma_links_reap(struct rdma *rdma, uint64_t dead_before)
         if (link->since >= dead_before)
             continue;
         LIST_REMOVE(link, sibling);
+        ASSERT(LIST_EMPTY(&link->members) && rdma->work >= link->posted - link->retired);
         rdma->work -= link->posted - link->retired;
         ibv_destroy_qp(link->queue_pair);
         rdma_uncount(link->pinned);

@@ -49,6 +49,12 @@ void rdma_datagram_send(struct rdma *rdma, struct rdma_destination *destination,
 /* False if none is waiting. */
 bool rdma_datagram_receive(struct rdma *rdma, struct wire_datagram *datagram, size_t *length);
 
+/* liveness.c */
+
+int rdma_liveness_open(struct rdma *rdma);
+/* Whether the peer was on this port, and its endpoint has closed or died. */
+bool rdma_is_known_gone(const struct rdma_peer *peer);
+
 /* control.c */
 
 /* Sends the peer a datagram of this kind. */
@@ -85,6 +91,8 @@ int rdma_fail_backlog(struct rdma_peer *peer);
 int rdma_link_choose(struct rdma_peer *peer);
 /* For a peer that has no operation and no probe under way, or is the only member. */
 void rdma_link_leave(struct rdma_peer *peer);
+/* The link that a peer would choose, or NULL if it would create one. */
+struct rdma_link *rdma_link_find(const struct rdma_peer *peer);
 bool rdma_link_is_shared(const struct rdma_link *link);
 void rdma_link_kill(struct rdma_link *link);
 void rdma_links_reap(struct rdma *rdma, uint64_t dead_before);
@@ -113,6 +121,7 @@ bool rdma_probe(struct rdma_peer *peer);
 /* Now or when there is room, unless one is under way. */
 void rdma_ask_for_probe(struct rdma_peer *peer);
 void rdma_probe_returned(struct rdma_peer *peer);
+bool rdma_has_messages_under_way(const struct rdma_peer *peer);
 /* Whether the peers' cards have taken every message. If not, it asks, and poll() finds out. */
 bool rdma_handed_over(struct transport *transport);
 
@@ -197,6 +206,8 @@ int rdma_handshake_poll(struct rdma *rdma);
 int rdma_peer_finish(struct rdma_peer *peer);
 /* Takes the peer from its owner. It lives on until the other end has heard. */
 void rdma_peer_release(struct rdma_peer *peer);
+/* Stops waiting for that, and logs it if messages may be lost. */
+void rdma_peer_abandon(struct rdma_peer *peer, const char *cause);
 void rdma_peer_disconnect(struct connection *connection);
 
 /* progress.c */

@@ -57,6 +57,7 @@ int rdma_peer_create(struct rdma *rdma, uint64_t identity, const struct wire_rou
 void rdma_peer_destroy(struct rdma_peer *peer)
 {
     struct rdma *rdma = peer->rdma;
+    ASSERT(!peer->link && !peer->replay && !peer->backlog && !peer->operations);
     rdma_responders_close(rdma, &peer->responder);
     rdma_credits_close(peer);
     rdma_block_close(&peer->mailbox);

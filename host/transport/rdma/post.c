@@ -19,6 +19,7 @@ static uint8_t stage(struct rdma_link *link, struct rdma_work *work, int count)
                work->pieces[index].length);
         length += work->pieces[index].length;
     }
+    ASSERT(length <= RDMA_BUFFER_SIZE);
     work->pieces[0] = rdma_piece(memory, length, rdma->send_buffers.registration->lkey);
     work->count -= count - 1;
     work->flags &= ~(unsigned)IBV_SEND_INLINE;
@@ -46,11 +47,14 @@ bool rdma_post(struct rdma_peer *peer, struct rdma_work *work, enum rdma_purpose
                struct transport_operation *operation)
 {
     struct rdma_link *link = peer->link;
+    ASSERT(peer->stage < RDMA_STOPPING && link->target);
+    ASSERT(peer->linked || purpose == RDMA_FOR_CHECK);
     int staged = pieces_to_stage(link, work, purpose);
     if (!rdma_link_has_room(link) || (staged && !rdma_link_has_buffer(link)))
         return false;
     uint8_t buffer = staged ? stage(link, work, staged) : 0;
-    if (purpose == RDMA_FOR_MESSAGE && !buffer && may_go_unsignalled(link)) {
+    if ((purpose == RDMA_FOR_MESSAGE || purpose == RDMA_FOR_CREDITS) && !buffer &&
+        may_go_unsignalled(link)) {
         link->unsignalled++;
     } else {
         work->flags |= IBV_SEND_SIGNALED;

@@ -1,4 +1,5 @@
 /* Everything that poll() and tick() do beyond the two completion queues. */
+#include <string.h>
 #include <unistd.h>
 
 #include "host/transport/rdma/parts.h"
@@ -13,14 +14,17 @@ static bool is_settled(const struct rdma_peer *peer)
 {
     if (peer->stage == RDMA_ENDED)
         return peer->peer_stopped && !peer->backlog;
+    /* The sweep repeats these hellos, so that a peer which never answers costs no poll anything. */
+    if (peer->stage == RDMA_OPEN && peer->overdue)
+        return !rdma_is_blocked(peer);
     return peer->ready && !peer->wake_at && !peer->probe_due && !rdma_is_blocked(peer);
 }
 
 static int advance(struct rdma_peer *peer)
 {
     if (peer->link && peer->link->refusal && !rdma_drain_completions(peer->rdma))
-        rdma_peer_fail(peer, WEIR_ESYSTEM, "the card takes no more work (error %d)",
-                       peer->link->refusal);
+        rdma_peer_fail(peer, WEIR_ESYSTEM, "the card takes no more work (%s)",
+                       strerror(peer->link->refusal));
     if (peer->stage >= RDMA_STOPPING)
         return rdma_peer_finish(peer);
     if (peer->linked)
@@ -79,8 +83,10 @@ int rdma_attend(struct rdma *rdma)
     return done;
 }
 
-static void sweep_peer(struct rdma_peer *peer)
+static void sweep_peer(struct rdma_peer *peer, uint64_t now)
 {
+    if (!peer->busy && peer->overdue)
+        rdma_repeat(peer, now);
     if (atomic_load_explicit(&rdma_mailbox(peer)->fin, memory_order_relaxed))
         rdma_peer_fail(peer, WEIR_ECLOSED, "the peer has closed the connection");
     if (peer->ready && peer->used == peer->used_at_sweep && !peer->backlog)
@@ -91,12 +97,12 @@ static void sweep_peer(struct rdma_peer *peer)
     peer->consumed_at_sweep = peer->consumed;
 }
 
-static void sweep(struct rdma *rdma)
+static void sweep(struct rdma *rdma, uint64_t now)
 {
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling)) {
         rdma->tidy_due |= peer->responder && peer->responder->older;
         if (peer->stage == RDMA_OPEN)
-            sweep_peer(peer);
+            sweep_peer(peer, now);
     }
     rdma->tidy_due |= !LIST_EMPTY(&rdma->dead_links);
 }
@@ -122,7 +128,7 @@ void rdma_tick(struct transport *transport, uint64_t now)
         rdma_set_alarm(rdma, blocked ? now + TRANSPORT_PATIENCE_NS : 0);
     if (now >= rdma->sweep_at) {
         rdma->sweep_at = now + SWEEP_INTERVAL;
-        sweep(rdma);
+        sweep(rdma, now);
     }
     attend_soon(rdma);
 }

@@ -189,8 +189,11 @@ void rdma_domain_open(struct rdma *rdma)
         .oflags = O_CREAT,
     };
     rdma->domain = ibv_open_xrcd(rdma->device, &attributes);
-    if (!rdma->domain)
-        rdma->profile.domain = 0;
+    if (rdma->domain)
+        return;
+    rdma->profile.domain = 0;
+    log_line(WEIR_LOG_INFO, "%s gives no XRC domain (%m), so each peer gets a queue pair",
+             rdma->port.device);
 }
 
 void rdma_domain_close(struct rdma *rdma)

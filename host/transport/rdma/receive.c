@@ -37,6 +37,7 @@ static int promise(struct rdma_peer *peer, uint32_t credits)
     }
     rdma->promised += credits;
     peer->credits += credits;
+    ASSERT(peer->credits <= WIRE_MOST_CREDITS);
     return WEIR_OK;
 }
 
@@ -49,6 +50,7 @@ static void borrow(struct rdma_peer *peer, uint32_t credits, uint32_t most)
 
 static void repay(struct rdma_peer *peer, uint32_t credits)
 {
+    ASSERT(credits <= peer->credits - LEAST_CREDITS && credits <= peer->rdma->borrowed);
     peer->credits -= credits;
     peer->rdma->promised -= credits;
     peer->rdma->borrowed -= credits;
@@ -77,7 +79,7 @@ bool rdma_grant_credits(struct rdma_peer *peer)
 {
     uint32_t limit = peer->consumed + peer->credits;
     if (!rdma_write_mailbox(peer, offsetof(struct wire_mailbox, limit), &limit, sizeof limit,
-                            RDMA_FOR_MESSAGE))
+                            RDMA_FOR_CREDITS))
         return false;
     peer->granted = limit;
     return true;
@@ -148,6 +150,9 @@ static bool dispatch(struct rdma_peer *peer, const struct rdma_arrival *arrival)
 
 void rdma_deliver(struct rdma *rdma, const struct rdma_arrival *arrival)
 {
+    /* This may be the answer to an operation, whose completion is in the other queue. */
+    if (rdma->work)
+        rdma_drain_completions(rdma);
     struct rdma_entry *entry = rdma_map_find(&rdma->responders_by_number, arrival->queue_pair);
     struct rdma_peer *peer = entry ? CONTAINER_OF(entry, struct rdma_responder, entry)->peer : NULL;
     bool counted = peer && !peer->released && dispatch(peer, arrival);

@@ -24,6 +24,7 @@ bool rdma_has_credit(struct rdma_peer *peer)
 
 void rdma_use_credit(struct rdma_peer *peer, unsigned flags)
 {
+    ASSERT(rdma_before(peer->used, peer->limit));
     peer->used++;
     if (flags & TRANSPORT_URGENT)
         rdma_watch(peer);

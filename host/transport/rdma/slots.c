@@ -21,7 +21,7 @@ int rdma_slots_open(struct rdma *rdma, int count)
     TAILQ_INIT(&slots->landed);
     slots->count = wanted;
     for (uint32_t index = 0; index < wanted; index++) {
-        slots->all[index].visible.name = index;
+        slots->all[index].visible.name = index - 2U * MOST_SLOTS; /* soon to wrap */
         TAILQ_INSERT_TAIL(&slots->free, &slots->all[index], sibling);
     }
     rdma->slots = slots;
@@ -78,6 +78,7 @@ int rdma_slot_open(struct connection *connection, const struct transport_region 
     } else {
         chosen->visible.name += MOST_SLOTS;
     }
+    ASSERT(chosen->stage == RDMA_SLOT_FREE);
     TAILQ_REMOVE(&rdma->slots->free, chosen, sibling);
     chosen->visible.owner = NULL;
     chosen->peer = peer->stage == RDMA_ENDED ? NULL : peer;
@@ -91,6 +92,7 @@ void rdma_slot_close(struct transport *transport, struct transport_slot *slot)
 {
     struct rdma *rdma = rdma_of(transport);
     struct rdma_slot *own = CONTAINER_OF(slot, struct rdma_slot, visible);
+    ASSERT(own->stage != RDMA_SLOT_FREE && own->stage != RDMA_SLOT_CLOSED);
     if (own->armed)
         rdma_slots_harvest(rdma);
     if (own->stage == RDMA_SLOT_LANDED)
@@ -111,6 +113,9 @@ int rdma_slots_poll(struct rdma *rdma)
 {
     struct rdma_slots *slots = rdma->slots;
     int done = slots->armed || slots->draining ? rdma_slots_harvest(rdma) : 0;
+    /* A fill may be the answer to an operation, whose completion is in another queue. */
+    if (!TAILQ_EMPTY(&slots->landed))
+        done += rdma_drain_completions(rdma);
     for (unsigned left = slots->count; left && !TAILQ_EMPTY(&slots->landed); left--, done++) {
         struct rdma_slot *slot = TAILQ_FIRST(&slots->landed);
         TAILQ_REMOVE(&slots->landed, slot, sibling);

@@ -29,7 +29,10 @@ enum {
 
 #define RDMA_INLINE static inline __attribute__((always_inline))
 
-/* The most that a disconnect waits for the card to hand over what was sent, or to give up. */
+/* Counts that wrap start here, so that every test sees them wrap. */
+#define RDMA_FIRST_COUNT (UINT32_MAX - 20)
+
+/* How long a disconnect waits on after the card's last completion. Its retries take less. */
 #define RDMA_HANDOVER_WAIT (5 * SECOND)
 
 /* Registered memory of the transport's own. */
@@ -44,8 +47,10 @@ enum rdma_purpose {
     RDMA_FOR_READ,
     RDMA_FOR_ATOMIC,
     RDMA_FOR_MESSAGE,
+    RDMA_FOR_CREDITS,
     RDMA_FOR_PROBE,
     RDMA_FOR_FIN,
+    RDMA_FOR_CHECK, /* of a peer that has yet to accept the link: only a refusal tells anything */
 };
 
 /* What to do when a piece of work completes. */
@@ -149,6 +154,7 @@ struct rdma_peer {
     struct wire_answer answer;
     uint64_t repeat_at; /* when the hello or the close is sent again */
     unsigned attempts;
+    bool overdue; /* the log has said that it does not answer */
     uint64_t stopped_at;
     bool released; /* by its owner */
     bool fin_posted;
@@ -185,7 +191,7 @@ struct rdma {
     struct rdma_datagrams *datagrams;
     struct rdma_slots *slots;
     int datagram_countdown; /* likewise, until the datagram queue is looked at */
-    int alarm_fd;
+    int alarm_fd, liveness_fd;
     uint64_t alarm_at, sweep_at;
     bool isolate, tidy_due, not_accepting, closing;
 
@@ -244,6 +250,7 @@ static inline void *rdma_piece_address(const struct ibv_sge *piece)
 /* A receive buffer. */
 static inline struct ibv_sge rdma_buffer(const struct rdma *rdma, uint32_t buffer)
 {
+    ASSERT(buffer < rdma->buffers);
     const struct rdma_block *slab = &rdma->slabs[buffer / RDMA_SLAB_BUFFERS];
     return rdma_piece(slab->memory + (size_t)(buffer % RDMA_SLAB_BUFFERS) * RDMA_BUFFER_SIZE,
                       RDMA_BUFFER_SIZE, slab->registration->lkey);
@@ -256,6 +263,7 @@ static inline bool rdma_link_has_room(const struct rdma_link *link)
 
 static inline struct rdma_record *rdma_link_append(struct rdma_link *link)
 {
+    ASSERT(rdma_link_has_room(link));
     link->rdma->work++;
     return &link->records[link->posted++ % RDMA_LINK_DEPTH];
 }
@@ -267,6 +275,7 @@ static inline char *rdma_send_buffer(const struct rdma *rdma, uint8_t buffer)
 
 static inline void rdma_free_send_buffer(struct rdma *rdma, uint8_t buffer)
 {
+    ASSERT(buffer && buffer <= RDMA_SEND_BUFFERS && rdma->free_count < RDMA_SEND_BUFFERS);
     rdma->free_buffers[rdma->free_count++] = buffer;
 }
 

@@ -31,13 +31,19 @@ static bool is_in_use(struct rdma *rdma)
     return rdma->profile.domain && !LIST_EMPTY(&rdma->peers);
 }
 
+/* The wait starts again while the card works through its queues. */
 static void poll_while(struct rdma *rdma, bool (*condition)(struct rdma *rdma), uint64_t wait)
 {
+    uint32_t least_work = rdma->work;
     for (uint64_t now = now_ns(), deadline = now + wait; now < deadline && condition(rdma);
          now = now_ns()) {
         rdma_tick(&rdma->transport, now);
         if (!rdma->path->poll(&rdma->transport))
             sched_yield();
+        if (rdma->work < least_work) {
+            least_work = rdma->work;
+            deadline = now_ns() + wait;
+        }
     }
 }
 
@@ -55,7 +61,7 @@ static void disconnect_all(struct transport *transport)
     poll_while(rdma, is_in_use, PEER_WAIT);
 
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
-        rdma_peer_fail(peer, WEIR_ECLOSED, "it has closed its endpoint");
+        rdma_peer_abandon(peer, "it has closed its endpoint");
     while (!LIST_EMPTY(&rdma->links))
         rdma_link_time_out(LIST_FIRST(&rdma->links));
     while (!LIST_EMPTY(&rdma->peers)) {
@@ -63,6 +69,8 @@ static void disconnect_all(struct transport *transport)
         rdma_peer_destroy(LIST_FIRST(&rdma->peers));
     }
     rdma_links_reap(rdma, UINT64_MAX);
+    ASSERT(!rdma->work && !rdma->promised && !rdma->borrowed);
+    ASSERT(rdma->free_count == RDMA_SEND_BUFFERS);
     ibv_destroy_srq(rdma->receive_queue);
     rdma->receive_queue = NULL;
 }
@@ -86,6 +94,8 @@ static void destroy(struct rdma *rdma)
     ibv_close_device(rdma->device);
     if (rdma->alarm_fd >= 0)
         close(rdma->alarm_fd);
+    if (rdma->liveness_fd >= 0)
+        close(rdma->liveness_fd);
     if (rdma->transport.wake_fd >= 0)
         close(rdma->transport.wake_fd);
     rdma_uncount(rdma->pinned);
@@ -156,6 +166,8 @@ static int set_up(struct rdma *rdma, const struct rdma_config *config)
     if (!status)
         status = rdma_datagrams_open(rdma);
     if (!status)
+        status = rdma_liveness_open(rdma);
+    if (!status)
         status = rdma_slots_open(rdma, config->slots);
     if (!status)
         status = create_wake_fd(rdma);
@@ -192,7 +204,7 @@ static void initialise(struct rdma *rdma, const struct rdma_path *path,
                                          .pins = true};
     rdma->handlers = *config->handlers;
     rdma->context = config->context;
-    rdma->alarm_fd = rdma->domain_fd = -1;
+    rdma->alarm_fd = rdma->liveness_fd = rdma->domain_fd = -1;
     rdma->process = getpid();
     gethostname(rdma->host, sizeof rdma->host - 1);
 }

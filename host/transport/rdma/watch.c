@@ -70,9 +70,14 @@ void rdma_probe_returned(struct rdma_peer *peer)
     }
 }
 
-static bool has_messages_under_way(const struct rdma_peer *peer)
+bool rdma_has_messages_under_way(const struct rdma_peer *peer)
 {
     const struct rdma_link *link = peer->link;
+    for (const struct rdma_replay *replay = peer->replay; replay; replay = replay->next)
+        if (replay->record.purpose == RDMA_FOR_MESSAGE)
+            return true;
+    if (!link)
+        return false;
     for (uint32_t count = link->retired; count != link->posted; count++) {
         const struct rdma_record *record = &link->records[count % RDMA_LINK_DEPTH];
         if (record->peer == peer && record->purpose == RDMA_FOR_MESSAGE)
@@ -87,8 +92,7 @@ bool rdma_handed_over(struct transport *transport)
     bool all = true;
     for (struct rdma_peer *peer = LIST_FIRST(&rdma_of(transport)->peers); peer;
          peer = LIST_NEXT(peer, sibling)) {
-        if (peer->stage == RDMA_OPEN &&
-            (peer->replay || (peer->link && has_messages_under_way(peer)))) {
+        if (peer->stage == RDMA_OPEN && rdma_has_messages_under_way(peer)) {
             rdma_ask_for_probe(peer);
             all = false;
         }
