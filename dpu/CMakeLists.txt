@@ -14,8 +14,8 @@ target_link_libraries(weir_dpdk INTERFACE rte_hash rte_ring rte_eal)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dpu)
 
-add_library(weir_service STATIC
-    arena.c client.c commands.c endpoint.c options.c outcomes.c relay.c routes.c service.c shards.c)
+add_library(weir_service STATIC arena.c client.c commands.c endpoint.c options.c outcomes.c relay.c
+    routes.c service.c shards.c turn.c)
 target_link_libraries(weir_service PUBLIC weir_internal weir_dpdk)
 
 add_executable(weir-dpu control.c loop.c main.c)

@@ -86,10 +86,24 @@ void arena_unmap(void *memory, size_t size)
         munmap(memory, round_up(size, HUGE_PAGE));
 }
 
+/* In huge pages this must fail: some kernels would round an aligned range up to a whole one. */
+void arena_discard(void *memory, size_t size)
+{
+    const size_t page = (size_t)getpagesize();
+    size_t lead = round_up((uintptr_t)memory, page) - (uintptr_t)memory;
+    if (((uintptr_t)memory + lead) % HUGE_PAGE == 0)
+        lead += page;
+    if (size >= lead + page)
+        madvise((char *)memory + lead, (size - lead) & ~(page - 1), MADV_DONTNEED);
+}
+
 struct rte_hash *arena_hash(const char *name, size_t entries, uint32_t key_size)
 {
+    static unsigned made; /* names are global, and a process may hold several services */
+    char unique[RTE_HASH_NAMESIZE];
+    snprintf(unique, sizeof unique, "weir-%u", made++);
     const struct rte_hash_parameters parameters = {
-        .name = name,
+        .name = unique,
         .entries = (uint32_t)larger(entries, 64),
         .key_len = key_size,
         .hash_func = rte_jhash,
@@ -194,6 +208,7 @@ void arena_free(void *memory)
     struct extent *extent = heap.used;
     while (heap.base + extent->offset != memory)
         extent++;
+    ASSERT(extent < heap.used + heap.count);
     if (heap.is_huge || madvise(memory, extent->size, MADV_DONTNEED) != 0)
         memset(memory, 0, extent->size);
     memmove(extent, extent + 1, (size_t)(heap.used + --heap.count - extent) * sizeof *extent);

@@ -14,6 +14,8 @@ bool arena_is_huge(void);
 /* Zeroed pages: huge ones where the system has enough. NULL, with an error text, if it has none. */
 void *arena_map(size_t size);
 void arena_unmap(void *memory, size_t size);
+/* The contents of this part of a mapping no longer matter, so its pages may be given back. */
+void arena_discard(void *memory, size_t size);
 
 /* A table in the EAL's own heap, with a place for so many entries. NULL, with an error text. */
 struct rte_hash *arena_hash(const char *name, size_t entries, uint32_t key_size);

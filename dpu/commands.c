@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <rte_hash.h>
 
-#include "dpu/service.h"
+#include "dpu/client.h"
 
 static bool reject(struct client *client, const char *what)
 {
@@ -116,9 +116,11 @@ static bool on_open(struct client *client, const struct record *record)
     if (!client_flush(client))
         return false;
     struct client *receiver = find_receiver(client->service, record->header.tag);
-    if (!receiver)
-        return close_route(client, id, WEIR_EPEER,
-                           "no endpoint here has that address; it has closed or died");
+    if (!receiver) {
+        const char *reason;
+        const int status = routes_explain_absence(client->service, record->header.tag, &reason);
+        return close_route(client, id, status, reason);
+    }
     if (route_between(client->identity, receiver))
         return reject(client, "a second route to one endpoint");
     if (client->route_count == client->service->options->routes)

@@ -95,7 +95,7 @@ static struct layout lay_out(const struct endpoint_config *config)
 
 static void put(struct endpoint *endpoint, const struct outcome *outcome)
 {
-    rte_ring_sp_enqueue_elem(endpoint->outcomes, (void *)outcome, sizeof *outcome);
+    ring_put(endpoint->outcomes, outcome, sizeof *outcome);
 }
 
 static void tell(struct endpoint *endpoint, uint8_t type, uint64_t tag, uint64_t sender,
@@ -124,6 +124,7 @@ static void note_match(struct endpoint *endpoint, const struct head *head, struc
 {
     struct receive *receive =
         endpoint->posting ? endpoint->receives : find_receive(endpoint, outcome->header.tag);
+    ASSERT(receive);
     const struct wire_offer *offer = &head->offer;
     if (head->is_offer && offer->key && receive->key)
         outcome->move = (struct move){
@@ -146,6 +147,7 @@ static void note_match(struct endpoint *endpoint, const struct head *head, struc
 
 static void release_head(struct endpoint *endpoint, const struct event *event)
 {
+    ASSERT(event->header.cookie && event->header.cookie <= endpoint->untouched_head);
     struct head *head = &endpoint->heads[event->header.cookie];
     struct outcome outcome = {
         .header = {.type = event->kind == EVENT_MATCH ? LINK_MATCH : LINK_FORWARD,
@@ -372,6 +374,9 @@ int endpoint_create(const struct endpoint_config *config, struct endpoint **resu
     endpoint->outcomes = (struct rte_ring *)(block + layout.outcomes);
     rte_ring_init(endpoint->outcomes, "outcomes", ring_slots(config),
                   RING_F_SP_ENQ | RING_F_SC_DEQ);
+    ring_start(endpoint->outcomes);
+    endpoint->issued = FIRST_COUNT;
+    atomic_init(&endpoint->levels.finished, FIRST_COUNT);
     endpoint->ids = hashed_init(block + layout.ids, HASHED_POSTED, config->posted);
     endpoint->receives = (struct receive *)(block + layout.receives);
     endpoint->heads = (struct head *)(block + layout.heads);
@@ -382,6 +387,7 @@ int endpoint_create(const struct endpoint_config *config, struct endpoint **resu
 
 void endpoint_destroy(struct endpoint *endpoint)
 {
+    ASSERT(!endpoint_backlog(endpoint));
     rtl_close(endpoint->rtl);
     arena_free(endpoint);
 }

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "dpu/arena.h"
 #include "host/base/base.h"
 #include "host/transfer/link_wire.h"
 
@@ -22,6 +23,7 @@ enum { INBOX_BYTES = LINK_WINDOW + LINK_OVERHEAD + TRANSPORT_MAX_PAYLOAD };
 struct inbox {
     char *bytes;
     uint32_t read, write, count;
+    uint32_t touched; /* bytes that may be resident */
 };
 
 static inline uint32_t inbox_after(uint32_t offset, size_t length)
@@ -35,6 +37,10 @@ static inline void inbox_append(struct inbox *inbox, const union wire_header *he
 {
     if (!inbox->count++) /* a light load stays within a few cache lines */
         inbox->read = inbox->write = 0;
+    const uint32_t end = inbox->write + link_cost(length);
+    ASSERT(end <= INBOX_BYTES);
+    ASSERT(inbox->count == 1 || inbox->write > inbox->read || end <= inbox->read);
+    inbox->touched = (uint32_t)larger(inbox->touched, end);
     struct record *record = (struct record *)(inbox->bytes + inbox->write);
     *record = (struct record){*header, due, length};
     if (length)
@@ -49,8 +55,18 @@ static inline const struct record *inbox_first(const struct inbox *inbox)
 
 static inline void inbox_remove(struct inbox *inbox, const struct record *first)
 {
+    ASSERT(inbox->count);
     inbox->read = inbox_after(inbox->read, first->length);
     inbox->count--;
+}
+
+/* Gives back the pages that a burst has touched, once it is empty. */
+static inline void inbox_trim(struct inbox *inbox)
+{
+    if (inbox->count || inbox->touched <= LINK_WINDOW / 8)
+        return;
+    arena_discard(inbox->bytes, INBOX_BYTES);
+    inbox->touched = 0;
 }
 
 #endif

@@ -31,7 +31,7 @@ struct loop {
     struct live *live;
     struct counters counters;
     uint64_t started, last_work, deadline;
-    uint64_t next_tick, next_look, next_publish, next_roll_call;
+    uint64_t next_tick, next_look, next_publish, next_watchdog;
     bool armed;
 };
 
@@ -104,20 +104,15 @@ static bool is_due(uint64_t *next, uint64_t period, uint64_t now)
 
 static void run_timers(struct loop *loop, uint64_t now)
 {
-    struct transport **transports = loop->service->transports;
-    for (size_t kind = 0; kind < PATHS; kind++)
-        if (transports[kind])
-            transports[kind]->ops->tick(transports[kind], now);
+    service_tick(loop->service, now);
     if (now >= loop->next_look)
         look(loop, 0);
     if (is_due(&loop->next_publish, LIVE_PERIOD_NS, now)) {
         publish(loop);
         loop->fds[CONTROL].fd = loop->control->events;
     }
-    if (is_due(&loop->next_roll_call, SECOND, now)) {
-        service_call_roll(loop->service);
+    if (is_due(&loop->next_watchdog, SECOND, now))
         control_notify("WATCHDOG=1");
-    }
 }
 
 /* A turn must come between arming and sleeping. */
@@ -136,9 +131,12 @@ static void rest(struct loop *loop, uint64_t idle_ns)
     loop->armed = true;
 }
 
+/* A private daemon gets the signals that are meant for its job, which may go on for long. */
 static bool has_drained(const struct loop *loop, uint64_t now)
 {
-    return loop->service->draining && (!loop->service->counts.endpoints || now >= loop->deadline);
+    const struct service *service = loop->service;
+    return service->draining &&
+           (!service->counts.endpoints || (!service->options->is_private && now >= loop->deadline));
 }
 
 void loop_run(struct service *service, struct control *control, int signals)

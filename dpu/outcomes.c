@@ -1,5 +1,5 @@
 /* Sends on what an endpoint's engine has decided. */
-#include "dpu/service.h"
+#include "dpu/client.h"
 
 static unsigned flags_of(const struct outcome *outcome)
 {
@@ -23,6 +23,7 @@ static bool send_gone(struct client *client, const struct outcome *outcome)
 {
     struct route *route = route_between(outcome->sender, client);
     union wire_header header = outcome->header;
+    ASSERT(route && !route->sender);
     header.id = route_source(route);
     if (route->relays || !client_send(client, &header, NULL, 0, 0))
         return false;

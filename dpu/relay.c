@@ -57,6 +57,7 @@ void relay_start(struct route *route, const struct move *move)
 {
     struct attachment *attachment = route->receiver->attachment;
     struct relay *relay = STAILQ_FIRST(&attachment->free_relays);
+    ASSERT(relay && move->length);
     STAILQ_REMOVE_HEAD(&attachment->free_relays, link);
     *relay = (struct relay){.route = route, .move = *move};
     STAILQ_INSERT_TAIL(&attachment->unread, relay, link);
@@ -69,6 +70,7 @@ static void end_if_done(struct relay *relay)
         return;
     struct client *receiver = relay->route->receiver;
     receiver->service->counts.relayed += !relay->failed;
+    ASSERT(relay->route->relays);
     relay->route->relays--;
     STAILQ_INSERT_HEAD(&receiver->attachment->free_relays, relay, link);
 }
@@ -79,6 +81,7 @@ static void release(struct transport_operation *operation, int status)
     struct chunk *chunk = (struct chunk *)operation;
     struct relay *relay = chunk->relay;
     relay->failed |= status != WEIR_OK;
+    ASSERT(relay->chunks && relay->route->receiver->attachment->chunks);
     relay->chunks--;
     relay->route->receiver->attachment->chunks--;
     chunk->service->counts.relayed_bytes += status ? 0 : operation->length;
@@ -111,7 +114,7 @@ static void on_read(struct transport_operation *operation, int status)
     if (status) {
         release(operation, status);
     } else if (service->round_trip) {
-        chunk->due = now_ns() + service->round_trip;
+        chunk->due = service->clock() + service->round_trip;
         STAILQ_INSERT_TAIL(&service->delayed_chunks, chunk, link);
     } else {
         write_chunk(chunk);

@@ -2,7 +2,7 @@
 #include <rte_hash.h>
 
 #include "dpu/arena.h"
-#include "dpu/service.h"
+#include "dpu/client.h"
 
 /* A client, with its id for a route or with the identity of a sender to it. */
 struct route_key {
@@ -11,16 +11,21 @@ struct route_key {
 
 int routes_open(struct service *service)
 {
-    const size_t count = options_all_routes(service->options);
+    const size_t count = options_all_routes(service->options), clients = service->options->clients;
     if (!(service->routes = arena_map(count * sizeof *service->routes)) ||
         !(service->route_ids = arena_hash("routes", count, sizeof(struct route_key))) ||
-        !(service->route_pairs = arena_hash("pairs", count, sizeof(struct route_key))))
+        !(service->route_pairs = arena_hash("pairs", count, sizeof(struct route_key))) ||
+        !(service->dead = arena_hash("dead endpoints", clients, sizeof(uint64_t))) ||
+        !(service->dead_order = arena_map(clients * sizeof(uint64_t))))
         return WEIR_ENOMEM;
     return WEIR_OK;
 }
 
 void routes_close(struct service *service)
 {
+    ASSERT(!service->counts.routes);
+    arena_unmap(service->dead_order, service->options->clients * sizeof(uint64_t));
+    rte_hash_free(service->dead);
     rte_hash_free(service->route_pairs);
     rte_hash_free(service->route_ids);
     arena_unmap(service->routes, options_all_routes(service->options) * sizeof *service->routes);
@@ -36,7 +41,18 @@ static struct route *find(const struct rte_hash *hash, const struct client *clie
 
 static void erase(const struct rte_hash *hash, const struct client *client, uint64_t name)
 {
-    rte_hash_del_key(hash, &(struct route_key){(uintptr_t)client, name});
+    const int place = rte_hash_del_key(hash, &(struct route_key){(uintptr_t)client, name});
+    ASSERT(place >= 0);
+}
+
+/* The tables have a place for every route, and chain what a bucket cannot hold. */
+static void enter(const struct rte_hash *hash, const struct client *client, uint64_t name,
+                  struct route *route)
+{
+    ASSERT(!find(hash, client, name));
+    const int status =
+        rte_hash_add_key_data(hash, &(struct route_key){(uintptr_t)client, name}, route);
+    ASSERT(status == 0);
 }
 
 struct route *route_by_id(const struct client *sender, uint32_t id)
@@ -59,7 +75,6 @@ struct subscriber *route_subscriber(struct route *route)
     return route->receiver->attachment->publishes ? &route->subscriber : NULL;
 }
 
-/* The tables have a place for every route, and chain what a bucket cannot hold. */
 struct route *route_create(struct client *sender, uint32_t id, struct client *receiver)
 {
     struct service *service = sender->service;
@@ -72,9 +87,8 @@ struct route *route_create(struct client *sender, uint32_t id, struct client *re
         return NULL;
     *route = (struct route){
         .sender = sender, .receiver = receiver, .identity = sender->identity, .id = id};
-    rte_hash_add_key_data(service->route_ids, &(struct route_key){(uintptr_t)sender, id}, route);
-    rte_hash_add_key_data(service->route_pairs,
-                          &(struct route_key){(uintptr_t)receiver, sender->identity}, route);
+    enter(service->route_ids, sender, id, route);
+    enter(service->route_pairs, receiver, sender->identity, route);
     LIST_INSERT_HEAD(&sender->routes, route, of_sender);
     LIST_INSERT_HEAD(&receiver->attachment->sources, route, of_receiver);
     sender->route_count++;
@@ -84,6 +98,7 @@ struct route *route_create(struct client *sender, uint32_t id, struct client *re
 
 static void release(struct service *service, struct route *route)
 {
+    ASSERT(!route->relays && service->counts.routes);
     LIST_INSERT_HEAD(&service->free_routes, route, of_sender);
     service->counts.routes--;
 }
@@ -123,9 +138,43 @@ void routes_lose_sender(struct client *sender)
     }
 }
 
+static void remember_end(const struct client *receiver)
+{
+    struct service *service = receiver->service;
+    rte_hash_del_key(service->dead, &receiver->identity);
+    if (receiver->status == WEIR_ECLOSED)
+        return;
+    uint64_t *oldest = &service->dead_order[service->deaths++ % service->options->clients];
+    rte_hash_del_key(service->dead, oldest);
+    *oldest = receiver->identity;
+    rte_hash_add_key_data(service->dead, oldest, receiver->dropped ? service : NULL);
+}
+
+static int explain(int status, bool dropped, const char **reason)
+{
+    *reason = status == WEIR_ECLOSED ? "it has closed its endpoint"
+              : dropped              ? "it has been dropped; see the daemon's log"
+                                     : "it has died, or its link to the daemon has failed";
+    return status == WEIR_ECLOSED ? WEIR_ECLOSED : WEIR_EPEER;
+}
+
+int routes_explain_absence(const struct service *service, uint64_t identity, const char **reason)
+{
+    void *found;
+    if (rte_hash_lookup_data(service->identities, &identity, &found) >= 0) {
+        const struct client *client = found;
+        if (client->attachment)
+            return explain(client->status, client->dropped, reason);
+    }
+    if (rte_hash_lookup_data(service->dead, &identity, &found) >= 0)
+        return explain(WEIR_EPEER, found != NULL, reason);
+    return explain(WEIR_ECLOSED, false, reason);
+}
+
 void routes_lose_receiver(struct client *receiver)
 {
     struct attachment *attachment = receiver->attachment;
+    remember_end(receiver);
     for (struct route *route; (route = LIST_FIRST(&attachment->departed));)
         route_finish(receiver, route);
     for (struct route *route; (route = LIST_FIRST(&attachment->announced));)
@@ -136,6 +185,7 @@ void routes_lose_receiver(struct client *receiver)
         LIST_REMOVE(route, of_sender);
         LIST_INSERT_HEAD(&route->sender->closed, route, of_sender);
         route->status = receiver->status;
+        route->dropped = receiver->dropped;
         client_activate(route->sender);
     }
 }
@@ -144,9 +194,9 @@ static int announce_closed(struct client *client)
 {
     int count = 0;
     for (struct route *route; (route = LIST_FIRST(&client->closed)) && client_flush(client);) {
-        const bool closed = route->status == WEIR_ECLOSED;
-        client_refuse(client, LINK_CLOSED, route->id, closed ? WEIR_ECLOSED : WEIR_EPEER,
-                      closed ? "it has closed its endpoint" : "it has died, or has been dropped");
+        const char *reason;
+        const int status = explain(route->status, route->dropped, &reason);
+        client_refuse(client, LINK_CLOSED, route->id, status, reason);
         release_closed(client, route);
         count++;
     }

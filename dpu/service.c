@@ -5,9 +5,12 @@
 #include <rte_hash.h>
 
 #include "dpu/arena.h"
+#include "dpu/client.h"
 
 /* Records for clients that are only waiting to be told that the daemon is full. */
 enum { SPARE_RECORDS = 1024 };
+
+enum { LONG_WAIT_SECONDS = LONG_WAIT_NS / SECOND };
 
 static struct client *new_record(struct service *service)
 {
@@ -39,24 +42,34 @@ static void on_accepted(void *context, struct connection *connection)
 {
     struct service *service = context;
     struct client *client = connection->owner = new_record(service);
-    if (!client)
-        return; /* its pings go unanswered, and it gives up */
+    if (!client) {
+        connection->owner = service->strays;
+        service->strays = connection;
+        return;
+    }
     *client = (struct client){
         .service = service,
         .transport = connection->transport,
         .connection = connection,
         .identity = connection->identity,
-        .in_use = true,
         .host = "?",
     };
+    LIST_INSERT_HEAD(&service->present, client, sibling);
     admit(service, client);
+}
+
+/* NULL for a stray. */
+static struct client *client_of(const struct service *service, const struct connection *connection)
+{
+    const uintptr_t offset = (uintptr_t)connection->owner - (uintptr_t)service->clients;
+    return offset < service->client_records * sizeof *service->clients ? connection->owner : NULL;
 }
 
 static void on_message(void *context, struct connection *connection,
                        const struct transport_header *raw, const void *payload, size_t length)
 {
     struct service *service = context;
-    struct client *client = connection->owner;
+    struct client *client = client_of(service, connection);
     const union wire_header header = {.raw = *raw};
     if (!client || client->status)
         return;
@@ -71,27 +84,24 @@ static void on_message(void *context, struct connection *connection,
     } else {
         client->unreturned += link_cost(length);
         inbox_append(&client->inbox, &header, payload, length,
-                     service->round_trip ? now_ns() + service->round_trip : 0);
+                     service->round_trip ? service->clock() + service->round_trip : 0);
     }
 }
 
 static void on_immediate(void *context, struct connection *connection, uint32_t value)
 {
-    (void)context;
+    struct client *client = client_of(context, connection);
     (void)value;
-    if (connection->owner)
-        client_drop(connection->owner, WEIR_EPEER, "this client sent an immediate");
+    if (client)
+        client_drop(client, WEIR_EPEER, "this client sent an immediate");
 }
 
 static void on_ended(void *context, struct connection *connection, int status, const char *reason)
 {
     struct service *service = context;
-    struct client *client = connection->owner;
-    if (!client) {
-        connection->owner = service->strays;
-        service->strays = connection;
+    struct client *client = client_of(service, connection);
+    if (!client)
         return;
-    }
     if (!client->status) {
         client->status = status;
         log_line(status == WEIR_ECLOSED || service->options->is_private ? WEIR_LOG_INFO
@@ -110,6 +120,7 @@ int service_open(struct service *service, const struct options *options)
 {
     *service = (struct service){
         .options = options,
+        .clock = now_ns,
         .round_trip = 2 * options->link_delay * MICROSECOND,
         .client_records = (uint32_t)options->clients + SPARE_RECORDS,
     };
@@ -153,6 +164,7 @@ int service_turn(struct service *service, uint64_t now)
         steps = 0;
     for (struct connection *stray; (stray = service->strays);) {
         service->strays = stray->owner;
+        service->counts.dropped++;
         stray->transport->ops->disconnect(stray);
     }
     if (STAILQ_EMPTY(&service->active))
@@ -163,30 +175,53 @@ int service_turn(struct service *service, uint64_t now)
 }
 
 /* It counts its calls and not the time, so a daemon that was suspended blames nobody. */
-void service_call_roll(struct service *service)
+static void check(struct client *client)
 {
+    const struct service *service = client->service;
     const uint64_t most = service->options->silence;
-    for (uint32_t index = 0; index < service->untouched_client; index++) {
-        struct client *client = &service->clients[index];
-        if (!client->in_use)
-            continue;
-        client->silent_seconds++;
-        client->deaf_seconds = client->deaf ? client->deaf_seconds + 1 : 0;
-        if (client->status && client->silent_seconds > 1)
-            client->has_reply = false; /* it will not take its last word */
-        else if (most && larger(client->silent_seconds, client->deaf_seconds) > most)
-            client_drop(client, WEIR_EPEER,
-                        "this client has %s for %" PRIu64
-                        " seconds; to suspend or debug jobs, raise its --silence",
-                        client->silent_seconds > most ? "been silent" : "read nothing", most);
+    client->silent_seconds++;
+    client->blocked_seconds = client->blocked ? client->blocked_seconds + 1 : 0;
+    inbox_trim(&client->inbox);
+    if (client->status) {
+        client->has_reply &= client->silent_seconds <= 1; /* it will not take its last word */
+    } else if (most && larger(client->silent_seconds, client->blocked_seconds) > most) {
+        client_drop(client, WEIR_EPEER,
+                    "this client has %s for %" PRIu64
+                    " seconds; to suspend or debug jobs, raise its --silence",
+                    client->silent_seconds > most ? "been silent" : "read nothing", most);
+    } else if (!client->greeted && !client->inbox.count &&
+               client->silent_seconds > LONG_WAIT_SECONDS &&
+               service->counts.clients == service->options->clients) {
+        /* RDMA cannot report a death in the middle of its handshake. */
+        client_drop(client, WEIR_ELIMIT,
+                    "it is full, and this client has never spoken; raise its --clients");
+    } else if (client->blocked_seconds == LONG_WAIT_SECONDS + 1) {
+        log_line(WEIR_LOG_WARNING,
+                 "still waiting for a client on host %s, which has read nothing for %d seconds; is "
+                 "it stopped?",
+                 client->host, LONG_WAIT_SECONDS);
     }
+}
+
+void service_tick(struct service *service, uint64_t now)
+{
+    for (size_t kind = 0; kind < PATHS; kind++)
+        if (service->transports[kind])
+            service->transports[kind]->ops->tick(service->transports[kind], now);
+    if (now < service->next_check)
+        return;
+    service->next_check = now + SECOND;
+    for (struct client *client = LIST_FIRST(&service->present); client;
+         client = LIST_NEXT(client, sibling))
+        check(client);
 }
 
 void service_depths(const struct service *service, uint64_t *posted, uint64_t *unexpected)
 {
     *posted = *unexpected = 0;
-    for (uint32_t index = 0; index < service->untouched_client; index++) {
-        const struct attachment *attachment = service->clients[index].attachment;
+    for (struct client *client = LIST_FIRST(&service->present); client;
+         client = LIST_NEXT(client, sibling)) {
+        const struct attachment *attachment = client->attachment;
         if (!attachment)
             continue;
         const struct endpoint_levels *levels = endpoint_levels(attachment->endpoint);
@@ -197,14 +232,11 @@ void service_depths(const struct service *service, uint64_t *posted, uint64_t *u
 
 void service_close(struct service *service)
 {
-    for (uint32_t index = 0; index < service->untouched_client; index++) {
-        struct client *client = &service->clients[index];
-        if (client->in_use) {
-            client_drop(client, WEIR_EPEER, "it has been stopped");
-            client_flush(client);
-            client->has_reply = false;
-            client->inbox.count = 0;
-        }
+    for (struct client *client = LIST_FIRST(&service->present); client;
+         client = LIST_NEXT(client, sibling)) {
+        client_drop(client, WEIR_EPEER, "it has been stopped");
+        client_flush(client);
+        client->has_reply = false;
     }
     while (!STAILQ_EMPTY(&service->active))
         service_turn(service, UINT64_MAX);

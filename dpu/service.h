@@ -31,6 +31,7 @@ struct route {
     uint32_t expected;                /* bytes that WIRE_MORE must still bring */
     uint32_t relays;
     int status;                    /* why one side is gone */
+    bool dropped;                  /* the receiver was, and did not die */
     LIST_ENTRY(route) of_sender;   /* in its `routes` or `closed`; or free */
     LIST_ENTRY(route) of_receiver; /* in its `sources`, `departed` or `announced` */
     _Alignas(CACHE_LINE) struct subscriber subscriber; /* the shard's */
@@ -76,15 +77,16 @@ struct client {
     struct connection *connection; /* NULL once it is disconnected */
     uint64_t identity;
     int status; /* not zero once it has ended or been dropped: it is sent nothing more */
-    bool in_use, admitted, greeted, active;
+    bool admitted, greeted, active;
 
     struct inbox inbox;
     uint32_t unreturned; /* of its window */
     uint32_t earned;     /* the part of that which has been acted on */
     bool pinged;
     uint64_t round; /* of its last ping */
-    uint32_t silent_seconds, deaf_seconds;
-    bool deaf; /* the last send found no room */
+    uint32_t silent_seconds, blocked_seconds;
+    bool blocked; /* the last send found no room */
+    bool dropped;
 
     /* One message that goes ahead of all others. */
     bool has_reply;
@@ -96,6 +98,7 @@ struct client {
     struct routes routes, closed; /* from it; it has yet to hear of the closed ones */
     uint32_t route_count;
     STAILQ_ENTRY(client) link; /* active, or free */
+    LIST_ENTRY(client) sibling;
     char host[ADDRESS_HOST_SIZE];
 };
 STAILQ_HEAD(clients, client);
@@ -109,7 +112,8 @@ struct service_counts {
 struct service {
     const struct options *options;
     struct transport *transports[PATHS];
-    uint64_t now;
+    uint64_t now, next_check;
+    uint64_t (*clock)(void); /* read only to apply a delay; now_ns() unless the caller sets it */
     /*
      * A delay on the way out is applied on the way in, with that one. Every output follows from an
      * input, so no client can tell the difference.
@@ -121,8 +125,9 @@ struct service {
 
     struct client *clients;
     uint32_t client_records, untouched_client;
+    LIST_HEAD(, client) present;
     struct clients active, free_clients;
-    struct connection *strays; /* ended with no record; chained through `owner` */
+    struct connection *strays; /* to disconnect, for lack of a record; chained through `owner` */
     struct rte_hash *identities;
     char *inboxes;
 
@@ -130,6 +135,10 @@ struct service {
     size_t untouched_route;
     struct routes free_routes;
     struct rte_hash *route_ids, *route_pairs;
+    /* The last --clients endpoints that ended without closing: a ring in their order, and a table
+     * whose data is not NULL for those that were dropped. */
+    struct rte_hash *dead;
+    uint64_t *dead_order, deaths;
 
     char *buffers;
     struct transport_region *regions[PATHS];
@@ -137,7 +146,11 @@ struct service {
     struct chunk chunks[CHUNKS];
 };
 
-/* service.c. The caller opens the transports with these handlers, and the service as context. */
+/*
+ * service.c. The caller opens the transports with these handlers, and the service as context. Time
+ * comes from the caller too, and without shards_start() the engines run within service_turn(). So
+ * one thread can drive any number of services, repeatably, after one arena_start().
+ */
 extern const struct transport_handlers service_handlers;
 
 int service_open(struct service *service, const struct options *options);
@@ -146,42 +159,15 @@ int service_add_transport(struct service *service, enum path_kind kind,
                           struct transport *transport);
 /* Returns zero if there was nothing to do. */
 int service_turn(struct service *service, uint64_t now);
-/* Once a second: drops clients that are silent, or do not read. */
-void service_call_roll(struct service *service);
+/* The transports' timers and its own. Call it between turns, at least once a second. */
+void service_tick(struct service *service, uint64_t now);
 void service_depths(const struct service *service, uint64_t *posted, uint64_t *unexpected);
 /* Gives the remaining clients their last word. */
 void service_close(struct service *service);
 
-/* client.c */
-void client_activate(struct client *client);
-/* False if it must be tried again. What is sent to a client that has ended counts as sent. */
-bool client_send(struct client *client, const union wire_header *header, const void *payload,
-                 size_t length, unsigned flags);
-/* Whether a reply may be given now. */
-bool client_flush(struct client *client);
-void client_reply(struct client *client, const union wire_header *header, const void *payload,
-                  size_t length);
-/* Replies with LINK_REFUSED or LINK_CLOSED. */
-void client_refuse(struct client *client, enum link_type type, uint32_t id, int status,
-                   const char *reason);
-/* Safe in a handler. */
-__attribute__((cold, format(printf, 3, 4))) void client_drop(struct client *client, int status,
-                                                             const char *format, ...);
-int client_attach(struct client *client, const struct endpoint_config *config);
-/* Does what can be done for it now, and keeps it active if there is more. Returns the steps. */
+/* turn.c. Does what can be done for it now, and keeps it active if there is more. Returns the
+ * steps. */
 int client_attend(struct client *client);
-
-static inline bool attachment_has_room(const struct attachment *attachment)
-{
-    return endpoint_has_room(attachment->endpoint) && shard_has_room(attachment->shard);
-}
-
-static inline void client_submit(struct client *client, struct work *work)
-{
-    work->endpoint = client->attachment->endpoint;
-    shard_submit(client->attachment->shard, work);
-    client_activate(client);
-}
 
 /* commands.c. Checks a message and acts on it. False if it must wait, and nothing was done. */
 bool command_execute(struct client *client, const struct record *record);
@@ -202,6 +188,8 @@ struct subscriber *route_subscriber(struct route *route);
 void routes_lose_sender(struct client *sender);
 /* The shard and the relays must be done with the receiver. */
 void routes_lose_receiver(struct client *receiver);
+/* Why no route can lead to this identity. One that is unknown is taken to have closed. */
+int routes_explain_absence(const struct service *service, uint64_t identity, const char **reason);
 /* Passes on the news of both. Returns the steps. */
 int routes_announce(struct client *client);
 /* Once the receiver has been told that the sender is gone. */

@@ -76,6 +76,8 @@ int shards_start(bool busy_poll)
         snprintf(name, sizeof name, "shard-%u", lcore);
         shard->ring = rte_ring_create_elem(name, sizeof(struct work), RING_SLOTS, SOCKET_ID_ANY,
                                            RING_F_SP_ENQ | RING_F_SC_DEQ);
+        if (shard->ring)
+            ring_start(shard->ring);
         sem_init(&shard->alarm, 0, 0);
         if (!shard->ring || rte_eal_remote_launch(run, shard, lcore))
             return FAIL(WEIR_ESYSTEM, "cannot start lcore %u: %s; lower --lcores", lcore,
@@ -122,7 +124,7 @@ void shard_submit(struct shard *shard, const struct work *work)
         endpoint_execute(work);
         return;
     }
-    rte_ring_sp_enqueue_elem(shard->ring, (void *)work, sizeof *work);
+    ring_put(shard->ring, work, sizeof *work);
     shard->given_work = true;
 }
 

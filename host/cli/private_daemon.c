@@ -1,4 +1,7 @@
-/* A private daemon lives while a connection to its control socket is open. We hold one. */
+/*
+ * A private daemon lives while a connection to its control socket is open, of which we hold one,
+ * and then until its last endpoint has closed or died.
+ */
 #include "host/cli/private_daemon.h"
 
 #include <fcntl.h>
@@ -20,7 +23,7 @@
 #include "host/daemon/place.h"
 
 #define START_NS (60 * SECOND)
-#define STOP_NS (3 * SECOND)
+#define STOP_NS (10 * SECOND) /* longer than any transport takes to notice a death */
 
 enum {
     MOST_WORDS = 32,
@@ -45,6 +48,7 @@ struct line {
 
 static pid_t starter, daemon_pid;
 static int hold = -1;
+static char *daemon_place;
 
 static void add(struct line *line, char *word)
 {
@@ -57,8 +61,6 @@ static void describe(struct line *line, const struct settings *settings)
         ENGINE_BYTES + (settings->posted + settings->unexpected) * BYTES_PER_ENTRY;
     add(line, place_of_program("weir-dpu"));
     add(line, text_printf("--private"));
-    add(line, text_printf("--silence=0")); /* a job may be suspended, or in a debugger */
-    add(line, text_printf("--drain=1"));
     add(line, text_printf("--endpoints=%d", ENDPOINTS));
     add(line, text_printf("--routes=%d", ENDPOINTS));
     add(line, text_printf("--memory=%zu", smaller(ENDPOINTS * engine, (size_t)16 << 30)));
@@ -95,9 +97,13 @@ static char *choose_place(const struct line *line, const struct job *job)
 static int spawn(const struct line *line, bool for_rank)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) {
+        complain("cannot make a pipe: %m; raise `ulimit -n`");
         return -1;
+    }
     const pid_t child = fork();
+    if (child < 0)
+        complain("cannot fork: %m; raise `ulimit -u`");
     if (child == 0) {
         if (for_rank && fork() != 0)
             _exit(EXIT_SUCCESS);
@@ -133,23 +139,48 @@ static bool take_hold(const char *place)
     return false;
 }
 
-/* A rank may meet a daemon that is just stopping, because the ranks before it have all ended. */
+/* Unlike one that failed, it has stopped in good order, and another may do better. */
+static bool daemon_gave_up(void)
+{
+    int status;
+    if (!daemon_pid || waitpid(daemon_pid, &status, 0) != daemon_pid)
+        return false;
+    daemon_pid = 0;
+    return status == 0;
+}
+
+/*
+ * A rank may meet a daemon that is just stopping, because the ranks before it have all ended. And a
+ * daemon gives up on a starter that has been suspended.
+ */
 static bool reach(const struct line *line, const char *place, bool for_rank)
 {
-    const uint64_t deadline = now_ns() + START_NS;
-    bool held = for_rank && take_hold(place);
-    for (int starts = for_rank ? MOST_STARTS : 1; !held && starts > 0; starts--) {
+    if (for_rank && take_hold(place))
+        return true;
+    for (int starts = 0; starts < MOST_STARTS; starts++) {
+        const uint64_t deadline = now_ns() + START_NS;
         const int life = spawn(line, for_rank);
-        for (bool alive = true; !held && alive && now_ns() < deadline;) {
+        bool held, alive;
+        do {
             alive = lives(life);
             if (!(held = take_hold(place)))
                 usleep(alive || !for_rank ? 2000 : 200000);
-        }
+        } while (!held && alive && now_ns() < deadline);
         close(life);
+        if (held || alive || (!for_rank && !daemon_gave_up()))
+            return held;
     }
-    return held;
+    return false;
 }
 
+static bool still_serves(void)
+{
+    struct daemon_answer answer;
+    return daemon_ask(daemon_place, DAEMON_PATIENCE_NS, &answer, NULL) == WEIR_OK &&
+           strtoul(daemon_field(&answer, "endpoints"), NULL, 10) > 0;
+}
+
+/* Ranks may outlive the command that started them, and then the daemon leaves after the last. */
 static void stop(void)
 {
     if (getpid() != starter || !daemon_pid)
@@ -157,8 +188,11 @@ static void stop(void)
     close(hold);
     kill(daemon_pid, SIGTERM);
     for (const uint64_t deadline = now_ns() + STOP_NS; !waitpid(daemon_pid, NULL, WNOHANG);) {
-        if (now_ns() > deadline)
+        if (now_ns() > deadline) {
+            if (still_serves())
+                return;
             kill(daemon_pid, SIGKILL);
+        }
         usleep(1000);
     }
 }
@@ -171,7 +205,7 @@ static bool start(struct line *line, const struct job *job)
                  line->words[0]);
         return false;
     }
-    char *place = choose_place(line, job);
+    const char *place = daemon_place = choose_place(line, job);
     add(line, text_printf("--listen=%s", place));
     starter = getpid();
     atexit(stop);
@@ -182,7 +216,6 @@ static bool start(struct line *line, const struct job *job)
         complain("cannot start a private weir-dpu; its own message, if any, is above");
     if (held && job)
         fcntl(hold, F_SETFD, 0);
-    free(place);
     return held;
 }
 

@@ -3,18 +3,37 @@ if(NOT TARGET weir-dpu)
 endif()
 include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 
+# The daemon with its assertions on. It finds the plug-ins through the checked library's folder.
+function(weir_dpu_sources target result)
+    get_target_property(sources ${target} SOURCES)
+    list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/dpu/)
+    set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+weir_dpu_sources(weir_service service_sources)
+weir_dpu_sources(weir-dpu program_sources)
+add_library(weir_service_checked STATIC ${service_sources})
+target_link_libraries(weir_service_checked PUBLIC weir_checked weir_dpdk)
+add_executable(weir-dpu-checked ${program_sources})
+target_link_libraries(weir-dpu-checked PRIVATE weir_service_checked)
+set_target_properties(weir-dpu-checked PROPERTIES
+    OUTPUT_NAME weir-dpu RUNTIME_OUTPUT_DIRECTORY ${WEIR_CHECKED_DIR}/${CMAKE_INSTALL_BINDIR})
+set_target_properties(weir_service_checked weir-dpu-checked PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 weir_test_program(dpu daemon.c raw.c clients.c life.c)
-weir_test(dpu-clients system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu> clients)
+weir_test(dpu-clients system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> clients)
 # DPDK starts slowly under the sanitizers, so they get the one test that keeps three lcores busy.
-weir_test(dpu-shards unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu> clients a_malformed*)
-weir_test(dpu-life system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu> life)
-weir_unit_test(dpu-chance chance.c fuzz.c)
-target_link_libraries(test-dpu-chance PRIVATE weir_service)
+weir_test(dpu-shards unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> clients a_malformed*)
+weir_test(dpu-life system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> life)
+weir_unit_test(dpu-chance chance.c fuzz.c stepped.c)
+target_link_libraries(test-dpu-chance PRIVATE weir_service_checked)
+add_executable(dpu-checkpoint checkpoint.c)
+target_link_libraries(dpu-checkpoint PRIVATE weir)
+set_target_properties(dpu-checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 # These depend on the targets of folders that come later.
 function(weir_add_dpu_system_tests)
     set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-    set(with_daemon ${here}/with-daemon $<TARGET_FILE:weir-dpu>)
+    set(with_daemon ${here}/with-daemon $<TARGET_FILE:weir-dpu-checked>)
     set(suite $<TARGET_FILE:test-conformance>)
     set(groups dpu)
     weir_test(conformance-dpu system ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user
@@ -34,7 +53,7 @@ function(weir_add_dpu_system_tests)
     if(TARGET rdma-matchcheck)
         weir_guest_command(dpu-rxe ${with_daemon} --transport verbs --device rxe1 --
                            ${here}/guest-matchcheck $<TARGET_FILE:weir-command>
-                           $<TARGET_FILE:rdma-matchcheck> $<TARGET_FILE:weir-dpu>)
+                           $<TARGET_FILE:rdma-matchcheck> $<TARGET_FILE:weir-dpu-checked>)
     endif()
 
     weir_need_mpi("the MPI tests of weir-dpu")

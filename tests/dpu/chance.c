@@ -27,5 +27,5 @@ static void random_clients_break_no_rule(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(random_clients_break_no_rule)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL) + run_stepped_tests();
 }

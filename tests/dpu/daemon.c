@@ -63,6 +63,7 @@ int daemon_stop(void **state)
     if (!daemon_pid)
         return 0;
     kill(daemon_pid, SIGTERM);
+    kill(daemon_pid, SIGCONT); /* a test may have failed while it was stopped */
     return daemon_await_end();
 }
 

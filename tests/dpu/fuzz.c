@@ -188,6 +188,13 @@ static void step(void)
         say_something_likely(player, action < 36 ? 0 : action % 5 + 1);
 }
 
+void fuzz_start_arena(void)
+{
+    static struct options options;
+    if (!options.memory)
+        REQUIRE(!options_parse((char *[]){NULL}, &options) && !arena_start(&options));
+}
+
 static void start(void)
 {
     static const struct transport_ops ops = {.disconnect = fake_disconnect,
@@ -199,7 +206,8 @@ static void start(void)
     transport.ops = &ops;
     REQUIRE(
         !options_parse((char *[]){"--clients=4", "--endpoints=4", "--posted=6", NULL}, &options));
-    REQUIRE(!arena_start(&options) && !service_open(&service, &options));
+    fuzz_start_arena();
+    REQUIRE(!service_open(&service, &options));
     REQUIRE(!service_add_transport(&service, PATH_NETWORK, &transport));
     arrive(&players[BYSTANDER], random_word(), 255 - 64);
     service_turn(&service, 0);

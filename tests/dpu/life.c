@@ -11,7 +11,7 @@
 #include "tests/dpu/daemon.h"
 #include "tests/support/seed.h"
 
-enum { LARGE = 5 * 1024 * 1024 + 13 };
+enum { LARGE = 5 * 1024 * 1024 + 13, RELAYED = 40000, ROUNDS = 300 };
 
 static weir_endpoint *open_strictly(void)
 {
@@ -182,16 +182,24 @@ static void stall_daemon(void)
     assert_int_equal(waitpid(daemon_pid, NULL, WUNTRACED), daemon_pid);
 }
 
-static void a_frozen_daemon_is_an_error(void **state)
+static void a_stopped_daemon_is_awaited(void **state)
 {
+    static char warning[512];
+    struct weir_completion completion = {.size = sizeof completion};
     (void)state;
     daemon_start("");
     weir_endpoint *endpoint = open_waiting();
+    weir_set_log(keep_warning, warning);
     stall_daemon();
+    assert_int_equal(weir_send(endpoint, meet(endpoint, endpoint), "", 0, 9, 0, WEIR_INJECT, NULL),
+                     WEIR_OK);
     assert_int_equal(check_health(), EXIT_FAILURE);
-    assert_engine_lost(endpoint, "has not answered");
+    AWAIT(*warning, assert_int_equal(weir_poll(endpoint, &completion, 1), 0));
     kill(daemon_pid, SIGCONT);
-    daemon_await_count("clients", 0);
+    assert_int_equal(complete(endpoint).status, WEIR_OK);
+    weir_close(endpoint);
+    weir_set_log(NULL, NULL);
+    assert_says(warning, "still waiting for weir-dpu");
 }
 
 /* Lets the daemon go on well after the receiver could have noticed that a sender is gone. */
@@ -287,6 +295,49 @@ static void sigterm_drains(void **state)
     assert_int_equal(daemon_await_end(), 0);
 }
 
+/* A reply must not overtake the completion of the send that it answers. */
+static void *answer_each(void *endpoint)
+{
+    static char buffer[RELAYED];
+    for (int round = 0; round < ROUNDS; round++) {
+        struct weir_completion completion = {.size = sizeof completion};
+        if (weir_receive(endpoint, WEIR_ANY_PEER, buffer, RELAYED, 1, 0, 0, NULL))
+            return endpoint;
+        while (!weir_poll(endpoint, &completion, 1))
+            continue;
+        if (completion.status ||
+            weir_send(endpoint, completion.peer, "", 0, 2, 0, WEIR_INJECT, NULL))
+            return endpoint;
+    }
+    return NULL;
+}
+
+static void a_relayed_send_completes_before_its_reply(void **state)
+{
+    static char buffer[RELAYED];
+    pthread_t answerer;
+    void *failed;
+    int late = 0;
+    (void)state;
+    daemon_start("");
+    weir_endpoint *sender = open_strictly(), *receiver = open_strictly();
+    const weir_peer peer = meet(sender, receiver);
+    meet(receiver, sender);
+    assert_int_equal(pthread_create(&answerer, NULL, answer_each, receiver), 0);
+    for (int round = 0; round < ROUNDS; round++) {
+        assert_int_equal(weir_receive(sender, peer, NULL, 0, 2, 0, 0, NULL), WEIR_OK);
+        assert_int_equal(weir_send(sender, peer, buffer, RELAYED, 1, 0, 0, buffer), WEIR_OK);
+        late += complete(sender).context != buffer;
+        assert_int_equal(complete(sender).status, WEIR_OK);
+    }
+    pthread_join(answerer, &failed);
+    assert_null(failed);
+    assert_int_equal(late, 0);
+    assert_true(daemon_count("relayed") > 0);
+    weir_close(sender);
+    weir_close(receiver);
+}
+
 static void a_drain_has_an_end(void **state)
 {
     (void)state;
@@ -362,11 +413,12 @@ int run_life_tests(void)
         cmocka_unit_test_teardown(a_held_receive_is_filled_while_its_host_sleeps, daemon_stop),
         cmocka_unit_test_teardown(a_full_daemon_leaves_the_endpoint_in_process, daemon_stop),
         cmocka_unit_test_teardown(a_dead_daemon_is_an_error, daemon_stop),
-        cmocka_unit_test_teardown(a_frozen_daemon_is_an_error, daemon_stop),
+        cmocka_unit_test_teardown(a_stopped_daemon_is_awaited, daemon_stop),
         cmocka_unit_test_teardown(a_close_waits_for_a_stalled_daemon_to_open_its_route,
                                   daemon_stop),
         cmocka_unit_test_teardown(a_death_overtakes_no_message_at_a_stalled_daemon, daemon_stop),
         cmocka_unit_test_teardown(sigterm_drains, daemon_stop),
+        cmocka_unit_test_teardown(a_relayed_send_completes_before_its_reply, daemon_stop),
         cmocka_unit_test_teardown(a_drain_has_an_end, daemon_stop),
         cmocka_unit_test_teardown(an_idle_daemon_sleeps, daemon_stop),
         cmocka_unit_test(locating_names_what_is_wrong),

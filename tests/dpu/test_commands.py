@@ -79,6 +79,39 @@ class Commands(unittest.TestCase):
         job.kill()
         self.eventually(lambda: not lives(pid))
 
+    def start_with_endpoint(self, *wrapper: str) -> "tuple[subprocess.Popen[str], str]":
+        rank = str(BUILD / "tests/bin/dpu-checkpoint")
+        show = f'"{DAEMON}" --health "$WEIR_PRIVATE_DPU" && echo && exec "$@"'
+        words = ["--dpu-fallback", "off", "--", "sh", "-c", show, "-", *wrapper, rank]
+        job = self.start(*RUN, *words)
+        pid = self.state(job)["pid"]
+        self.assertEqual(job.stdout.readline(), "open\n")
+        return job, pid
+
+    def test_it_serves_through_sigterm_until_the_last_endpoint_closes(self):
+        """As at a time limit. In the second job, the rank's parent does not wait for it."""
+        jobs = [self.start_with_endpoint(), self.start_with_endpoint("sh", "-c", '"$@"; :', "-")]
+        for _ in range(2):
+            for job, pid in jobs:
+                job.terminate()
+                os.kill(int(pid), signal.SIGTERM)
+            time.sleep(1.5)
+        for job, pid in jobs:
+            job.stdin.close()
+            self.assertEqual(job.stdout.readline(), "saved\n")
+            job.wait(30)
+            self.eventually(lambda each=pid: not lives(each))
+
+    def test_it_ends_if_its_last_rank_is_killed(self):
+        job, pid = self.start_with_endpoint()
+        children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
+        [rank] = [
+            each for each in children if "checkpoint" in Path(f"/proc/{each}/comm").read_text()
+        ]
+        job.kill()
+        os.kill(int(rank), signal.SIGKILL)
+        self.eventually(lambda: not lives(pid))
+
     def test_the_ranks_of_a_job_share_one(self):
         def rank(number: int, job: int) -> "subprocess.Popen[str]":
             names = {"PMIX_RANK": str(number), "PMIX_NAMESPACE": f"job-{os.getpid()}-{job}"}

@@ -18,7 +18,7 @@ static int create_link(struct rdma_peer *peer, struct rdma_link **created)
     if (!link)
         return FAIL(WEIR_ENOMEM, "out of memory for a queue pair");
     link->rdma = rdma;
-    link->posted = link->retired = RDMA_FIRST_COUNT;
+    link->posted = link->retired = FIRST_COUNT;
     struct ibv_qp_init_attr_ex attributes = {
         .qp_type = rdma->xrc ? IBV_QPT_XRC_SEND : IBV_QPT_RC,
         .send_cq = rdma->completions,

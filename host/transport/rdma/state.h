@@ -29,9 +29,6 @@ enum {
 
 #define RDMA_INLINE static inline __attribute__((always_inline))
 
-/* Counts that wrap start here, so that every test sees them wrap. */
-#define RDMA_FIRST_COUNT (UINT32_MAX - 20)
-
 /* How long a disconnect waits on after the card's last completion. Its retries take less. */
 #define RDMA_HANDOVER_WAIT (5 * SECOND)
 

@@ -20,7 +20,7 @@ static int attach(struct rdma *rdma)
 static bool open_link(struct rdma_link *link, struct ibv_qp_init_attr_ex *attributes)
 {
     static const uint32_t inline_limits[] = {192, 96, 32, 0};
-    CONTAINER_OF(link, struct verbs_link, shared)->position = (uint16_t)RDMA_FIRST_COUNT;
+    CONTAINER_OF(link, struct verbs_link, shared)->position = (uint16_t)FIRST_COUNT;
     link->depth = attributes->cap.max_send_wr = smaller(attributes->cap.max_send_wr, DEPTH);
     for (size_t choice = 0; !link->queue_pair && choice < COUNT_OF(inline_limits); choice++) {
         struct ibv_qp_init_attr_ex attempt = *attributes;
