@@ -16,6 +16,7 @@
 
 #include "host/transport/rdma/rdma.h"
 #include "host/transport/shm/shm.h"
+#include "host/transport/tcp/tcp.h"
 #include "tests/support/seed.h"
 #include "tests/transport/sides.h"
 
@@ -60,6 +61,8 @@ static int open_transport(char *choice, const struct transport_config *config)
         struct shm_config shm = {.single_copy = strcmp(kind, "shm") == 0};
         return shm_transport_open(config, &shm, &self.transport);
     }
+    if (strcmp(kind, "tcp") == 0)
+        return tcp_transport_open(config, &(struct tcp_config){.interface = "lo"}, &self.transport);
     CHECK(strcmp(kind, "verbs") == 0 || strcmp(kind, "mlx5") == 0);
     struct rdma_config rdma = RDMA_CONFIG_DEFAULT;
     rdma.kind = strcmp(kind, "verbs") == 0 ? RDMA_VERBS : RDMA_MLX5;
@@ -165,7 +168,8 @@ int run_scenarios(int argc, char **argv, const struct scenario *const *lists, si
     if (!parse_arguments(argc, argv)) {
         fprintf(stderr,
                 "usage: %s [--light] [--only GLOB] [--except GLOB] SIDE...\n"
-                "Each process takes the next SIDE: shm, shm-copy, verbs[:DEVICE], mlx5[:DEVICE].\n",
+                "Each process takes the next SIDE: shm, shm-copy, tcp, verbs[:DEVICE],\n"
+                "mlx5[:DEVICE].\n",
                 argv[0]);
         return 2;
     }
