@@ -21,7 +21,8 @@ static inline void ring_start(struct rte_ring *ring)
 /* Its callers have made sure of the room. */
 static inline void ring_put(struct rte_ring *ring, const void *element, unsigned size)
 {
-    const int status = rte_ring_sp_enqueue_elem(ring, (void *)element, size);
+    __attribute__((unused)) const int status =
+        rte_ring_sp_enqueue_elem(ring, (void *)element, size);
     ASSERT(status == 0);
 }
 

@@ -41,7 +41,8 @@ static struct route *find(const struct rte_hash *hash, const struct client *clie
 
 static void erase(const struct rte_hash *hash, const struct client *client, uint64_t name)
 {
-    const int place = rte_hash_del_key(hash, &(struct route_key){(uintptr_t)client, name});
+    __attribute__((unused)) const int place =
+        rte_hash_del_key(hash, &(struct route_key){(uintptr_t)client, name});
     ASSERT(place >= 0);
 }
 
@@ -50,7 +51,7 @@ static void enter(const struct rte_hash *hash, const struct client *client, uint
                   struct route *route)
 {
     ASSERT(!find(hash, client, name));
-    const int status =
+    __attribute__((unused)) const int status =
         rte_hash_add_key_data(hash, &(struct route_key){(uintptr_t)client, name}, route);
     ASSERT(status == 0);
 }
