@@ -2,8 +2,8 @@
  * When a thread that finds nothing to do should give up its core. Nobody tells a library how many
  * ranks share a core, so it finds out, by yielding now and then. If other ranks are waiting too,
  * the core comes back at once, and it pays to yield early. If something computes there, a yield
- * costs a time slice, and it pays to poll on for a while. So it polls for a fraction of the time
- * that its yields have been taking.
+ * costs a time slice, and it pays to poll on for a while. So it polls for a small fraction of the
+ * time that its yields have been taking, if that is long.
  */
 #ifndef WEIR_BASE_IDLE_H
 #define WEIR_BASE_IDLE_H
@@ -38,5 +38,11 @@ static inline bool idle_is_crowded(const struct idle *idle)
 
 /* Needs no lock. */
 void idle_yield(struct idle *idle);
+
+/*
+ * Whether this thread has lately been taking turns with others, even if it is the MPI library that
+ * yields. It reads the clock, so it is for choices about microseconds of work.
+ */
+bool idle_is_taking_turns(void);
 
 #endif

@@ -158,8 +158,10 @@ int assist_progress(struct transfer *transfer)
             link = &peer->next_assisting;
             continue;
         }
-        struct shared_table *shared = peer->status ? NULL : shm_peer_annex(peer->connection);
-        if (shared && !shm_all_read(peer->connection)) {
+        struct shared_table *shared = peer->status || shm_all_read(peer->connection)
+                                          ? NULL
+                                          : shm_peer_annex(peer->connection);
+        if (shared) {
             count += try_to_match(peer, shared);
             link = &peer->next_assisting;
         } else {

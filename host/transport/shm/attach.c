@@ -152,9 +152,13 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
     if (refused == 1u << side)
         return false; /* the other side can do it */
 
-    /* In a stream of small operations each side takes whole ones, which halves the calls. */
-    const bool whole = total <= MOST_WHOLE &&
-                       descriptor_is(descriptor_of(channel, number + 1), number + 1, PHASE_DIRECT);
+    /*
+     * In a stream of small operations each side takes whole ones, which halves the calls. On a
+     * crowded core, an MPI library would yield between the two halves.
+     */
+    const bool whole = total <= MOST_WHOLE && (transport_of(connection)->crowded ||
+                                               descriptor_is(descriptor_of(channel, number + 1),
+                                                             number + 1, PHASE_DIRECT));
     const bool receives = (kind == TRANSPORT_READ) == (side == SENDER);
     const uint32_t count =
         claim(descriptor, number, receives, whole || refused == BOTH_REFUSED, &first);

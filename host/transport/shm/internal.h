@@ -104,6 +104,7 @@ struct shm_transport {
     uint64_t polls, next_sweep, next_cooling;
     uint32_t sweep;
     bool polling;
+    bool crowded; /* waiting for a peer, however briefly, costs a turn of all on this core */
 
     struct shm_connections connections;
     struct shm_connections watched; /* that may be waiting for their peer */

@@ -38,7 +38,7 @@ bool invitation_is_due(struct shm_connection *connection, uint64_t number,
     /* Outside a poll the caller may be about to compute, and in a stream both sides have work. */
     if (!transport_of(connection)->polling || number != connection->completed + 1 ||
         !connection->in || connection->peer == transport_of(connection)->segment ||
-        !fits_ring(connection, operation->length))
+        transport_of(connection)->crowded || !fits_ring(connection, operation->length))
         return false;
     struct read_times *times = times_of(connection, operation->length);
     /* The first read after a change of ways finds the caches cold, so a trial is two. */

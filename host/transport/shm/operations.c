@@ -5,6 +5,7 @@
  */
 #include <string.h>
 
+#include "host/base/idle.h"
 #include "host/transport/shm/internal.h"
 
 /* A polling target takes a small write for less than a system call costs: give it the chance. */
@@ -71,6 +72,8 @@ static void publish(struct shm_connection *connection)
                number - connection->retired <= SHM_DESCRIPTORS);
         struct shm_descriptor *descriptor = descriptor_of(connection->out, number);
         enum operation_phase phase = describe(descriptor, number, operation);
+        if (phase == PHASE_DIRECT && !is_inline_write(operation->kind, operation->length))
+            transport_of(connection)->crowded = idle_is_taking_turns();
         if (phase == PHASE_DIRECT && operation->kind == TRANSPORT_READ &&
             invitation_is_due(connection, number, operation))
             phase = PHASE_INVITED;
@@ -173,7 +176,8 @@ static int deliver(struct shm_connection *connection)
             if ((int32_t)(connection->cells_read - descriptor->cells_before) < 0)
                 break;
             const uint32_t value = descriptor->immediate;
-            if (descriptor->kind == TRANSPORT_READ && descriptor->length <= SHM_WIDE_BYTES / 2)
+            if (descriptor->kind == TRANSPORT_READ && descriptor->length <= SHM_WIDE_BYTES / 2 &&
+                !idle_is_taking_turns())
                 wide_count(connection, descriptor->length);
             atomic_store_explicit(&connection->in->delivered, number, memory_order_release);
             note_end(connection);
