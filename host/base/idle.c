@@ -36,7 +36,8 @@ static bool was_switched_out(void)
     return switches_since(&switches) > 0;
 }
 
-/* A free core is interrupted too, but seldom, and once at a time. */
+/* A free core is interrupted too, but seldom. A yes lasts, since acting on it makes turns longer.
+ */
 bool idle_is_taking_turns(void)
 {
     static _Thread_local struct {
@@ -45,9 +46,9 @@ bool idle_is_taking_turns(void)
         bool verdict;
     } last;
     const uint64_t now = now_ns(), elapsed = now - last.time;
-    if (elapsed >= MILLISECOND / 2) {
+    if (elapsed >= (last.verdict ? 8 * MILLISECOND : MILLISECOND / 8)) {
         const uint64_t count = switches_since(&last.switches);
-        last.verdict = count >= (last.verdict ? 1 : 2) && count * 2 * MILLISECOND >= elapsed;
+        last.verdict = count >= 2 && count * 2 * MILLISECOND >= elapsed;
         last.time = now;
     }
     return last.verdict;

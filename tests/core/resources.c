@@ -189,6 +189,8 @@ static void busy_peers(struct rank *rank)
 /* More peers than one group of channels, which each send and receive a message of every kind. */
 static void address_space(struct rank *rank)
 {
+    CHECK_THAT(rank->count > SHM_CHANNELS_PER_GROUP + 1);
+    const size_t peers = (size_t)rank->count - 1;
     const size_t at_first = mapped_bytes();
     CHECK_OK(rank_open(rank));
     const size_t opened = mapped_bytes();
@@ -202,7 +204,7 @@ static void address_space(struct rank *rank)
         }
     }
     if (rank->index == 0) {
-        const size_t each = (mapped_bytes() - opened) / (size_t)(rank->count - 1);
+        const size_t each = (mapped_bytes() - opened) / peers;
         printf("shared address space: %zu KiB for the endpoint, %zu KiB for each peer\n",
                (opened - at_first) / KIB, each / KIB);
         CHECK_THAT(opened - at_first <= 8 * MIB && each <= 3 * MIB);

@@ -21,6 +21,6 @@ endif()
 if(OPEN_MPI_FOUND)
     file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
     add_library(mpi_programs OBJECT ${programs} ${PROJECT_SOURCE_DIR}/bench/matchbench.c
-        ${PROJECT_SOURCE_DIR}/bench/patternbench.c)
+        ${PROJECT_SOURCE_DIR}/bench/patternbench.c ${PROJECT_SOURCE_DIR}/bench/crowded/incast.c)
     target_link_libraries(mpi_programs PRIVATE PkgConfig::OPEN_MPI)
 endif()

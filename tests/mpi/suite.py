@@ -125,6 +125,19 @@ def faults() -> Iterator[Case]:
         expect=["staged_bytes > 2**20"],
     )
     yield Case("faults/undumpable", ["buffers.c", "undumpable"], expect=["staged_bytes > 2**20"])
+    yield Case(
+        "faults/address-space",
+        ["crowded.c", "window", "incast", "mappings"],
+        4,
+        expect=["fences > 0", "sent_rendezvous >= 30"],
+        defines=["LIMITED"],
+    )
+    yield Case(
+        "faults/crowded",
+        ["crowded.c", "incast", "window", "mappings"],
+        16,
+        expect=["sent_rendezvous >= 150"],
+    )
     yield Case("faults/leftovers", ["liveness.c", "leftovers"])
 
 

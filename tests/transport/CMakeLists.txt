@@ -11,3 +11,7 @@ weir_test(transport-shm-copy system ${suite} shm-copy)
 if(TARGET weir_tcp)
     weir_test(transport-tcp system ${suite} tcp)
 endif()
+
+weir_test_program(shm shm.c)
+target_link_libraries(test-shm PRIVATE weir_test_sides)
+weir_test(transport-shm-own unit $<TARGET_FILE:test-shm>)

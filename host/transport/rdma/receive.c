@@ -106,9 +106,6 @@ static void deliver_message(struct rdma_peer *peer, const struct wire_message *m
         borrow(peer, smaller(peer->credits, WIRE_MOST_CREDITS - peer->credits), SHARED_CREDITS);
 
     if (LIKELY(message->kind == WIRE_MESSAGE && length <= TRANSPORT_MAX_PAYLOAD)) {
-        /* It may answer an operation whose completion still lies in the other queue. */
-        if (peer->operations)
-            rdma_drain_completions(rdma);
         rdma->handlers.message(rdma->context, &peer->connection, &message->header, message + 1,
                                length);
     } else if (message->kind == WIRE_FILLED && length == sizeof(struct wire_filled)) {

@@ -138,7 +138,7 @@ static inline struct shm_transport *transport_of(const struct shm_connection *co
 /* segment.c */
 int pulse_create(int *id, void **memory);
 /* With this process as its one user. Like segment_join(), it leaves the head and keys mapped. */
-int segment_create(size_t annex_bytes, struct shm_segment **segment);
+int segment_create(size_t annex_bytes, struct shm_segment **result);
 /* Maps another part, until munmap(). NULL, with errno set, if it cannot. */
 void *segment_map(const struct shm_segment *segment, size_t offset, size_t bytes);
 /* Describes the errno of that, and yields a status. */

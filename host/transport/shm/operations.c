@@ -72,7 +72,7 @@ static void publish(struct shm_connection *connection)
                number - connection->retired <= SHM_DESCRIPTORS);
         struct shm_descriptor *descriptor = descriptor_of(connection->out, number);
         enum operation_phase phase = describe(descriptor, number, operation);
-        if (phase == PHASE_DIRECT && !is_inline_write(operation->kind, operation->length))
+        if (phase == PHASE_DIRECT && operation->length > TRANSPORT_MAX_PAYLOAD)
             transport_of(connection)->crowded = idle_is_taking_turns();
         if (phase == PHASE_DIRECT && operation->kind == TRANSPORT_READ &&
             invitation_is_due(connection, number, operation))
