@@ -5,6 +5,7 @@
  */
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "host/rma/window.h"
 
@@ -51,6 +52,16 @@ static bool record(struct weir_window *window, int status, uint8_t epoch, bool a
     return true;
 }
 
+/* Whoever found malloc() failing may not have looked for the reason. */
+static void add_remedy(char text[RMA_CAUSE_SIZE])
+{
+    struct rlimit limit;
+    const size_t length = strlen(text);
+    if (!strstr(text, "ulimit") && !getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY)
+        snprintf(text + length, RMA_CAUSE_SIZE - length, "; raise `ulimit -v`, which is %llu KiB",
+                 (unsigned long long)limit.rlim_cur / 1024);
+}
+
 ASIDE void window_fail(struct weir_window *window, int status, const char *format, ...)
 {
     if (!record(window, status, window->epoch, true, window->rank))
@@ -59,6 +70,8 @@ ASIDE void window_fail(struct weir_window *window, int status, const char *forma
     va_start(arguments, format);
     vsnprintf(window->failure.cause.text, sizeof window->failure.cause.text, format, arguments);
     va_end(arguments);
+    if (status == WEIR_ENOMEM)
+        add_remedy(window->failure.cause.text);
     /* Nobody else can see this fault, and it may be what keeps the neighbours out of reach. */
     for (uint32_t distance = 1; distance < window->ranks; distance++)
         tell(member_at(window, distance), 0);
@@ -132,7 +145,8 @@ ASIDE int failure_error(const struct weir_window *window)
                     "fence",
                     witness.text);
     if (failure->cause.witness == window->rank)
-        return FAIL(failure->status, "the fence cannot end: %s", failure->cause.text);
+        return FAIL(failure->status, "the fence cannot end on %s: %s", witness.text,
+                    failure->cause.text);
     return FAIL(failure->status, "the fence cannot end: %s reports: %s", witness.text,
                 failure->cause.text);
 }

@@ -5,13 +5,13 @@
 
 /*
  * In some programs the ranks always wait long for each other. So each warning makes the next take a
- * longer wait: ten seconds, a minute, six minutes, and so on.
+ * longer wait: ten waited / SECOND, a minute, six minutes, and so on.
  */
 #define FIRST_PATIENCE_NS (10 * SECOND)
 #define REPORTED UINT64_MAX
 enum { PATIENCE_GROWTH = 6 };
 
-/* The seconds that it has taken if the wait is to be reported now, and otherwise zero. */
+/* The time that it has taken if the wait is to be reported now, and otherwise zero. */
 static uint64_t overdue(struct weir_region *region)
 {
     struct rma *rma = region->rma;
@@ -25,7 +25,7 @@ static uint64_t overdue(struct weir_region *region)
         return 0;
     region->waiting_since = REPORTED;
     rma->patience = PATIENCE_GROWTH * patience;
-    return waited / SECOND;
+    return waited;
 }
 
 /* NULL if the wait is for a rank that has yet to make itself known. */
@@ -44,8 +44,8 @@ static const struct member *awaited(struct weir_window *window, uint32_t rank)
 
 ASIDE void window_note_wait(struct weir_window *window, const char *call, uint32_t rank)
 {
-    const uint64_t seconds = overdue(&window->region);
-    if (!seconds)
+    const uint64_t waited = overdue(&window->region);
+    if (!waited)
         return;
     const struct member *member = awaited(window, rank);
     const bool relayed = window->ranks > 2 && (window->fence.phase == FENCE_COUNTING ||
@@ -53,16 +53,17 @@ ASIDE void window_note_wait(struct weir_window *window, const char *call, uint32
     log_line(WEIR_LOG_WARNING,
              "%s has waited %" PRIu64 " s for %s%s, and goes on waiting; if that is unexpected, "
              "see whether that rank is stopped or stuck",
-             call, seconds, member ? member_name(member).text : "a rank that has accessed this one",
+             call, waited / SECOND,
+             member ? member_name(member).text : "a rank that has accessed this one",
              relayed ? " or a rank behind it" : "");
 }
 
 ASIDE void region_note_wait(struct weir_region *region)
 {
-    const uint64_t seconds = overdue(region);
-    if (seconds)
+    const uint64_t waited = overdue(region);
+    if (waited)
         log_line(WEIR_LOG_WARNING,
                  "closing a region has waited %" PRIu64 " s for %u accesses to it, and goes on "
                  "waiting; see whether a peer that uses it is stopped",
-                 seconds, region->moving);
+                 waited / SECOND, region->moving);
 }

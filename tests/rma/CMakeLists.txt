@@ -1,7 +1,8 @@
 include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 set(plain ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
 
-weir_test_program(rma suite.c job.c regions.c windows.c endings.c causes.c epochs.c firehose.c)
+weir_test_program(rma suite.c job.c regions.c windows.c endings.c causes.c epochs.c firehose.c
+                  patience.c)
 set(suite $<TARGET_FILE:test-rma>)
 
 weir_test(rma-shm unit ${suite} --light "!(firehose-*|count-*|epochs-*)" transport=shm)

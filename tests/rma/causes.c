@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "tests/rma/patience.h"
 #include "tests/rma/suite.h"
 
 #define LAST (me.ranks - 1)
@@ -39,6 +40,7 @@ static void out_of_address_space(void)
         OK(setrlimit(RLIMIT_AS, &(struct rlimit){0, before.rlim_max}));
         result = weir_fence(window, 0);
         OK(setrlimit(RLIMIT_AS, &before));
+        SAYS("cannot end on rank 75 ");
     }
     meet();
     if (me.rank != LAST) {
@@ -235,12 +237,31 @@ static void stopped_rank(void)
     REQUIRE(!warnings || strstr(warning, " for rank 72 ("));
 }
 
+/* With time shrunk, every fence is long. A fifth warning would take a wait of over six seconds. */
+static void long_waits_are_no_stream(void)
+{
+    void *base;
+    weir_window *window = shared_window(8, &base);
+    set_patience(window, 5 * MILLISECOND);
+    weir_set_log(keep_warning, NULL);
+    for (int i = 0; i < 12; i++) {
+        do
+            usleep(me.rank ? 30 * 1000 : 0);
+        while (me.rank && !me.boards[0].value);
+        EXPECT(weir_fence(window, 0), WEIR_FENCE_DONE);
+    }
+    REQUIRE(warnings <= 4);
+    REQUIRE(me.rank || strstr(warning, "a fence has waited") == warning);
+    REQUIRE(me.rank || strstr(warning, " for rank 71 (1 in the window),"));
+}
+
 const struct rma_case cause_cases[] = {
     CASE("local-cause-address-space", out_of_address_space, 6, .prepare = be_launched),
     CASE("cause-freed", freed_by_name, 6, .prepare = be_launched),
     CASE("cause-dead", dead_by_name, 6),
     CASE("local-cause-death-after-free", death_after_free, 4),
     CASE("cause-death-of-a-stranger", death_of_a_stranger, 3),
+    CASE("local-cause-long-waits", long_waits_are_no_stream, 2, .prepare = be_launched),
     CASE("local-wrap-epochs", failure_outlasts_the_epochs, 2),
     CASE("local-wrap-short-keys", short_keys_wrap, 2),
     CASE("firehose-stopped-rank", stopped_rank, 4, .prepare = be_launched),
