@@ -1,16 +1,50 @@
 weir_need_mpi("the MPI tests")
 
-set(suite ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/suite.py --build ${PROJECT_BINARY_DIR})
+# A second installation, whose provider and PML have their assertions on.
+set(checked ${CMAKE_CURRENT_BINARY_DIR}/checked)
+function(weir_checked_plugin original folder)
+    get_target_property(home ${original} SOURCE_DIR)
+    get_target_property(sources ${original} SOURCES)
+    list(TRANSFORM sources PREPEND ${home}/)
+    add_library(${original}-checked MODULE ${sources})
+    foreach(property LINK_LIBRARIES LINK_OPTIONS COMPILE_OPTIONS COMPILE_DEFINITIONS)
+        get_property(value TARGET ${original} PROPERTY ${property})
+        set_property(TARGET ${original}-checked PROPERTY ${property} ${value})
+    endforeach()
+    target_compile_definitions(${original}-checked PRIVATE WEIR_ASSERTIONS)
+    set_target_properties(${original}-checked PROPERTIES
+        PREFIX "" OUTPUT_NAME $<TARGET_FILE_PREFIX:${original}>$<TARGET_FILE_BASE_NAME:${original}>
+        LIBRARY_OUTPUT_DIRECTORY ${checked}/${WEIR_PLUGIN_DIR}/${folder} EXPORT_COMPILE_COMMANDS OFF)
+    add_dependencies(checked-plugins ${original}-checked)
+endfunction()
+
+set(plugins $<TARGET_FILE:weir-mpi> $<TARGET_FILE:weir-pmpi>)
+if(TARGET weir-pml)
+    list(APPEND plugins $<TARGET_FILE:weir-pml-selector>)
+endif()
+file(MAKE_DIRECTORY ${checked}/${CMAKE_INSTALL_BINDIR} ${checked}/${WEIR_PLUGIN_DIR})
+add_custom_target(checked-plugins ALL
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:weir-command> ${checked}/${CMAKE_INSTALL_BINDIR}
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${plugins} ${checked}/${WEIR_PLUGIN_DIR})
+weir_checked_plugin(weir-fi .)
+
+set(script ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/suite.py)
+set(suite ${script} --build ${PROJECT_BINARY_DIR})
+set(checked_suite ${script} --build ${checked})
 foreach(library ompi4 ompi5 mpich5)
-    foreach(group matchcheck faults delivery features)
+    foreach(group matchcheck features)
         weir_test(mpi-${library}-${group} mpi ${suite} --library ${library} ${group})
     endforeach()
+    foreach(group faults delivery)
+        weir_test(mpi-${library}-${group} mpi ${checked_suite} --library ${library} ${group})
+    endforeach()
 endforeach()
-weir_test(mpi-late mpi ${suite} late)
+weir_test(mpi-late mpi ${checked_suite} late)
 weir_test(mpi-ompi4-workloads mpi ${suite} --library ompi4 workloads)
 if(TARGET weir-pml)
-    weir_test(mpi-pml mpi ${suite} --library ompi4 pml)
-    weir_test(mpi-pml-off mpi ${suite} --library ompi4 pml-off)
+    weir_checked_plugin(weir-pml openmpi)
+    weir_test(mpi-pml mpi ${checked_suite} --library ompi4 pml)
+    weir_test(mpi-pml-off mpi ${checked_suite} --library ompi4 pml-off)
     weir_test(mpi-ompi4-libfabric mpi ${suite} --library ompi4 "--options=--pml off"
         matchcheck/2-ranks/capacity-4 matchcheck/4-ranks/default faults/*/capacity-1
         faults/dead-sender/default features/threads/default features/collectives/default

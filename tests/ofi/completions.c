@@ -1,7 +1,10 @@
 /* Queues and counters. */
 #include "rig.h"
 
+#include <malloc.h>
+#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static char marks[4];
 
@@ -143,6 +146,78 @@ static void routine_errors_write_through_no_pointer(void **state)
     rig_close(&rig);
 }
 
+static void a_peek_follows_the_send_that_it_answers(void **state)
+{
+    (void)state;
+    static char message[LARGE];
+    struct rig rig = rig_open((struct shape){0});
+    struct fi_context peek;
+    OK(post_tagged(&rig.receiver, PIECE(message), 0, 0, &marks[0]));
+    OK(fi_tsend(rig.sender.endpoint, message, LARGE, NULL, RECEIVER, 0, &marks[1]));
+    /* Only peeks make progress for the sender, so its send's entry is still within Weir. */
+    struct fi_cq_tagged_entry entry;
+    while (fi_cq_read(rig.receiver.receives, &entry, 1) != 1)
+        continue;
+    OK(fi_tinject(rig.receiver.endpoint, NULL, 0, SENDER, 1));
+    const struct fi_msg_tagged reply = {.addr = RECEIVER, .tag = 1, .context = &peek};
+    bool sent = false;
+    for (struct fi_cq_err_entry next = {.err = FI_ENOMSG}; next.err;) {
+        OK(fi_trecvmsg(rig.sender.endpoint, &reply, FI_PEEK | FI_COMPLETION));
+        while ((next = rig_next(&rig, rig.sender.sends)).op_context == &marks[1])
+            sent = true;
+    }
+    assert_true(sent);
+    rig_close(&rig);
+}
+
+static size_t heap_bytes(void)
+{
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* A sanitizer has a heap of its own, and then this checks only that no entry is lost. */
+static void a_queue_shrinks_after_a_burst(void **state)
+{
+    (void)state;
+    enum { PEEKS = 100000 };
+    struct rig rig = rig_open((struct shape){0});
+    const size_t before = heap_bytes();
+    for (uintptr_t i = 1; i <= PEEKS; i++)
+        OK(post_tagged(&rig.receiver, NO_PIECE, 0, FI_PEEK, (void *)i));
+    for (uintptr_t i = 1; i <= PEEKS; i++)
+        rig_expect(&rig, rig.receiver.receives, (void *)i, FI_ENOMSG);
+    assert_true(heap_bytes() < before + (2 << 20));
+    rig_close(&rig);
+}
+
+/* More than the receiver's budget and the sender's queue hold together. */
+static void injects_get_through_before_any_receive(void **state)
+{
+    (void)state;
+    enum { MESSAGES = 20000 };
+    static uint32_t message[1024];
+    setenv("FI_WEIR_UNEXPECTED_MEMORY", "1MiB", 1);
+    struct rig rig = rig_open((struct shape){0});
+    unsetenv("FI_WEIR_UNEXPECTED_MEMORY");
+    for (message[0] = 0; message[0] < MESSAGES; message[0]++) {
+        ssize_t result;
+        const time_t start = time(NULL);
+        while ((result = fi_tinject(rig.sender.endpoint, message, sizeof message, RECEIVER, 0)) ==
+                   -FI_EAGAIN &&
+               time(NULL) - start < PATIENCE_MS / 1000)
+            rig_progress(&rig);
+        OK(result);
+    }
+    for (uint32_t i = 0; i < MESSAGES; i++) {
+        OK(post_tagged(&rig.receiver, PIECE(message), 0, 0, message));
+        rig_expect(&rig, rig.receiver.receives, message, 0);
+        assert_int_equal(message[0], i);
+    }
+    rig_expect_nothing(&rig, rig.sender.sends);
+    rig_close(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +227,9 @@ int main(void)
         cmocka_unit_test(a_queue_serves_several_endpoints_and_names_sources),
         cmocka_unit_test(the_first_read_after_a_post_polls),
         cmocka_unit_test(a_blocking_read_ends_by_timeout_or_signal),
+        cmocka_unit_test(a_peek_follows_the_send_that_it_answers),
+        cmocka_unit_test(a_queue_shrinks_after_a_burst),
+        cmocka_unit_test(injects_get_through_before_any_receive),
         cmocka_unit_test(routine_errors_write_through_no_pointer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 # A PML is compiled against the headers of one Open MPI. selector.c keeps it from any other.
-pkg_check_modules(OPEN_MPI_4 IMPORTED_TARGET ompi-c>=4.1 ompi-c<5)
+pkg_check_modules(OPEN_MPI_4 IMPORTED_TARGET GLOBAL ompi-c>=4.1 ompi-c<5)
 find_file(OPEN_MPI_4_PML_HEADER ompi/mca/pml/pml.h PATHS ${OPEN_MPI_4_INCLUDE_DIRS} NO_DEFAULT_PATH)
 if(NOT OPEN_MPI_4_FOUND OR NOT OPEN_MPI_4_PML_HEADER)
     weir_leave_out("the PML for Open MPI 4.1" libopenmpi-dev)
