@@ -26,13 +26,27 @@ static struct queued *enqueue(const struct endpoint *endpoint, struct completion
     return queued;
 }
 
+bool completion_forgives(const struct endpoint *endpoint, int status, size_t length, uint32_t flags,
+                         const char *reason)
+{
+    if (send_may_be_dropped(status, length, flags))
+        return true;
+    if (status != WEIR_ECLOSED || !endpoint->under_mpi || flags & WEIR_SYNCHRONOUS)
+        return false;
+    /* The program may have freed the request, and an error would abort it all the same. */
+    plugin_log(WEIR_LOG_WARNING, "a message of %zu bytes was never received: %s", length,
+               errors_text(status, reason, NULL, 0));
+    return true;
+}
+
 /* Some of Weir's failures are none to libfabric's callers. */
-static void reconsider(struct weir_completion *completion)
+static void reconsider(const struct endpoint *endpoint, struct weir_completion *completion)
 {
     int status = completion->status;
     uint32_t flags = completion->flags;
     if (flags & STATE(FI_SEND)) {
-        if (send_may_be_dropped(status, completion->message_length, flags))
+        if (completion_forgives(endpoint, status, completion->message_length, flags,
+                                completion->reason))
             completion->status = WEIR_OK;
     } else if ((flags & STATE_DISCARD) && status == WEIR_ETRUNCATED) {
         completion->status = WEIR_OK;
@@ -52,7 +66,7 @@ void completion_deliver(struct endpoint *endpoint, struct weir_completion *compl
         return;
     }
     if (completion->status < 0)
-        reconsider(completion);
+        reconsider(endpoint, completion);
     ASSERT(completion->flags & STATE(FI_SEND | FI_RECV | FI_WRITE | FI_READ));
     struct side *side = endpoint->sides;
     while (!(completion->flags & side->direction))

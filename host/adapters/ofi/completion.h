@@ -26,6 +26,10 @@ static inline bool completion_has_room(const struct side *side, size_t entries)
     return !side->queue || queue_reserve(side->queue, entries);
 }
 
+/* Whether a send that has failed counts as done. */
+bool completion_forgives(const struct endpoint *endpoint, int status, size_t length, uint32_t flags,
+                         const char *reason);
+
 /* Sorts one completion into its queue and its counter. Its side must have room. */
 void completion_deliver(struct endpoint *endpoint, struct weir_completion *completion);
 

@@ -13,7 +13,7 @@
 static __attribute__((noinline)) ssize_t finish(struct endpoint *endpoint, int status,
                                                 size_t length, uint32_t flags, void *context)
 {
-    if (status < 0 && !send_may_be_dropped(status, length, flags))
+    if (status < 0 && !completion_forgives(endpoint, status, length, flags, weir_last_error()))
         return errors_of_call(status);
     if (!(flags & STATE_SILENT) && !completion_has_room(&endpoint->send, 1))
         return errors_out_of_memory("a send");

@@ -26,7 +26,7 @@ static void slow_receiver(void)
         }
         MPI_Recv(&got, 1, MPI_LONG, 1, 0, WORLD, MPI_STATUS_IGNORE);
         CHECK(got == i);
-        for (const double until = MPI_Wtime() + 2e-6; MPI_Wtime() < until;)
+        for (const double until = MPI_Wtime() + 5e-6; MPI_Wtime() < until;)
             continue;
     }
 }

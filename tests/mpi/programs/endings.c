@@ -91,7 +91,7 @@ static void unexpected(void)
     receive_many(1);
 }
 
-/* Neither side receives anything, and one finalises a little later. */
+/* Neither side receives anything, and one is still busy with MPI when the other finalises. */
 static void unreceived(void)
 {
     MPI_Comm kept; /* MPICH aborts if it frees one that has messages, and it frees the world */
@@ -100,7 +100,8 @@ static void unreceived(void)
     send_forgotten(1 - rank, kept);
     raise_flag(rank ? "sent-1" : "sent-0");
     CHECK(await_flag(rank ? "sent-0" : "sent-1", PATIENCE_MS));
-    usleep(rank * 100000);
+    for (int i = 0, flag; i < rank * 300; i++, usleep(1000))
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &flag, MPI_STATUS_IGNORE);
 }
 
 int main(int count, char **arguments)

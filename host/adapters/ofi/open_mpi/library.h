@@ -33,7 +33,7 @@ struct open_mpi {
     struct messaging_calls own; /* as they were before the mends */
     add_comm_call *own_add_comm;
     void *packed, *world;           /* MPI_PACKED and MPI_COMM_WORLD */
-    const int *mixed_communicators; /* how many have held ranks of several jobs */
+    const int *mixed_communicators; /* how many hold ranks of several jobs; NULL in version 4 */
     int (*test_inter)(void *communicator, int *is_inter);
     int (*remote_size)(void *communicator, int *ranks);
     int (*size)(void *type, long long *size);

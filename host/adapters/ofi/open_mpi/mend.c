@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { ADD_COMM_ENTRY = 4 };
+enum { ADD_COMM_ENTRY = 4, OFFSET_IN_4 = 9, OFFSET_IN_5 = 10 };
 
 struct open_mpi mpi;
 static add_comm_call **add_comm;
@@ -23,8 +23,8 @@ static size_t table_offset(void *library)
     if (!get_version || get_version(version, &length) != 0)
         return 0;
     if (strncmp(version, four, strlen(four)) == 0)
-        return 9;
-    return strncmp(version, five, strlen(five)) == 0 ? 10 : 0;
+        return OFFSET_IN_4;
+    return strncmp(version, five, strlen(five)) == 0 ? OFFSET_IN_5 : 0;
 }
 
 /* A program may hold its own copy of the library's variable, and then that is the one in use. */
@@ -38,7 +38,6 @@ static bool find_calls(void *library)
 {
     return (mpi.packed = find_variable(library, "ompi_mpi_packed")) &&
            (mpi.world = find_variable(library, "ompi_mpi_comm_world")) &&
-           (mpi.mixed_communicators = dlsym(library, "ompi_comm_num_dyncomm")) &&
            (mpi.test_inter = dlsym(library, "PMPI_Comm_test_inter")) &&
            (mpi.remote_size = dlsym(library, "PMPI_Comm_remote_size")) &&
            (mpi.size = dlsym(library, "PMPI_Type_size_x")) &&
@@ -63,6 +62,8 @@ static void find_table(void)
     if (offset && find_calls(library)) {
         table = (struct messaging_calls *)(entries + offset);
         add_comm = (add_comm_call **)(entries + ADD_COMM_ENTRY);
+        if (offset == OFFSET_IN_5)
+            mpi.mixed_communicators = dlsym(library, "ompi_comm_num_dyncomm");
     }
     dlclose(library);
 }

@@ -25,7 +25,8 @@ static void probe(int rank, void *communicator)
 static void look_up_strangers(void *communicator)
 {
     int is_inter, ranks;
-    if (*mpi.mixed_communicators > 0 && !mpi.test_inter(communicator, &is_inter) && is_inter &&
+    if (mpi.mixed_communicators && *mpi.mixed_communicators > 0 &&
+        !mpi.test_inter(communicator, &is_inter) && is_inter &&
         !mpi.remote_size(communicator, &ranks))
         for (int rank = 0; rank < ranks; rank++)
             probe(rank, communicator);
