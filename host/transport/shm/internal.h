@@ -245,8 +245,16 @@ bool ring_can_take(struct shm_connection *connection, uint64_t bytes);
 /* For a poll that finds nothing: prepares the data ring for a burst like the last one. */
 void ring_claim_more(struct shm_connection *connection);
 int ring_drain(struct shm_connection *connection);
-void ring_collect_credit(struct shm_connection *connection);
 void ring_set_blocked(struct shm_connection *connection);
+
+static inline void ring_collect_credit(struct shm_connection *connection)
+{
+    const uint32_t freed = atomic_load_explicit(&connection->out->credit, memory_order_acquire);
+    if (freed != connection->cells_freed) {
+        connection->cells_freed = freed;
+        connection->data_freed = connection->data_end[(freed - 1) % SHM_CELLS];
+    }
+}
 
 static inline struct shm_cell *ring_free_cell(const struct shm_connection *connection)
 {

@@ -22,15 +22,6 @@ void ring_set_blocked(struct shm_connection *connection)
     connection_watch(connection);
 }
 
-void ring_collect_credit(struct shm_connection *connection)
-{
-    const uint32_t freed = atomic_load_explicit(&connection->out->credit, memory_order_acquire);
-    if (freed != connection->cells_freed) {
-        connection->cells_freed = freed;
-        connection->data_freed = connection->data_end[(freed - 1) % SHM_CELLS];
-    }
-}
-
 bool ring_can_take(struct shm_connection *connection, uint64_t bytes)
 {
     if (connection->status || bytes > connection->data_bytes)
