@@ -19,7 +19,7 @@ struct subnet {
 };
 
 /* What makes an address good to offer, the weightiest first. More is better. */
-enum merit { CHOSEN, EXTERNAL, RUNNING, NOT_FOR_GUESTS, PRIMARY, SPEED, IPV4, EARLY, MERITS };
+enum merit { CHOSEN, EXTERNAL, NOT_FOR_GUESTS, RUNNING, PRIMARY, SPEED, IPV4, EARLY, MERITS };
 
 struct local_address {
     struct subnet subnet;

@@ -164,16 +164,26 @@ int tcp_socket_to_self(const struct tcp_transport *transport)
     return start_connecting(fd, &address, port);
 }
 
-/* SO_REUSEADDR gets past an earlier job's closed connections. Left on, it would share the port. */
-static int bind_in_range(int fd, const struct in6_addr *address, unsigned first, unsigned last)
+/*
+ * SO_REUSEADDR gets past an earlier job's closed connections, but lets sockets share a port until
+ * one of them listens. So a port that was asked for by number is claimed by listening for a moment.
+ */
+static int bound_socket(const struct tcp_transport *transport, const struct in6_addr *address,
+                        uint16_t port)
 {
-    const unsigned count = last - first + 1, start = (unsigned)(random_word() % count);
-    int error = EADDRINUSE;
-    set_option(fd, SOL_SOCKET, SO_REUSEADDR, first != 0);
-    for (unsigned i = 0; i < count && (error == EADDRINUSE || error == EACCES); i++)
-        error = bind_to(fd, address, (uint16_t)(first + (start + i) % count)) ? errno : 0;
-    set_option(fd, SOL_SOCKET, SO_REUSEADDR, 0);
-    return error;
+    const int fd = new_socket(transport, address);
+    if (fd < 0)
+        return -1;
+    set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    set_option(fd, IPPROTO_IP, IP_FREEBIND, 1); /* a new IPv6 address is tentative for a while */
+    set_option(fd, SOL_SOCKET, SO_REUSEADDR, port != 0);
+    if (bind_to(fd, address, port) || (port && listen(fd, 0)))
+        return give_up(fd);
+    if (port) {
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 0);
+        shutdown(fd, SHUT_RD);
+    }
+    return fd;
 }
 
 int tcp_socket_reserve_port(struct tcp_transport *transport, const struct tcp_config *config)
@@ -190,19 +200,20 @@ int tcp_socket_reserve_port(struct tcp_transport *transport, const struct tcp_co
     if (transport->interfaces.confined)
         address = offered->addresses[0];
 
-    const int fd = transport->listener.fd = new_socket(transport, &address);
-    if (fd < 0)
-        return tcp_descriptor_failure(errno);
-    set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    set_option(fd, IPPROTO_IP, IP_FREEBIND, 1); /* a new IPv6 address is tentative for a while */
-    const int error = bind_in_range(fd, &address, first, last);
-    if (error && first)
+    const unsigned count = last - first + 1, start = (unsigned)(random_word() % count);
+    int fd = -1, error = EADDRINUSE;
+    for (unsigned i = 0; i < count && (error == EADDRINUSE || error == EACCES); i++) {
+        fd = bound_socket(transport, &address, (uint16_t)(first + (start + i) % count));
+        error = fd < 0 ? errno : 0;
+    }
+    if (first && (error == EADDRINUSE || error == EACCES))
         return FAIL(WEIR_ELIMIT,
                     "no TCP port from %u to %u is free (%s); each endpoint on a host needs its "
                     "own, so widen the range",
                     first, last, strerror(error));
     if (error)
         return tcp_descriptor_failure(error);
+    transport->listener.fd = fd;
     tcp_socket_address(fd, false, &address, &offered->port);
     return WEIR_OK;
 }
