@@ -16,8 +16,8 @@ static bool on_hello(struct client *client, const struct record *record)
         return reject(client, "a command before its hello");
     const size_t length = smaller(record->length, sizeof client->host - 1);
     for (size_t i = 0; i < length; i++) {
-        const char letter = record->payload[i];
-        client->host[i] = (char)(letter > ' ' && letter <= '~' ? letter : '?');
+        const char outgoing = record->payload[i];
+        client->host[i] = (char)(outgoing > ' ' && outgoing <= '~' ? outgoing : '?');
     }
     client->greeted = true;
     if (record->header.tag != WIRE_VERSION)
@@ -170,12 +170,12 @@ static bool on_command(struct client *client, const struct record *record)
 static bool is_sound(const struct route *route, const struct record *record)
 {
     const union wire_header *header = &record->header;
-    const struct wire_offer *offer = (const struct wire_offer *)record->payload;
+    const struct wire_rts *offer = (const struct wire_rts *)record->payload;
     const bool may_begin = !route->expected && !(header->flags & ~WIRE_UNTAGGED);
     switch (header->type) {
     case WIRE_EAGER:
         return may_begin && record->length <= header->length && header->length <= EAGER_MOST;
-    case WIRE_OFFER:
+    case WIRE_RTS:
         return may_begin && record->length == sizeof *offer &&
                is_buffer(offer->send, offer->address, offer->length);
     case WIRE_MORE:
@@ -190,11 +190,11 @@ static bool pass_on(struct route *route, const struct record *record)
     union wire_header header = record->header;
     header.id = route_source(route);
     /* No event follows an untagged offer, and its sender is waiting. */
-    const bool urgent = header.type == WIRE_OFFER && header.flags & WIRE_UNTAGGED;
+    const bool urgent = header.type == WIRE_RTS && header.flags & WIRE_UNTAGGED;
     if (!client_send(route->receiver, &header, record->payload, record->length,
                      urgent ? TRANSPORT_URGENT : 0))
         return false;
-    if (header.type != WIRE_OFFER)
+    if (header.type != WIRE_RTS)
         route->expected = (header.type == WIRE_EAGER ? header.length : route->expected) -
                           (uint32_t)record->length;
     return true;
@@ -219,7 +219,7 @@ static bool on_traffic(struct client *client, const struct record *record)
     if (for_engine) {
         struct work work = {
             .subscriber = route_subscriber(route), .header = *header, .sender = client->identity};
-        if (header->type == WIRE_OFFER)
+        if (header->type == WIRE_RTS)
             memcpy(&work.offer, record->payload, sizeof work.offer);
         client_submit(route->receiver, &work);
     }
@@ -232,7 +232,7 @@ bool command_execute(struct client *client, const struct record *record)
         return on_hello(client, record);
     switch (record->header.type) {
     case WIRE_EAGER:
-    case WIRE_OFFER:
+    case WIRE_RTS:
     case WIRE_MORE:
     case TUPLE_KNOWN:
     case TUPLE_RETURNED:

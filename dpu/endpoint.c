@@ -18,7 +18,7 @@ enum {
 /* A head in the engine. Its index is the cookie. */
 struct head {
     uint64_t number;
-    struct wire_offer offer;
+    struct wire_rts offer;
     bool is_offer;
     uint32_t next_free;
 };
@@ -125,7 +125,7 @@ static void note_match(struct endpoint *endpoint, const struct head *head, struc
     struct receive *receive =
         endpoint->posting ? endpoint->receives : find_receive(endpoint, outcome->header.tag);
     ASSERT(receive);
-    const struct wire_offer *offer = &head->offer;
+    const struct wire_rts *offer = &head->offer;
     if (head->is_offer && offer->key && receive->key)
         outcome->move = (struct move){
             .from = offer->address,
@@ -184,7 +184,7 @@ static void arrive(struct endpoint *endpoint, const struct work *work)
     const uint32_t index = endpoint->free_head ? endpoint->free_head : ++endpoint->untouched_head;
     struct head *head = &endpoint->heads[index];
     endpoint->free_head = head->next_free;
-    *head = (struct head){++endpoint->head_count, work->offer, work->header.type == WIRE_OFFER, 0};
+    *head = (struct head){++endpoint->head_count, work->offer, work->header.type == WIRE_RTS, 0};
     engine_arrive(&endpoint->linked,
                   &(struct match_entry){work->header.tag, 0, work->sender, index});
     /* The offer stays listed, and a sleeping host may hold its receive, unaware of the room. */

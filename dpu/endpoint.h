@@ -10,7 +10,7 @@
 #include "engine/protocol.h"
 #include "engine/publisher.h"
 #include "host/base/base.h"
-#include "host/transfer/link_wire.h"
+#include "host/wire/link.h"
 
 /* A head, a command, TUPLE_KNOWN or TUPLE_RETURNED as it came, or LINK_GONE for a sender. */
 struct work {
@@ -21,7 +21,7 @@ struct work {
         struct wire_post post;
         struct {
             uint64_t sender;
-            struct wire_offer offer;
+            struct wire_rts offer;
         };
     };
 };

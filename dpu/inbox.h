@@ -6,7 +6,7 @@
 
 #include "dpu/arena.h"
 #include "host/base/base.h"
-#include "host/transfer/link_wire.h"
+#include "host/wire/link.h"
 
 struct record {
     union wire_header header;

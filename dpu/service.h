@@ -14,7 +14,7 @@
 #include "dpu/options.h"
 #include "dpu/shards.h"
 #include "host/base/error.h"
-#include "host/transfer/address.h"
+#include "host/wire/address.h"
 
 enum {
     REASON_SIZE = 384,

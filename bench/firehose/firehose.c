@@ -26,7 +26,7 @@ static char *base, *source;
 
 static struct peer *other(void)
 {
-    return me.endpoint->transfer.peers[!me.rank];
+    return me.endpoint->messenger.worker.peers[!me.rank];
 }
 
 static void tell(uint64_t tag, uint64_t data)

@@ -1,17 +1,17 @@
-/* An endpoint: the transfer state, behind a gate, with a service thread. */
+/* An endpoint: a messenger, behind a gate, with a service thread. */
 #ifndef WEIR_CORE_ENDPOINT_H
 #define WEIR_CORE_ENDPOINT_H
 
 #include "host/base/idle.h"
 #include "host/core/gate.h"
+#include "host/message/messenger.h"
 #include "host/settings/settings.h"
-#include "host/transfer/transfer.h"
 
 struct weir_endpoint {
     struct gate gate;
     struct idle idle;
     uint32_t polls_put_off;
-    struct transfer transfer;
+    struct messenger messenger;
 
     _Atomic uint64_t last_tick; /* tells the service thread whether anyone is polling */
     pthread_t service;
@@ -21,32 +21,46 @@ struct weir_endpoint {
     struct hashed *tables[2]; /* the engine's lists, where they are in private memory */
     struct rtl_table *rtl;
 
-    struct report *report;
+    _Atomic(struct report *) report; /* set while the service thread runs; seq_cst */
     struct live *live;
     uint64_t last_published;
     struct weir_endpoint *next; /* in the registry */
     struct settings settings;
 };
 
-int endpoint_refuse(weir_endpoint *endpoint);
+/* Why a call cannot enter. */
+static inline int endpoint_refuse(const weir_endpoint *endpoint)
+{
+    if (!endpoint)
+        return FAIL(WEIR_EINVAL, "the endpoint is NULL; pass what weir_open() gave");
+    return FAIL(WEIR_EFORKED, "this endpoint was opened before fork(), and belongs to the parent; "
+                              "open a new one in the child");
+}
 
 /* Every call starts with this. After an error the caller is outside, and must not leave. */
 static inline int endpoint_enter(weir_endpoint *endpoint)
 {
-    if (LIKELY(endpoint && gate_enter(&endpoint->gate)))
-        return WEIR_OK;
-    const int status = endpoint_refuse(endpoint);
-    if (!status)
-        __builtin_unreachable();
-    return status;
+    return LIKELY(endpoint && gate_enter(&endpoint->gate)) ? WEIR_OK : endpoint_refuse(endpoint);
 }
 
 static inline int endpoint_leave(weir_endpoint *endpoint, int result)
 {
-    assist_leave(&endpoint->transfer.assist);
+    messenger_leave(&endpoint->messenger);
     gate_leave(&endpoint->gate);
     return result;
 }
+
+/* Also gives up the core if there has long been nothing to do. */
+static inline int endpoint_leave_idly(weir_endpoint *endpoint, int result, bool worked)
+{
+    const bool yield = idle_should_yield(&endpoint->idle, worked || result);
+    endpoint_leave(endpoint, result);
+    if (UNLIKELY(yield))
+        idle_yield(&endpoint->idle);
+    return result;
+}
+
+/* chores.c */
 
 void endpoint_tick(weir_endpoint *endpoint);
 
@@ -54,9 +68,9 @@ void endpoint_tick(weir_endpoint *endpoint);
 static inline int endpoint_progress(weir_endpoint *endpoint)
 {
     enum { POLLS_PER_TICK = 256 };
-    if (UNLIKELY(++endpoint->transfer.polls % POLLS_PER_TICK == 0))
+    if (UNLIKELY(++endpoint->messenger.worker.polls % POLLS_PER_TICK == 0))
         endpoint_tick(endpoint);
-    return transfer_progress(&endpoint->transfer);
+    return messenger_progress(&endpoint->messenger);
 }
 
 /*

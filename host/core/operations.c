@@ -1,33 +1,39 @@
-/* The calls that move messages: each checks its arguments, and hands over to host/transfer. */
+/*
+ * The calls that move messages. Each tries host/message/fast.h, and otherwise checks its arguments
+ * and takes the general path. The public function is only for the thread that slips through the
+ * gate, and makes no call on its way; any other thread tries the same from the second function.
+ */
 #include <string.h>
 
 #include "host/core/endpoint.h"
-#include "host/transfer/contexts.h"
-#include "host/transfer/express.h"
+#include "host/message/fast.h"
+#include "host/worker/contexts.h"
 
 enum {
-    RECEIVE_FLAGS = WEIR_QUIET | WEIR_UNTAGGED | WEIR_PATIENT,
-    SEND_FLAGS = WEIR_QUIET | WEIR_UNTAGGED | WEIR_SYNCHRONOUS | WEIR_INJECT | WEIR_BUFFERED,
+    COMMON_FLAGS = WEIR_QUIET | WEIR_UNTAGGED | WEIR_DESCRIBED,
+    RECEIVE_FLAGS = COMMON_FLAGS | WEIR_PATIENT,
+    SEND_FLAGS = COMMON_FLAGS | WEIR_SYNCHRONOUS | WEIR_INJECT | WEIR_BUFFERED,
     PROBE_FLAGS = WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS | WEIR_PATIENT,
 };
 
 enum { MOST_POLLS_PUT_OFF = 256, POLLS_PER_FULL_ROUND = 64 };
 
 /* `*peer` is NULL for a wildcard. */
-static inline int check(struct transfer *transfer, weir_peer index, const void *buffer,
+static inline int check(struct messenger *messenger, weir_peer index, const void *buffer,
                         size_t length, uint32_t flags, uint32_t allowed, struct peer **peer)
 {
-    if (UNLIKELY(transfer->status))
-        return transfer_error(transfer);
+    struct worker *worker = &messenger->worker;
+    if (UNLIKELY(worker->status))
+        return worker_error(worker);
     if (UNLIKELY(flags & ~(allowed | WEIR_USER_FLAGS)))
         return FAIL(WEIR_EINVAL,
                     "this call does not take the flags %#x; weir.h lists those it does",
                     flags & ~(allowed | WEIR_USER_FLAGS));
     if (UNLIKELY(!buffer && length))
         return FAIL(WEIR_EINVAL, "the buffer is NULL, and its length is %zu", length);
-    if (LIKELY(index < transfer->peer_count))
-        *peer = transfer->peers[index];
-    else if (group_exists(&transfer->groups, index))
+    if (LIKELY(index < worker->peer_count))
+        *peer = worker->peers[index];
+    else if (group_exists(&messenger->groups, index))
         *peer = NULL;
     else
         return FAIL(WEIR_EINVAL, "there is no peer %u; pass what weir_peer_add() gave", index);
@@ -44,55 +50,77 @@ static inline int check_send(const struct peer *peer, size_t length, uint32_t fl
     return WEIR_OK;
 }
 
-ASIDE FLAT static int send_generally(weir_endpoint *endpoint, weir_peer index, const void *buffer,
-                                     size_t length, uint64_t tag, uint64_t data, uint32_t flags,
-                                     void *context)
+/* The three functions that are named so start inside the endpoint, and leave it. */
+ASIDE FLAT static int send_inside(weir_endpoint *endpoint, weir_peer index, const void *buffer,
+                                  size_t length, uint64_t tag, uint64_t data, uint32_t flags,
+                                  void *context)
 {
     struct peer *peer = NULL;
-    int status = endpoint_enter(endpoint);
-    if (UNLIKELY(status))
-        return status;
-    status = check(&endpoint->transfer, index, buffer, length, flags, SEND_FLAGS, &peer);
+    int status = check(&endpoint->messenger, index, buffer, length, flags, SEND_FLAGS, &peer);
     if (LIKELY(!status))
         status = check_send(peer, length, flags);
     if (LIKELY(!status))
         status =
-            transfer_send(&endpoint->transfer, peer, buffer, length, tag, data, flags, context);
+            message_send(&endpoint->messenger, peer, buffer, length, tag, data, flags, context);
     return endpoint_leave(endpoint, status);
+}
+
+ASIDE FLAT static int send_entering(weir_endpoint *endpoint, weir_peer index, const void *buffer,
+                                    size_t length, uint64_t tag, uint64_t data, uint32_t flags,
+                                    void *context)
+{
+    if (UNLIKELY(!endpoint || !gate_enter_otherwise(&endpoint->gate)))
+        return endpoint_refuse(endpoint);
+    if (UNLIKELY(!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags)))
+        return send_inside(endpoint, index, buffer, length, tag, data, flags, context);
+    gate_leave(&endpoint->gate);
+    return WEIR_OK;
 }
 
 FLAT int weir_send(weir_endpoint *endpoint, weir_peer index, const void *buffer, size_t length,
                    uint64_t tag, uint64_t data, uint32_t flags, void *context)
 {
-    if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate) ||
-                 !express_send(&endpoint->transfer, index, buffer, length, tag, data, flags)))
-        return send_generally(endpoint, index, buffer, length, tag, data, flags, context);
+    if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate)))
+        return send_entering(endpoint, index, buffer, length, tag, data, flags, context);
+    if (UNLIKELY(!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags)))
+        return send_inside(endpoint, index, buffer, length, tag, data, flags, context);
     gate_slip_out(&endpoint->gate);
     return WEIR_OK;
 }
 
-ASIDE FLAT static int receive_generally(weir_endpoint *endpoint, weir_peer index, void *buffer,
-                                        size_t length, uint64_t tag, uint64_t ignore,
-                                        uint32_t flags, void *context)
+ASIDE FLAT static int receive_inside(weir_endpoint *endpoint, weir_peer index, void *buffer,
+                                     size_t length, uint64_t tag, uint64_t ignore, uint32_t flags,
+                                     void *context)
 {
     struct peer *peer = NULL;
-    int status = endpoint_enter(endpoint);
-    if (UNLIKELY(status))
-        return status;
-    status = check(&endpoint->transfer, index, buffer, length, flags, RECEIVE_FLAGS, &peer);
+    int status = check(&endpoint->messenger, index, buffer, length, flags, RECEIVE_FLAGS, &peer);
     if (LIKELY(!status))
-        status = transfer_receive(&endpoint->transfer, peer, index, buffer, length, tag, ignore,
-                                  flags, context);
+        status = message_receive(&endpoint->messenger, peer, index, buffer, length, tag, ignore,
+                                 flags, context);
     return endpoint_leave(endpoint, status);
+}
+
+ASIDE FLAT static int receive_entering(weir_endpoint *endpoint, weir_peer index, void *buffer,
+                                       size_t length, uint64_t tag, uint64_t ignore, uint32_t flags,
+                                       void *context)
+{
+    if (UNLIKELY(!endpoint || !gate_enter_otherwise(&endpoint->gate)))
+        return endpoint_refuse(endpoint);
+    if (UNLIKELY(!fast_receive(&endpoint->messenger, index, buffer, length, tag, ignore, flags,
+                               context)))
+        return receive_inside(endpoint, index, buffer, length, tag, ignore, flags, context);
+    return endpoint_leave(endpoint, WEIR_OK);
 }
 
 FLAT int weir_receive(weir_endpoint *endpoint, weir_peer index, void *buffer, size_t length,
                       uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
 {
-    if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate) ||
-                 !express_receive(&endpoint->transfer, index, buffer, length, tag, ignore, flags,
-                                  context)))
-        return receive_generally(endpoint, index, buffer, length, tag, ignore, flags, context);
+    if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate)))
+        return receive_entering(endpoint, index, buffer, length, tag, ignore, flags, context);
+    if (UNLIKELY(!fast_receive(&endpoint->messenger, index, buffer, length, tag, ignore, flags,
+                               context)))
+        return receive_inside(endpoint, index, buffer, length, tag, ignore, flags, context);
+    messenger_leave(&endpoint->messenger);
     gate_slip_out(&endpoint->gate);
     return WEIR_OK;
 }
@@ -111,33 +139,47 @@ static inline void set_size(struct weir_completion *completion, uint32_t size)
         memset(completion + 1, 0, size - sizeof *completion);
 }
 
-int weir_probe(weir_endpoint *endpoint, weir_peer index, uint64_t tag, uint64_t ignore,
-               uint32_t flags, struct weir_completion *found)
+/* Now and then a round takes the general path, which has the timers and is fair to every peer. */
+static inline bool is_full_round_due(const weir_endpoint *endpoint)
 {
-    if (!found || found->size < sizeof *found)
-        return too_small(found);
+    return (endpoint->messenger.worker.polls + 1) % POLLS_PER_FULL_ROUND == 0;
+}
+
+ASIDE static int probe_inside(weir_endpoint *endpoint, weir_peer index, uint64_t tag,
+                              uint64_t ignore, uint32_t flags, struct weir_completion *found)
+{
     const uint32_t size = found->size;
+    struct messenger *messenger = &endpoint->messenger;
     struct peer *peer = NULL;
-    int status = endpoint_enter(endpoint);
-    if (status)
-        return status;
-    bool yield = false;
-    struct transfer *transfer = &endpoint->transfer;
-    status = check(transfer, index, NULL, 0, flags, PROBE_FLAGS, &peer);
+    int status = check(messenger, index, NULL, 0, flags, PROBE_FLAGS, &peer);
     if (!status)
-        status = transfer_probe(transfer, peer, tag, ignore, flags, found);
-    if (!status && !(flags & WEIR_NO_PROGRESS)) {
-        if (endpoint_progress(endpoint))
-            status = transfer->status ? transfer_error(transfer)
-                                      : transfer_probe(transfer, peer, tag, ignore, flags, found);
-        yield = idle_should_yield(&endpoint->idle, status);
-    }
-    endpoint_leave(endpoint, status);
+        status = message_probe(messenger, peer, tag, ignore, flags, found);
+    const bool makes_progress = !status && !(flags & WEIR_NO_PROGRESS);
+    const bool worked = makes_progress && endpoint_progress(endpoint);
+    if (worked)
+        status = messenger->worker.status
+                     ? worker_error(&messenger->worker)
+                     : message_probe(messenger, peer, tag, ignore, flags, found);
     if (status > 0)
         set_size(found, size);
-    if (yield)
-        idle_yield(&endpoint->idle);
-    return status;
+    return makes_progress ? endpoint_leave_idly(endpoint, status, worked)
+                          : endpoint_leave(endpoint, status);
+}
+
+FLAT int weir_probe(weir_endpoint *endpoint, weir_peer index, uint64_t tag, uint64_t ignore,
+                    uint32_t flags, struct weir_completion *found)
+{
+    if (UNLIKELY(!found || found->size < sizeof *found))
+        return too_small(found);
+    if (UNLIKELY(!endpoint || !gate_enter(&endpoint->gate)))
+        return endpoint_refuse(endpoint);
+    if (UNLIKELY(is_full_round_due(endpoint) ||
+                 !fast_probe_misses(&endpoint->messenger, index, flags)))
+        return probe_inside(endpoint, index, tag, ignore, flags, found);
+    if (flags & WEIR_NO_PROGRESS)
+        return endpoint_leave(endpoint, 0);
+    endpoint->messenger.worker.polls++;
+    return endpoint_leave_idly(endpoint, 0, false);
 }
 
 int weir_receive_claimed(weir_endpoint *endpoint, weir_message message, void *buffer, size_t length,
@@ -147,10 +189,11 @@ int weir_receive_claimed(weir_endpoint *endpoint, weir_message message, void *bu
     int status = endpoint_enter(endpoint);
     if (status)
         return status;
-    status = check(&endpoint->transfer, WEIR_ANY_PEER, buffer, length, flags, RECEIVE_FLAGS, &peer);
+    status =
+        check(&endpoint->messenger, WEIR_ANY_PEER, buffer, length, flags, RECEIVE_FLAGS, &peer);
     if (!status)
         status =
-            transfer_receive_claimed(&endpoint->transfer, message, buffer, length, flags, context);
+            message_receive_claimed(&endpoint->messenger, message, buffer, length, flags, context);
     return endpoint_leave(endpoint, status);
 }
 
@@ -159,9 +202,9 @@ int weir_cancel(weir_endpoint *endpoint, void *context)
     int status = endpoint_enter(endpoint);
     if (status)
         return status;
-    struct request *request = contexts_find(&endpoint->transfer.requests, context);
-    if (request)
-        receive_withdraw(&endpoint->transfer, request, WEIR_ECANCELLED, NULL);
+    struct request *receive = contexts_find(&endpoint->messenger.worker.requests, context);
+    if (receive)
+        receive_withdraw(&endpoint->messenger, receive, WEIR_ECANCELLED, NULL);
     else
         status = FAIL(WEIR_ENOTFOUND, "no receive with this context is waiting for a match");
     return endpoint_leave(endpoint, status);
@@ -172,7 +215,7 @@ int weir_hint(weir_endpoint *endpoint, const void *buffer, size_t length, uint64
     const int status = endpoint_enter(endpoint);
     if (status)
         return status;
-    struct memory_domain *memory = endpoint->transfer.paths[PATH_NETWORK].memory;
+    struct memory_domain *memory = endpoint->messenger.worker.paths[PATH_NETWORK].memory;
     if (memory && buffer && length && delay_ns == WEIR_NEVER)
         memory_done(memory, buffer, length);
     else if (memory && buffer && length)
@@ -186,7 +229,7 @@ static inline void report(struct request *request, struct weir_completion *compl
     completion->operation = request->operation;
     completion->flags = request->flags;
     completion->context = request->context;
-    completion->buffer = request->buffer;
+    completion->buffer = request->buffer.base;
     completion->length = request->length;
     completion->message_length = request->message_length;
     completion->tag = request->tag;
@@ -198,17 +241,15 @@ static inline void report(struct request *request, struct weir_completion *compl
     request->status = WEIR_OK;
 }
 
-ASIDE FLAT static int poll_generally(weir_endpoint *endpoint, struct weir_completion *completions,
-                                     int count)
+ASIDE FLAT static int poll_inside(weir_endpoint *endpoint, struct weir_completion *completions,
+                                  int count)
 {
+    struct worker *worker = &endpoint->messenger.worker;
+    struct requests *requests = &worker->requests;
     if (UNLIKELY(count < 0))
-        return FAIL(WEIR_EINVAL, "cannot poll for %d completions", count);
+        return endpoint_leave(endpoint, FAIL(WEIR_EINVAL, "cannot poll for %d completions", count));
     if (UNLIKELY(count && (!completions || completions->size < sizeof *completions)))
-        return too_small(completions);
-    int reported = endpoint_enter(endpoint);
-    if (UNLIKELY(reported))
-        return reported;
-    struct requests *requests = &endpoint->transfer.requests;
+        return endpoint_leave(endpoint, too_small(completions));
     /*
      * Completions that are waiting go first. A program that takes one message for each poll would
      * otherwise pull in many for each that it takes, and a fast sender would fill its memory.
@@ -216,40 +257,38 @@ ASIDE FLAT static int poll_generally(weir_endpoint *endpoint, struct weir_comple
     const bool behind =
         requests->first_done && count && ++endpoint->polls_put_off % MOST_POLLS_PUT_OFF;
     const int work = behind || endpoint_progress(endpoint);
+    int reported = 0;
     for (struct request *request; (request = requests->first_done) && reported < count;
          reported++) {
         const uint32_t size = completions->size;
         struct weir_completion *completion =
             (void *)((char *)completions + (size_t)reported * size);
-        requests->first_done = (struct request *)request->letter.next;
+        requests->first_done = request->next;
         report(request, completion);
         set_size(completion, size);
         request_free(requests, request);
     }
-    if (UNLIKELY(endpoint->transfer.wound_up) && !requests->first_done && !reported)
-        return endpoint_leave(endpoint, transfer_error(&endpoint->transfer));
-    const bool yield = idle_should_yield(&endpoint->idle, work | reported);
-    endpoint_leave(endpoint, reported);
-    if (UNLIKELY(yield))
-        idle_yield(&endpoint->idle);
+    if (UNLIKELY(endpoint->messenger.wound_up) && !requests->first_done && !reported)
+        return endpoint_leave(endpoint, worker_error(worker));
+    return endpoint_leave_idly(endpoint, reported, work);
+}
+
+static inline int poll_fast(weir_endpoint *endpoint, struct weir_completion *completions, int count)
+{
+    if (UNLIKELY(count <= 0 || !completions || completions->size != sizeof *completions ||
+                 is_full_round_due(endpoint)))
+        return FAST_DECLINED;
+    const int reported =
+        fast_poll(&endpoint->messenger, completions, count, !idle_is_crowded(&endpoint->idle));
+    endpoint->messenger.worker.polls += reported != FAST_DECLINED;
     return reported;
 }
 
-/* Now and then a poll takes the general path, which has the timers and is fair to every peer. */
 FLAT int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions, int count)
 {
-    if (UNLIKELY(!endpoint || count <= 0 || !completions ||
-                 completions->size != sizeof *completions || !gate_slip_in(&endpoint->gate) ||
-                 (endpoint->transfer.polls + 1) % POLLS_PER_FULL_ROUND == 0))
-        return poll_generally(endpoint, completions, count);
-    const int reported =
-        express_poll(&endpoint->transfer, completions, count, !idle_is_crowded(&endpoint->idle));
-    if (UNLIKELY(reported == EXPRESS_DECLINED))
-        return poll_generally(endpoint, completions, count);
-    endpoint->transfer.polls++;
-    const bool yield = idle_should_yield(&endpoint->idle, reported);
-    gate_slip_out(&endpoint->gate);
-    if (UNLIKELY(yield))
-        idle_yield(&endpoint->idle);
-    return reported;
+    if (UNLIKELY(!endpoint || !gate_enter(&endpoint->gate)))
+        return endpoint_refuse(endpoint);
+    const int reported = poll_fast(endpoint, completions, count);
+    return UNLIKELY(reported == FAST_DECLINED) ? poll_inside(endpoint, completions, count)
+                                               : endpoint_leave_idly(endpoint, reported, false);
 }

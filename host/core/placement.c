@@ -9,14 +9,13 @@
 #include "host/core/endpoint.h"
 #include "host/daemon/locate.h"
 #include "host/report/job.h"
-#include "host/transfer/remote.h"
 #include "host/transport/rdma/config.h"
 #include "host/transport/shm/shm.h"
 #include "rtl-model/loader.h"
 
 static int add_path(weir_endpoint *endpoint, enum path_kind kind, struct transport *transport)
 {
-    struct transfer *transfer = &endpoint->transfer;
+    struct worker *worker = &endpoint->messenger.worker;
     const struct settings *settings = &endpoint->settings;
     const struct memory_config memory = {
         .policy = settings->registration,
@@ -24,10 +23,10 @@ static int add_path(weir_endpoint *endpoint, enum path_kind kind, struct transpo
         .helper_core = (int64_t)settings->helper_core,
         .unwatched = !settings->registration_watch,
     };
-    transfer->paths[kind].transport = transport;
-    transfer->address.has_path[kind] = true;
-    memcpy(transfer->address.route[kind], transport->contact.route, TRANSPORT_ROUTE_SIZE);
-    return memory_open(transport, &memory, &transfer->paths[kind].memory);
+    worker->paths[kind].transport = transport;
+    worker->address.has_path[kind] = true;
+    memcpy(worker->address.route[kind], transport->contact.route, TRANSPORT_ROUTE_SIZE);
+    return memory_open(transport, &memory, &worker->paths[kind].memory);
 }
 
 static int open_shm(weir_endpoint *endpoint, const struct transport_config *config)
@@ -35,12 +34,15 @@ static int open_shm(weir_endpoint *endpoint, const struct transport_config *conf
     const struct settings *settings = &endpoint->settings;
     const bool shared = settings->engine == PLACEMENT_EMBEDDED && settings->posted;
     const struct shm_config shm = {settings->single_copy,
-                                   shared ? assist_annex_bytes((uint32_t)settings->posted) : 0,
-                                   &endpoint->transfer.counters.staged_bytes};
+                                   shared ? shared_matching_bytes((uint32_t)settings->posted) : 0,
+                                   &endpoint->messenger.worker.counters.staged_bytes};
     struct transport *transport;
     const int status = shm_transport_open(config, &shm, &transport);
-    endpoint->transfer.address.node = shm_node();
-    return status ? status : add_path(endpoint, PATH_LOCAL, transport);
+    endpoint->messenger.worker.address.node = shm_node();
+    if (status)
+        return status;
+    endpoint->messenger.shm = transport->is_shm ? transport : NULL;
+    return add_path(endpoint, PATH_LOCAL, transport);
 }
 
 static int open_rdma(weir_endpoint *endpoint, const struct transport_config *config)
@@ -59,36 +61,39 @@ static int open_rdma(weir_endpoint *endpoint, const struct transport_config *con
     return WEIR_OK;
 }
 
+static bool can_publish(const weir_endpoint *endpoint)
+{
+    const struct transport *network = endpoint->messenger.worker.paths[PATH_NETWORK].transport;
+    return network && transport_capabilities(network) & TRANSPORT_CAN_FILL &&
+           endpoint->settings.tuple_slots;
+}
+
 static int start_matcher(weir_endpoint *endpoint, struct match_list posted,
                          struct match_list unexpected)
 {
-    struct transfer *transfer = &endpoint->transfer;
-    const struct transport *network = transfer->paths[PATH_NETWORK].transport;
-    if (network && network->ops->open_slot && endpoint->settings.tuple_slots) {
-        struct hashed *unpublished = table_create(HASHED_POSTED, posted.capacity);
-        if (!unpublished)
-            return FAIL(WEIR_ENOMEM, "out of memory for the engine; lower --posted");
-        posted = publisher_wrap(&transfer->publisher, posted, unpublished);
-    }
-    return transfer_start_matcher(transfer, &transfer->matcher, posted, unexpected,
-                                  &transfer->counters);
+    struct local_matching *local = &endpoint->messenger.embedded.local;
+    endpoint->messenger.tagged = &local->base;
+    return local_matching_open(local, posted, unexpected, can_publish(endpoint),
+                               &endpoint->messenger.worker.counters);
 }
 
 static int open_embedded(weir_endpoint *endpoint)
 {
-    struct transfer *transfer = &endpoint->transfer;
+    struct messenger *messenger = &endpoint->messenger;
     const uint32_t capacity = (uint32_t)endpoint->settings.posted;
     struct hashed **tables = endpoint->tables;
-    const struct transport *local = transfer->paths[PATH_LOCAL].transport;
-    const bool shared = local && shm_annex(local);
+    const struct transport *local = endpoint->messenger.worker.paths[PATH_LOCAL].transport;
+    const bool shared = local && local->ops->sharing && local->ops->sharing->memory(local);
     tables[HASHED_POSTED] = shared ? NULL : table_create(HASHED_POSTED, capacity);
     tables[HASHED_UNEXPECTED] =
         table_create(HASHED_UNEXPECTED, (uint32_t)endpoint->settings.unexpected);
     if ((!shared && !tables[HASHED_POSTED]) || !tables[HASHED_UNEXPECTED])
         return FAIL(WEIR_ENOMEM, "out of memory for the engine; lower --posted or --unexpected");
-    const struct match_list posted =
-        shared ? assist_share(transfer, capacity) : hashed_list(tables[HASHED_POSTED]);
-    return start_matcher(endpoint, posted, hashed_list(tables[HASHED_UNEXPECTED]));
+    const struct match_list unexpected = hashed_list(tables[HASHED_UNEXPECTED]);
+    if (!shared)
+        return start_matcher(endpoint, hashed_list(tables[HASHED_POSTED]), unexpected);
+    messenger->tagged = &messenger->embedded.local.base;
+    return shared_matching_open(&messenger->embedded, capacity, unexpected, can_publish(endpoint));
 }
 
 static int open_rtl(weir_endpoint *endpoint)
@@ -102,7 +107,7 @@ static int open_rtl(weir_endpoint *endpoint)
         return status;
     if (settings->rtl_waveform[0])
         snprintf(waveform, sizeof waveform, "%s/%s-%d-%u.vcd", settings->rtl_waveform,
-                 endpoint->transfer.address.host, (int)getpid(), waveforms++);
+                 endpoint->messenger.worker.address.host, (int)getpid(), waveforms++);
     status = rtl_open(settings->given.posted ? (uint32_t)settings->posted : depth,
                       settings->given.unexpected ? (uint32_t)settings->unexpected : depth, waveform,
                       &endpoint->rtl);
@@ -114,8 +119,8 @@ static int open_rtl(weir_endpoint *endpoint)
 static int attach_to_daemon(weir_endpoint *endpoint)
 {
     const struct settings *settings = &endpoint->settings;
-    struct transfer *transfer = &endpoint->transfer;
-    struct address *address = &transfer->address;
+    struct worker *worker = &endpoint->messenger.worker;
+    struct address *address = &worker->address;
     struct daemon_contacts daemon;
     int status = daemon_locate(settings->dpu, &daemon);
     if (status)
@@ -129,10 +134,10 @@ static int attach_to_daemon(weir_endpoint *endpoint)
                     "same --transport",
                     address->host, settings->dpu);
     const struct transport_contact *contact = by_network ? &daemon.network : &daemon.local;
-    status =
-        remote_attach(transfer, &transfer->paths[by_network ? PATH_NETWORK : PATH_LOCAL], contact,
-                      settings->given.posted ? settings->posted : LINK_DEFAULT_CAPACITY,
-                      settings->given.unexpected ? settings->unexpected : LINK_DEFAULT_CAPACITY);
+    status = messenger_attach(
+        &endpoint->messenger, &worker->paths[by_network ? PATH_NETWORK : PATH_LOCAL], contact,
+        settings->given.posted ? settings->posted : LINK_DEFAULT_CAPACITY,
+        settings->given.unexpected ? settings->unexpected : LINK_DEFAULT_CAPACITY);
     if (status)
         return status;
     address->has_daemon = true;
@@ -144,20 +149,23 @@ static int attach_to_daemon(weir_endpoint *endpoint)
 static int open_dpu(weir_endpoint *endpoint)
 {
     const int status = attach_to_daemon(endpoint);
-    if (!status || status == WEIR_EVERSION || status == WEIR_EINVAL || endpoint->transfer.status ||
-        !endpoint->settings.dpu_fallback)
+    if (!status || status == WEIR_EVERSION || status == WEIR_EINVAL ||
+        endpoint->messenger.worker.status || !endpoint->settings.dpu_fallback)
         return status;
     log_line(WEIR_LOG_WARNING,
              "%s; this endpoint matches in process (--dpu-fallback off makes that an error)",
              weir_last_error());
-    endpoint->transfer.counters.dpu_fallbacks++;
+    endpoint->messenger.worker.counters.dpu_fallbacks++;
     return open_embedded(endpoint);
 }
 
 int placement_open(weir_endpoint *endpoint)
 {
-    struct address *address = &endpoint->transfer.address;
-    endpoint->transfer.publish_from = endpoint->settings.tuple_threshold;
+    struct address *address = &endpoint->messenger.worker.address;
+    endpoint->messenger.worker.publish_from = endpoint->settings.tuple_threshold;
+    endpoint->messenger.worker.eager_limit = endpoint->messenger.plain_receive =
+        endpoint->settings.eager_limit;
+    endpoint->messenger.worker.credits.budget = endpoint->settings.unexpected_memory;
     address->version = WIRE_VERSION;
     address->identity = random_word();
     struct job job;
@@ -167,14 +175,17 @@ int placement_open(weir_endpoint *endpoint)
         address->job = job.world;
     }
     gethostname(address->host, sizeof address->host - 1);
-    const struct transport_config config = {address->identity, &transfer_handlers,
-                                            &endpoint->transfer};
+    const struct transport_config config = {address->identity, &messenger_handlers,
+                                            &endpoint->messenger};
     const unsigned choice = endpoint->settings.transport;
     int status = choice == CHOOSE_SHM ? WEIR_OK : open_rdma(endpoint, &config);
     if (!status && (choice == CHOOSE_AUTO || choice == CHOOSE_SHM))
         status = open_shm(endpoint, &config);
     if (status)
         return status;
+    if (can_publish(endpoint))
+        endpoint->messenger.plain_receive = smaller(
+            endpoint->settings.eager_limit, larger(endpoint->settings.tuple_threshold, 1) - 1);
     if (endpoint->settings.engine == PLACEMENT_DPU)
         return open_dpu(endpoint);
     return endpoint->settings.engine == PLACEMENT_RTL ? open_rtl(endpoint)
@@ -184,7 +195,7 @@ int placement_open(weir_endpoint *endpoint)
 void placement_close(weir_endpoint *endpoint)
 {
     for (size_t kind = 0; kind < PATHS; kind++) {
-        const struct path *path = &endpoint->transfer.paths[kind];
+        const struct path *path = &endpoint->messenger.worker.paths[kind];
         if (path->memory)
             memory_close(path->memory);
         if (path->transport)

@@ -20,7 +20,7 @@ static void in_parent(void)
 static void in_child(void)
 {
     for (; endpoints; endpoints = endpoints->next)
-        atomic_store(&endpoints->gate.mode, GATE_FORKED);
+        gate_shut(&endpoints->gate);
     pthread_mutex_unlock(&lock);
 }
 
@@ -65,9 +65,12 @@ __attribute__((destructor)) static void at_exit(void)
         /* exit() may have come from a signal handler that interrupted a call. */
         if (!gate_seize(&endpoint->gate, now_ns() + SECOND / 10))
             continue;
+        endpoint->messenger.worker.in_service = true; /* callbacks may lead to what is gone */
         /* A process that has failed must end, so that its launcher ends the job. */
         endpoint_linger(endpoint, false, exit_status ? now_ns() + SECOND : UINT64_MAX);
         endpoint_sign_off(endpoint);
+        endpoint->messenger.worker.in_service = false;
+        messenger_leave(&endpoint->messenger);
         gate_release(&endpoint->gate);
     }
     pthread_mutex_unlock(&lock);

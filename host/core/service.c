@@ -22,17 +22,18 @@ enum { LONGEST_SLEEP_MS = 250 };
 /* Returns whether there may be more to do soon. */
 static bool serve(weir_endpoint *endpoint)
 {
-    struct transfer *transfer = &endpoint->transfer;
+    struct worker *worker = &endpoint->messenger.worker;
     const uint64_t start = now_ns();
     if (!gate_seize(&endpoint->gate, start + MILLISECOND))
         return true;
+    worker->in_service = true;
     for (size_t kind = 0; kind < PATHS; kind++)
-        if (transfer->paths[kind].transport)
-            transfer->paths[kind].transport->ops->rearm(transfer->paths[kind].transport);
+        if (worker->paths[kind].transport)
+            worker->paths[kind].transport->ops->rearm(worker->paths[kind].transport);
     uint64_t last_work = 0, now;
     do {
         endpoint_tick(endpoint);
-        const bool worked = transfer_progress(transfer);
+        const bool worked = messenger_progress(&endpoint->messenger);
         now = now_ns();
         if (worked)
             last_work = now;
@@ -40,8 +41,9 @@ static bool serve(weir_endpoint *endpoint)
             sched_yield();
     } while (now - last_work < AFTERMATH_NS && now - start < LONGEST_RUN_NS &&
              !gate_is_wanted(&endpoint->gate));
-    transfer->counters.service_runs += last_work != 0;
-    assist_leave(&transfer->assist);
+    worker->counters.service_runs += last_work != 0;
+    worker->in_service = false;
+    messenger_leave(&endpoint->messenger);
     gate_release(&endpoint->gate);
     return last_work != 0;
 }
@@ -51,7 +53,7 @@ static void *run(void *argument)
     weir_endpoint *endpoint = argument;
     struct pollfd fds[1 + PATHS] = {{endpoint->stop_fd, POLLIN, 0}};
     for (size_t kind = 0; kind < PATHS; kind++) {
-        const struct transport *transport = endpoint->transfer.paths[kind].transport;
+        const struct transport *transport = endpoint->messenger.worker.paths[kind].transport;
         fds[1 + kind] = (struct pollfd){transport ? transport->wake_fd : -1, POLLIN, 0};
     }
     gate_prepare(&endpoint->gate);

@@ -21,9 +21,9 @@ static int enter(weir_endpoint *endpoint, uint32_t flags, uint32_t allowed, stru
     int status = check_flags(flags, allowed);
     if (UNLIKELY(status || (status = endpoint_enter(endpoint))))
         return status;
-    if (UNLIKELY(endpoint->transfer.status))
-        return endpoint_leave(endpoint, transfer_error(&endpoint->transfer));
-    *rma = rma_of(&endpoint->transfer);
+    if (UNLIKELY(endpoint->messenger.worker.status))
+        return endpoint_leave(endpoint, worker_error(&endpoint->messenger.worker));
+    *rma = rma_of(&endpoint->messenger.worker);
     return *rma ? WEIR_OK : endpoint_leave(endpoint, WEIR_ENOMEM);
 }
 
@@ -112,11 +112,11 @@ static int access_region(weir_endpoint *endpoint, weir_peer peer, struct access 
     const int status = enter(endpoint, flags, ACCESS_FLAGS | (injects ? WEIR_INJECT : 0), &rma);
     if (status)
         return status;
-    if (peer >= endpoint->transfer.peer_count)
+    if (peer >= endpoint->messenger.worker.peer_count)
         return endpoint_leave(
             endpoint,
             FAIL(WEIR_EINVAL, "there is no peer %u; pass what weir_peer_add() gave", peer));
-    model->peer = endpoint->transfer.peers[peer];
+    model->peer = endpoint->messenger.worker.peers[peer];
     return endpoint_leave(endpoint, access_start(rma, model, flags, context));
 }
 

@@ -8,8 +8,8 @@
 
 #include "host/base/error.h"
 #include "host/daemon/place.h"
-#include "host/transfer/address.h"
-#include "host/transfer/wire.h"
+#include "host/wire/address.h"
+#include "host/wire/messages.h"
 
 static const char GREETING[] = "weir-dpu ";
 
@@ -30,9 +30,9 @@ static int read_answer(int socket, uint64_t deadline, struct daemon_answer *answ
         else if (errno != EAGAIN && errno != EINTR)
             return errno;
     }
-    for (char *letter = answer->text; *letter; letter++)
-        if ((*letter < ' ' || *letter > '~') && *letter != '\n')
-            *letter = '?';
+    for (char *outgoing = answer->text; *outgoing; outgoing++)
+        if ((*outgoing < ' ' || *outgoing > '~') && *outgoing != '\n')
+            *outgoing = '?';
     return strncmp(answer->text, GREETING, strlen(GREETING)) == 0 ? 0 : EPROTO;
 }
 

@@ -166,10 +166,10 @@ static void report(struct access *access, int status, const char *reason)
     target->started--;
     destroy(access);
     if (!status) {
-        request_succeed(&peer->transfer->requests, request);
+        request_succeed(&peer->worker->requests, request);
         return;
     }
-    request_fail(&peer->transfer->requests, request, status, reason);
+    request_fail(&peer->worker->requests, request, status, reason);
 }
 
 static void start_waiting(struct rma_peer *target)
@@ -233,7 +233,7 @@ static void describe(struct request *request, const struct access *model, uint32
                                                    : WEIR_ATOMIC;
     request->flags = flags & ~WEIR_INJECT; /* which would hide the completion */
     request->context = context;
-    request->buffer = model->buffer;
+    request->buffer.base = model->buffer;
     request->length = request->message_length = model->length;
     request->tag = request->data = 0;
     request->peer = model->peer;
@@ -250,11 +250,11 @@ int access_start(struct rma *rma, const struct access *model, uint32_t flags, vo
     access->ordered = flags & WEIR_ORDERED;
     const bool waits = target->waiting.first || (access->ordered && target->started);
     if ((waits && !keep_source(access, flags)) ||
-        !(access->request = request_new(&rma->transfer->requests))) {
+        !(access->request = request_new(&rma->worker->requests))) {
         destroy(access);
         return no_memory();
     }
-    rma->transfer->counters.region_accesses++;
+    rma->worker->counters.region_accesses++;
     describe(access->request, model, flags, context);
     queue_append(&target->waiting, access);
     start_waiting(target);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "host/match/map.h"
 #include "host/rma/window.h"
 
 enum {

@@ -1,17 +1,17 @@
-/* The calls that host/rma makes on a peer of host/transfer. */
+/* The calls that host/rma makes on a peer of host/worker. */
 #ifndef WEIR_RMA_CHANNEL_H
 #define WEIR_RMA_CHANNEL_H
 
-#include "host/transfer/transfer.h"
 #include "host/wire/rma.h"
+#include "host/worker/connect.h"
 
-_Static_assert((int)RMA_FIRST_TYPE == WIRE_FIRST_RMA, "host/transfer hands these types over");
+_Static_assert((int)RMA_FIRST_TYPE == WIRE_FIRST_RMA, "host/worker hands these types over");
 _Static_assert(SHORT_KEY_BITS + SIGNAL_SHIFT == IMMEDIATE_SHIFT, "a signal fills an immediate");
 
 /* An error comes with its text. */
 static inline int channel_connect(struct peer *peer)
 {
-    return LIKELY(peer->heads.connection) ? WEIR_OK : peer_connect(peer);
+    return LIKELY(peer->headers.connection) ? WEIR_OK : peer_connect(peer);
 }
 
 /* Either side may have opened it. False again once the peer has ended. */
@@ -25,7 +25,7 @@ static inline void channel_post_with(struct peer *peer, const union rma_header *
                                      const void *payload, size_t length, unsigned flags)
 {
     const union wire_header wire = {header->raw};
-    transfer_post(peer->transfer, &peer->control, &wire, payload, length, flags);
+    worker_post(peer->worker, &peer->control, &wire, payload, length, flags);
 }
 
 /* Wakes the peer's service thread if the message is left waiting. */
@@ -65,14 +65,14 @@ static inline void channel_reject(struct peer *peer, const char *what)
 /* Breaks the endpoint: without this memory, something that was promised is lost. */
 static inline void channel_out_of_memory(struct peer *peer, const char *reason)
 {
-    transfer_break(peer->transfer, WEIR_ENOMEM, reason);
+    worker_break(peer->worker, WEIR_ENOMEM, reason);
 }
 
 /* Why a peer has ended. An endpoint that breaks ends them all, through no fault of theirs. */
 static inline const char *channel_end_reason(const struct peer *peer)
 {
-    if (peer->transfer->status && peer->transfer->status == peer->status)
-        return peer->transfer->reason;
+    if (peer->worker->status && peer->worker->status == peer->status)
+        return peer->worker->reason;
     return peer->reason ? peer->reason : weir_strerror(peer->status);
 }
 

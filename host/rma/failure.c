@@ -88,7 +88,7 @@ ASIDE void window_fail_by(const struct member *member)
         return;
     /* The reason names a rank that a launcher started. Any other has only its place here. */
     char *text = window->failure.cause.text;
-    if (member->job_rank != NO_RANK || peer->transfer->status)
+    if (member->job_rank != NO_RANK || peer->worker->status)
         snprintf(text, RMA_CAUSE_SIZE, "%.*s", RMA_CAUSE_SIZE - 1, channel_end_reason(peer));
     else
         snprintf(text, RMA_CAUSE_SIZE, "%s has ended: %s", member_name(member).text,

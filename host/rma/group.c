@@ -63,21 +63,21 @@ void window_describe(const struct weir_window *window, void *bytes)
 
 static int enrol(struct weir_window *window, struct member *member, const void *bytes)
 {
-    struct transfer *transfer = window_transfer(window);
+    struct worker *worker = window_transfer(window);
     struct rma_descriptor descriptor;
     struct address theirs;
     memcpy(&descriptor, bytes, sizeof descriptor);
     if (!descriptor.key || address_unpack(descriptor.address, &theirs) == WEIR_EINVAL)
         return FAIL(WEIR_EINVAL, "descriptor %td is not what weir_window_describe() gives",
                     member - window->members);
-    const int status = peer_add(transfer, descriptor.address, &member->peer);
+    const int status = peer_add(worker, descriptor.address, &member->peer);
     member->window = window;
     member->job_rank = descriptor.job_rank;
     member->key = descriptor.key;
     member->base = descriptor.base;
     member->length = descriptor.length;
-    member->direct = !transfer->address.has_path[PATH_LOCAL] || !theirs.has_path[PATH_LOCAL] ||
-                     transfer->address.node != theirs.node;
+    member->direct = !worker->address.has_path[PATH_LOCAL] || !theirs.has_path[PATH_LOCAL] ||
+                     worker->address.node != theirs.node;
     if (!status && !rma_peer_of(window->region.rma, member->peer))
         return FAIL(WEIR_ENOMEM, "out of memory for a rank of a window");
     return status;

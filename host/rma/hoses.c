@@ -7,6 +7,7 @@
  */
 #include <stdlib.h>
 
+#include "host/match/map.h"
 #include "host/rma/window.h"
 
 enum { MOST_LOOKAHEAD = 2 * MOST_MOVES };

@@ -9,7 +9,7 @@ enum { LONGEST_COPIED_PUT = 2 * TRANSPORT_MAX_PAYLOAD };
 
 /* A put that waits for room on its connection. Its bytes stay in the caller's buffer. */
 struct queued_put {
-    struct letter letter;
+    struct outgoing outgoing;
     struct member *member;
     uint64_t offset;
     const char *buffer;
@@ -95,18 +95,18 @@ void member_send_kept(struct member *member, uint8_t flags)
     member->kept_offset = 0;
 }
 
-static void end_queued_put(struct letter *letter, int status)
+static void end_queued_put(struct outgoing *outgoing, int status)
 {
-    struct member *member = ((struct queued_put *)letter)->member;
-    free(letter);
+    struct member *member = ((struct queued_put *)outgoing)->member;
+    free(outgoing);
     member_end_pending(member);
     if (status)
         member_note_error(member, status, channel_end_reason(member->peer));
 }
 
-static int send_queued_put(struct letter *letter, struct outbox *outbox)
+static int send_queued_put(struct outgoing *outgoing, struct outbox *outbox)
 {
-    struct queued_put *put = (struct queued_put *)letter;
+    struct queued_put *put = (struct queued_put *)outgoing;
     while (put->length) {
         const size_t size = smaller(put->length, TRANSPORT_MAX_PAYLOAD);
         union rma_header header = member_header(put->member, RMA_PUT);
@@ -119,20 +119,20 @@ static int send_queued_put(struct letter *letter, struct outbox *outbox)
         put->buffer += size;
         put->length -= size;
     }
-    end_queued_put(letter, WEIR_OK);
+    end_queued_put(outgoing, WEIR_OK);
     return WEIR_OK;
 }
 
 /* It joins the outbox even if that is empty, and what fits then leaves at once. */
 static int queue_put(struct member *member, uint64_t offset, const char *buffer, size_t length)
 {
-    static const struct letter_kind kind = {send_queued_put, end_queued_put};
+    static const struct outgoing_kind kind = {send_queued_put, end_queued_put};
     struct queued_put *put = malloc(sizeof *put);
     if (!put)
         return FAIL(WEIR_ENOMEM, "out of memory for a put; flush the window");
     *put = (struct queued_put){{NULL, &kind}, member, offset, buffer, length};
     member_add_pending(member);
-    outbox_append(&member->peer->control, &put->letter);
+    outbox_append(&member->peer->control, &put->outgoing);
     outbox_flush(&member->peer->control);
     return WEIR_OK;
 }

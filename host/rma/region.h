@@ -7,10 +7,11 @@
 #include "host/rma/ring.h"
 
 struct rma {
-    struct transfer *transfer;
+    struct worker *worker;
     struct id_table regions, accesses;
     struct rma_peer *peers;
-    struct ring polled; /* windows whose fences wait for operations of ours */
+    struct ring polled;  /* windows whose fences wait for operations of ours */
+    struct task polling; /* runs while there are any */
     uint64_t serial;
     uint64_t patience; /* how long a wait stays silent; zero until one was reported */
     int32_t job_rank;

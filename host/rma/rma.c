@@ -1,5 +1,5 @@
 /*
- * The top of the folder. It joins host/transfer, hands what arrives to the part that it is for, and
+ * The top of the folder. It joins host/worker, hands what arrives to the part that it is for, and
  * moves each window on afterwards. The parts below only count what has happened.
  */
 #include <stdlib.h>
@@ -100,9 +100,9 @@ static void stop_polling(struct weir_window *window)
     ring_init(&window->polled);
 }
 
-static int on_progress(void *context)
+static int poll_windows(struct task *task)
 {
-    struct rma *rma = context;
+    struct rma *rma = CONTAINER_OF(task, struct rma, polling);
     int count = 0;
     for (struct ring *link = rma->polled.next, *next; link != &rma->polled; link = next) {
         next = link->next;
@@ -113,8 +113,8 @@ static int on_progress(void *context)
         if (!fence_is_running(window))
             stop_polling(window);
     }
-    if (ring_is_empty(&rma->polled))
-        rma->transfer->rma.progress = NULL;
+    if (!ring_is_empty(&rma->polled))
+        task_schedule(&rma->worker->tasks, task);
     return count;
 }
 
@@ -126,7 +126,8 @@ FLAT int rma_fence_begin(struct weir_window *window, uint32_t flags)
     if (UNLIKELY(window->pending || window->networked) && fence_is_running(window)) {
         struct rma *rma = window->region.rma;
         ring_move_to_end(&rma->polled, &window->polled);
-        rma->transfer->rma.progress = on_progress;
+        rma->polling.run = poll_windows;
+        task_schedule(&rma->worker->tasks, &rma->polling);
     }
     return status;
 }
@@ -180,7 +181,7 @@ ASIDE static void on_failure(struct rma *rma, struct peer *peer, const union rma
 /* The context is NULL until the first call or message. */
 static struct rma *heard_by(void *context, struct peer *peer)
 {
-    struct rma *rma = LIKELY(context) ? context : rma_of(peer->transfer);
+    struct rma *rma = LIKELY(context) ? context : rma_of(peer->worker);
     if (!rma)
         channel_out_of_memory(peer, weir_last_error());
     return rma;
@@ -233,30 +234,31 @@ static void destroy(void *context)
         rma->peers = state->next;
     id_table_destroy(&rma->regions);
     id_table_destroy(&rma->accesses);
+    task_cancel(&rma->polling);
     free(rma);
 }
 
-void rma_listen(struct transfer *transfer)
+void rma_listen(struct worker *worker)
 {
-    transfer->rma.message = on_message;
-    transfer->rma.immediate = on_immediate;
+    worker->rma.message = on_message;
+    worker->rma.immediate = on_immediate;
 }
 
-ASIDE struct rma *rma_of(struct transfer *transfer)
+ASIDE struct rma *rma_of(struct worker *worker)
 {
-    if (LIKELY(transfer->rma.context))
-        return transfer->rma.context;
+    if (LIKELY(worker->rma.context))
+        return worker->rma.context;
     struct rma *rma = calloc(1, sizeof *rma);
     if (!rma) {
         error_describe("out of memory for one-sided access");
         return NULL;
     }
-    rma->transfer = transfer;
+    rma->worker = worker;
     ring_init(&rma->polled);
     /* A key that was meant for another endpoint should not fit here. 2^43 serials remain. */
     rma->serial = random_word() >> (REGION_ID_BITS + 1);
-    transfer->rma =
-        (struct transfer_client){.peer_ended = on_peer_ended, .destroy = destroy, .context = rma};
-    rma_listen(transfer);
+    worker->rma =
+        (struct worker_client){.peer_ended = on_peer_ended, .destroy = destroy, .context = rma};
+    rma_listen(worker);
     return rma;
 }

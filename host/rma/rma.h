@@ -1,6 +1,6 @@
 /*
  * One-sided access: what host/core includes.
- * docs/one-sided.md has the design. One thread at a time is in here, as in host/transfer.
+ * docs/one-sided.md has the design. One thread at a time is in here, as in host/worker.
  */
 #ifndef WEIR_RMA_RMA_H
 #define WEIR_RMA_RMA_H
@@ -8,9 +8,9 @@
 #include "host/rma/window.h"
 
 /* The endpoint's state, made at the first call. NULL, with the error text, if out of memory. */
-struct rma *rma_of(struct transfer *transfer);
+struct rma *rma_of(struct worker *worker);
 /* Lets an endpoint answer peers, even before it has a region. */
-void rma_listen(struct transfer *transfer);
+void rma_listen(struct worker *worker);
 
 /* As the functions of those names in window.h, and then what follows from them. */
 int rma_window_join(struct weir_window *window, const void *descriptors, uint32_t ranks);

@@ -99,9 +99,9 @@ struct rank_name {
     char text[48];
 };
 
-static inline struct transfer *window_transfer(const struct weir_window *window)
+static inline struct worker *window_transfer(const struct weir_window *window)
 {
-    return window->region.rma->transfer;
+    return window->region.rma->worker;
 }
 
 static inline union rma_header member_header(const struct member *member, enum rma_type type)

@@ -51,6 +51,7 @@ struct connection {
     struct transport *transport;
     uint64_t identity; /* the peer's */
     void *owner;       /* the caller's own; NULL at first */
+    bool indirect;     /* it is known that an operation with TRANSPORT_TRY would give up */
 };
 
 /* Local reads are always allowed. A region without a write bit may lie in read-only memory. */
@@ -80,7 +81,16 @@ enum transport_flags {
     TRANSPORT_URGENT = 1,    /* message, immediate: wake the peer if it leaves this waiting */
     TRANSPORT_IMMEDIATE = 2, /* write, read: tell the target once the data has moved */
     TRANSPORT_FENCE = 4,     /* operation: start only when all earlier ones have completed */
+    /*
+     * Write, read, where the transport can try: if the data cannot be moved in one copy, or the key
+     * is dead, give up. Part of it may have moved. done() then gets WEIR_EAGAIN, there is no
+     * immediate, and the connection goes on.
+     */
+    TRANSPORT_TRY = 8,
+    TRANSPORT_WHOLE = 16, /* a hint: the target is too busy to share the copying */
 };
+
+struct weir_layout;
 
 /* Of any length; with length zero it needs no region, address or key. */
 struct transport_operation {
@@ -90,6 +100,10 @@ struct transport_operation {
     uint8_t flags; /* enum transport_flags */
     uint32_t immediate;
     void *local;
+    /* With TRANSPORT_TRY: the local bytes start this far in, by a layout if the transport can
+     * scatter. */
+    size_t offset;
+    const struct weir_layout *layout;
     const struct transport_region *region; /* covers `local`; NULL if the transport pins nothing */
     size_t length;
     uint64_t remote;
@@ -132,6 +146,31 @@ struct transport_handlers {
     void (*ended)(void *context, struct connection *connection, int status, const char *reason);
 };
 
+/* Memory that every connected peer can reach, so that a sender can match its own messages. */
+struct transport_sharing {
+    /* Ours, zeroed at first; NULL if we have none. */
+    void *(*memory)(const struct transport *transport);
+    /* NULL if the peer is gone or has none, or there is no room to map it. */
+    void *(*peer_memory)(struct connection *connection);
+    /*
+     * Shows `visit` the messages sent on this connection that the peer has not yet read, oldest
+     * first, until it returns false. It may change the header. The caller must keep the peer from
+     * reading.
+     */
+    void (*revisit)(struct connection *connection,
+                    bool (*visit)(void *context, struct transport_header *header,
+                                  const void *payload),
+                    void *context);
+    /* Whether the peer has read every message, as far as can be seen without a lock. */
+    bool (*all_read)(struct connection *connection);
+    /* The memory behind one of the peer's keys. */
+    bool (*describe)(struct connection *connection, uint32_t key, uint64_t *address,
+                     size_t *length);
+    /* A number by which others can ask whether this process lives, and the question. */
+    uint32_t (*process)(const struct transport *transport);
+    bool (*lives)(uint32_t process);
+};
+
 struct transport_ops {
     /*
      * Takes note of a peer that may be connected to later, so that connect() can then tell whether
@@ -162,6 +201,10 @@ struct transport_ops {
      */
     int (*send)(struct connection *connection, const struct transport_header *header,
                 const void *payload, size_t length, unsigned flags);
+    /* The same, with a payload that `pack` writes in place. NULL where that would gain nothing. */
+    int (*send_packed)(struct connection *connection, const struct transport_header *header,
+                       size_t length, void (*pack)(void *context, void *to, size_t length),
+                       void *context);
     /* Takes any number of operations, and copies bulk data only to oneself. done() has errors. */
     void (*submit)(struct connection *connection, struct transport_operation *operation);
 
@@ -173,6 +216,14 @@ struct transport_ops {
                            unsigned access, struct transport_region **region);
     /* On return the key is dead, and no peer is using it. */
     void (*deregister_memory)(struct transport *transport, struct transport_region *region);
+
+    /*
+     * Makes a new region's bytes those of a layout from its address on, for operations with
+     * TRANSPORT_TRY. The layout must outlast the region. NULL if the transport cannot scatter.
+     */
+    void (*set_layout)(struct transport *transport, const struct transport_region *region,
+                       const struct weir_layout *layout);
+    const struct transport_sharing *sharing; /* may be NULL */
 
     /* Slots; NULL on a transport that has none. WEIR_ELIMIT if all are in use. */
     int (*open_slot)(struct connection *connection, const struct transport_region *region,
@@ -201,7 +252,25 @@ struct transport {
     struct transport_contact contact;
     int wake_fd; /* any thread may wait for it to become readable */
     bool pins;   /* registration is dear and pins pages, and local memory needs it too */
+    bool tries;  /* it knows TRANSPORT_TRY */
+    bool is_shm; /* so shm.h's short cuts apply */
 };
+
+/* What a transport can do beyond messages, reads, writes and atomics. */
+enum transport_capability {
+    TRANSPORT_CAN_FILL = 1,
+    TRANSPORT_CAN_TRY = 2,
+    TRANSPORT_CAN_SCATTER = 4,
+    TRANSPORT_CAN_SHARE = 8,
+};
+
+static inline unsigned transport_capabilities(const struct transport *transport)
+{
+    return (transport->ops->open_slot ? TRANSPORT_CAN_FILL : 0) |
+           (transport->tries ? TRANSPORT_CAN_TRY : 0) |
+           (transport->ops->set_layout ? TRANSPORT_CAN_SCATTER : 0) |
+           (transport->ops->sharing ? TRANSPORT_CAN_SHARE : 0);
+}
 
 /* What every transport is opened with, beside its own settings. */
 struct transport_config {

@@ -4,7 +4,7 @@ target_link_libraries(weir_test_job PUBLIC weir_test_support Threads::Threads Pk
 
 add_executable(test-conformance
     suite.c transfers.c probes.c arguments.c queues.c buffers.c progress.c endings.c order.c
-    closing.c bursts.c)
+    closing.c bursts.c described.c)
 target_link_libraries(test-conformance PRIVATE weir_test_job weir)
 set_target_properties(test-conformance PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

@@ -4,17 +4,9 @@
 int main(int count, char **arguments)
 {
     static const struct scenario *const lists[] = {
-        transfer_scenarios,
-        probe_scenarios,
-        argument_scenarios,
-        queue_scenarios,
-        buffer_scenarios,
-        progress_scenarios,
-        ending_scenarios,
-        order_scenarios,
-        closing_scenarios,
-        burst_scenarios,
-        NULL,
+        transfer_scenarios, probe_scenarios,    argument_scenarios,  queue_scenarios,
+        buffer_scenarios,   progress_scenarios, ending_scenarios,    order_scenarios,
+        closing_scenarios,  burst_scenarios,    described_scenarios, NULL,
     };
     return run_scenarios(lists, count, arguments);
 }

@@ -15,6 +15,6 @@ static const size_t kinds[] = {0, TINY, SMALL, PIECES, LARGE};
 
 extern const struct scenario transfer_scenarios[], probe_scenarios[], argument_scenarios[],
     queue_scenarios[], buffer_scenarios[], progress_scenarios[], ending_scenarios[],
-    order_scenarios[], closing_scenarios[], burst_scenarios[];
+    order_scenarios[], closing_scenarios[], burst_scenarios[], described_scenarios[];
 
 #endif

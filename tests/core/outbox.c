@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <weir.h>
 
-#include "host/transfer/outbox.h"
+#include "host/worker/outbox.h"
 
 static int send_nothing(struct connection *connection, const struct transport_header *header,
                         const void *payload, size_t length, unsigned flags)
@@ -16,16 +16,17 @@ static int send_nothing(struct connection *connection, const struct transport_he
     return WEIR_EAGAIN;
 }
 
-static void letters_stay_when_their_peer_has_ended(void **state)
+static void items_stay_when_their_peer_has_ended(void **state)
 {
     (void)state;
     struct transport full = {.ops = &(struct transport_ops){.send = send_nothing}};
-    struct outbox *waiting = NULL;
-    struct outbox outbox = {.connection = &(struct connection){.transport = &full},
-                            .list = &waiting};
+    struct task *tasks = NULL;
+    struct outbox outbox;
+    outbox_init(&outbox, &tasks);
+    outbox.connection = &(struct connection){.transport = &full};
     assert_int_equal(outbox_post(&outbox, &(union wire_header){0}, "word", 4, 0), WEIR_OK);
     outbox.connection = NULL;
-    assert_int_equal(outbox_flush_all(&waiting), 0);
+    assert_int_equal(tasks_run(&tasks), 0);
     assert_int_equal(outbox.count, 1);
     outbox_drop_all(&outbox, WEIR_EPEER);
     assert_null(outbox.first);
@@ -33,6 +34,6 @@ static void letters_stay_when_their_peer_has_ended(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(letters_stay_when_their_peer_has_ended)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(items_stay_when_their_peer_has_ended)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,7 +41,7 @@ static const struct mistake {
     size_t length;
     union {
         struct wire_post post;
-        struct wire_offer offer;
+        struct wire_rts offer;
         char bytes[WEIR_ADDRESS_SIZE];
     };
     const char *reason;
@@ -66,9 +66,9 @@ static const struct mistake {
     {{.type = WIRE_EAGER, .id = ROUTE, .length = EAGER_MOST + 1}, .reason = "impossible length"},
     {{.type = WIRE_EAGER, .id = ROUTE, .flags = WIRE_SENDER_WRITES}, .reason = "flag"},
     {{.type = WIRE_MORE, .id = ROUTE}, 1, .reason = "impossible length"},
-    {{.type = WIRE_OFFER, .id = ROUTE}, 23, .reason = "impossible length"},
-    {{.type = WIRE_OFFER, .id = ROUTE}, 24, .offer = {.send = 1 << 30}, "impossible"},
-    {{.type = WIRE_OFFER, .id = ROUTE}, 24, .offer = {UINT64_MAX, 2, 1, 1}, "buffer"},
+    {{.type = WIRE_RTS, .id = ROUTE}, 23, .reason = "impossible length"},
+    {{.type = WIRE_RTS, .id = ROUTE}, 24, .offer = {.send = 1 << 30}, "impossible"},
+    {{.type = WIRE_RTS, .id = ROUTE}, 24, .offer = {UINT64_MAX, 2, 1, 1}, "buffer"},
     {{.type = TUPLE_KNOWN, .id = ROUTE}, .reason = "impossible"},
 };
 
@@ -172,12 +172,12 @@ static struct raw *relay_with_wrong_key(bool of_sender, char *to)
     struct raw *culprit = of_sender ? sender : receiver, *other = of_sender ? receiver : sender;
     memset(from, 1, LARGE);
     connect_pair(sender, receiver);
-    const struct wire_offer offer = {LARGE, (uintptr_t)from,
-                                     expose(sender, from, TRANSPORT_REMOTE_READ) + of_sender, 1};
+    const struct wire_rts offer = {
+        LARGE, (uintptr_t)from, expose(sender, from, TRANSPORT_REMOTE_READ) + of_sender, .send = 1};
     const uint32_t key = expose(receiver, to, TRANSPORT_REMOTE_WRITE) + !of_sender;
     raw_post(receiver, 0,
              (struct wire_post){.id = 1, .address = (uintptr_t)to, .length = LARGE, .key = key});
-    raw_send(sender, (union wire_header){.type = WIRE_OFFER, .id = ROUTE}, &offer, sizeof offer);
+    raw_send(sender, (union wire_header){.type = WIRE_RTS, .id = ROUTE}, &offer, sizeof offer);
     AWAIT(culprit->ended, (raw_poll(sender), raw_poll(receiver)));
     raw_close(culprit);
     return other;
@@ -195,7 +195,7 @@ static void a_wrong_memory_key_ends_its_owner_and_moves_nothing(void **state)
 
     /* The daemon's buffers now hold the first sender's bytes. */
     struct raw *receiver = relay_with_wrong_key(true, to);
-    raw_expect(receiver, WIRE_OFFER);
+    raw_expect(receiver, WIRE_RTS);
     assert_true(raw_expect(receiver, LINK_MATCH)->header.flags & LINK_RELAYING);
     raw_expect(receiver, LINK_GONE);
     assert_quiet(receiver);

@@ -45,7 +45,7 @@ static int fake_send(struct connection *connection, const struct transport_heade
     if (length)
         memcpy(copy, payload, length);
     player->messages++;
-    if (header.type == WIRE_EAGER || header.type == WIRE_OFFER)
+    if (header.type == WIRE_EAGER || header.type == WIRE_RTS)
         player->heads += !(header.flags & WIRE_UNTAGGED);
     if (header.type == LINK_MATCH || header.type == LINK_FORWARD)
         REQUIRE(header.data && header.data <= player->heads);
@@ -99,7 +99,7 @@ static void say(struct player *player, union wire_header header, const void *pay
 
 static void arrive(struct player *player, uint64_t identity, unsigned manners)
 {
-    *player = (struct player){{&transport, identity, NULL}, .connected = true};
+    *player = (struct player){{&transport, .identity = identity}, .connected = true};
     service_handlers.accepted(&service, &player->connection);
     if (manners % 16)
         say(player, (union wire_header){.type = LINK_HELLO, .tag = WIRE_VERSION}, "fuzz", 4);
@@ -154,8 +154,8 @@ static void say_something_likely(struct player *player, unsigned kind)
             ++player->receives, a & 4 ? other : 0, b % 32 == 2, 0, length, key, 0};
         say(player, header, &post, sizeof post);
     } else if (kind == 3) {
-        header.type = WIRE_OFFER;
-        say(player, header, &(struct wire_offer){length, 0, key, a}, sizeof(struct wire_offer));
+        header.type = WIRE_RTS;
+        say(player, header, &(struct wire_rts){length, 0, key, .send = a}, sizeof(struct wire_rts));
     } else if (kind == 4) {
         header.type = b % 32 == 1 ? WIRE_MORE : WIRE_EAGER;
         header.flags = b % 32 == 2;

@@ -2,8 +2,8 @@
 #ifndef WEIR_TESTS_DPU_RAW_H
 #define WEIR_TESTS_DPU_RAW_H
 
-#include "host/transfer/address.h"
-#include "host/transfer/link_wire.h"
+#include "host/wire/address.h"
+#include "host/wire/link.h"
 #include "tests/dpu/daemon.h"
 
 struct heard {

@@ -117,7 +117,7 @@ static void say(struct host *host, union wire_header header, const void *payload
 static void connect_host(struct host *host, struct daemon *daemon)
 {
     static uint64_t identities;
-    *host = (struct host){{&daemon->transport, ++identities, NULL}, .daemon = daemon};
+    *host = (struct host){{&daemon->transport, .identity = ++identities}, .daemon = daemon};
     service_handlers.accepted(&daemon->service, &host->connection);
 }
 

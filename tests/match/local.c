@@ -1,6 +1,6 @@
 /*
  * The engine in process: matcher.h. A sender without slots shares its memory, and takes receives
- * out of the table for its unread messages, as host/transfer/assist.h describes.
+ * out of the table for its unread messages, as host/protocol/put.c describes.
  */
 #include "tests/match/world.h"
 

@@ -3,12 +3,10 @@
  * and the other from the back: two waiting sides share the work, each keeps the same part in its
  * cache from one message to the next, and one side can do it all.
  */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "host/transport/shm/internal.h"
@@ -18,8 +16,10 @@ enum {
     LEAST_CHUNK = 16 * 1024,
     USUAL_CHUNK = 512 * 1024,
     MOST_WHOLE = 256 * 1024,
+    MOST_WHOLE_BY_HINT = 2 * USUAL_CHUNK,
     MOST_CHUNKS = 1 << 15,
     BOTH_REFUSED = 1 << SENDER | 1 << RECEIVER,
+    KEY_IS_WRONG = 1, /* beside CHUNK_REFUSED and CHUNK_FAILED */
 };
 
 static uint64_t chunk_size(uint64_t length)
@@ -58,32 +58,25 @@ static void finish(struct shm_descriptor *descriptor, uint32_t count, uint32_t t
     const uint32_t left = atomic_fetch_sub(&descriptor->unfinished, count) - count;
     if (left & ~(CHUNK_FAILED | CHUNK_REFUSED))
         return;
-    descriptor_enter(descriptor, left & CHUNK_FAILED    ? PHASE_FAILED
-                                 : left & CHUNK_REFUSED ? PHASE_STAGED
-                                                        : PHASE_DONE);
+    if (!left || left & CHUNK_FAILED)
+        descriptor_enter(descriptor, left ? PHASE_FAILED : PHASE_DONE);
+    else
+        descriptor_enter(descriptor,
+                         descriptor->flags & TRANSPORT_TRY ? PHASE_GIVEN_UP : PHASE_STAGED);
 }
 
 /* Returns zero, CHUNK_REFUSED or CHUNK_FAILED. */
-static uint32_t move(struct shm_connection *connection, bool outward, void *here, uint64_t there,
-                     size_t length)
+static uint32_t move(struct shm_connection *connection, bool outward, struct span here,
+                     struct span there, size_t length)
 {
     if (connection->peer == transport_of(connection)->segment) {
-        memmove(outward ? pointer_to(there) : here, outward ? here : pointer_to(there), length);
+        span_copy(outward ? there : here, outward ? here : there, length);
         return 0;
     }
     /* Never write to a process that has merely inherited the peer's number. */
     if (!connection->pid || !watch_confirm_alive(connection, now_ns()))
         return CHUNK_REFUSED;
-    for (size_t done = 0; done < length;) {
-        const struct iovec local = {(char *)here + done, length - done};
-        const struct iovec remote = {pointer_to(there + done), length - done};
-        const ssize_t moved = (outward ? process_vm_writev : process_vm_readv)(
-            connection->pid, &local, 1, &remote, 1, 0);
-        if (moved <= 0)
-            return moved < 0 && errno != EFAULT ? CHUNK_REFUSED : CHUNK_FAILED;
-        done += (size_t)moved;
-    }
-    return 0;
+    return cross_memory_copy(connection->pid, outward, here, there, length);
 }
 
 static uint32_t copy_as_initiator(struct shm_connection *connection,
@@ -91,14 +84,17 @@ static uint32_t copy_as_initiator(struct shm_connection *connection,
                                   size_t length)
 {
     struct shm_key *key = segment_key(connection->peer, operation->key);
-    uint32_t trouble = CHUNK_FAILED;
+    const struct span here = {operation->layout, (uintptr_t)operation->local,
+                              operation->offset + offset};
+    uint32_t trouble = KEY_IS_WRONG;
     atomic_fetch_add(&key->users, 1);
     if (atomic_load(&connection->peer->closed))
         trouble = CHUNK_REFUSED;
     else if (key_allows(connection->peer, operation->key, operation->kind, operation->remote,
                         operation->length))
-        trouble = move(connection, operation->kind == TRANSPORT_WRITE,
-                       (char *)operation->local + offset, operation->remote + offset, length);
+        trouble =
+            move(connection, operation->kind == TRANSPORT_WRITE, here,
+                 key_span(connection->peer, operation->key, operation->remote + offset), length);
     atomic_fetch_sub(&key->users, 1);
     return trouble;
 }
@@ -107,16 +103,28 @@ static uint32_t copy_as_target(struct shm_connection *connection,
                                const struct shm_descriptor *descriptor, uint64_t total,
                                uint64_t offset, size_t length)
 {
+    struct shm_segment *segment = transport_of(connection)->segment;
     const uint64_t address = descriptor->remote;
     const uint32_t kind = descriptor->kind == TRANSPORT_READ ? TRANSPORT_READ : TRANSPORT_WRITE;
-    if (!key_allows(transport_of(connection)->segment, descriptor->key, kind, address, total))
-        return CHUNK_FAILED;
+    if (!key_allows(segment, descriptor->key, kind, address, total))
+        return KEY_IS_WRONG;
+    const struct span here = key_span(segment, descriptor->key, address + offset);
     if (is_inline_write(kind, total)) {
-        memcpy(pointer_to(address), descriptor->bytes, total);
+        span_copy(here, (struct span){.base = (uintptr_t)descriptor->bytes}, total);
         return 0;
     }
-    return move(connection, kind == TRANSPORT_READ, pointer_to(address + offset),
-                descriptor->local + offset, length);
+    struct span there = {NULL, descriptor->local, offset};
+    if (descriptor->is_strided)
+        there =
+            (struct span){pointer_to(descriptor->layout), there.base, descriptor->offset + offset};
+    return move(connection, kind == TRANSPORT_READ, here, there, length);
+}
+
+static uint32_t verdict_on(const struct shm_descriptor *descriptor, uint32_t trouble)
+{
+    if (trouble != KEY_IS_WRONG)
+        return trouble;
+    return descriptor->flags & TRANSPORT_TRY ? CHUNK_REFUSED : CHUNK_FAILED;
 }
 
 static void note_refusal(struct shm_connection *connection, struct shm_channel *channel,
@@ -144,7 +152,10 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
             if (!claim(descriptor, number, true, true, &first))
                 return false;
             const uint32_t trouble = copy_as_target(connection, descriptor, total, 0, total);
-            descriptor_enter(descriptor, trouble ? PHASE_FAILED : PHASE_DONE);
+            if (trouble)
+                finish(descriptor, 1, verdict_on(descriptor, trouble));
+            else
+                descriptor_enter(descriptor, PHASE_DONE);
             return true;
         }
         refused &= 1 << SENDER;
@@ -156,9 +167,12 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
      * In a stream of small operations each side takes whole ones, which halves the calls. On a
      * crowded core, an MPI library would yield between the two halves.
      */
-    const bool whole = total <= MOST_WHOLE && (transport_of(connection)->crowded ||
-                                               descriptor_is(descriptor_of(channel, number + 1),
-                                                             number + 1, PHASE_DIRECT));
+    const bool whole =
+        descriptor->flags & TRANSPORT_WHOLE
+            ? total <= MOST_WHOLE_BY_HINT
+            : total <= MOST_WHOLE &&
+                  (transport_of(connection)->crowded ||
+                   descriptor_is(descriptor_of(channel, number + 1), number + 1, PHASE_DIRECT));
     const bool receives = (kind == TRANSPORT_READ) == (side == SENDER);
     const uint32_t count =
         claim(descriptor, number, receives, whole || refused == BOTH_REFUSED, &first);
@@ -182,7 +196,8 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
         if (trouble == CHUNK_REFUSED)
             note_refusal(connection, channel, side);
     }
-    finish(descriptor, count, trouble);
+    connection->base.indirect |= refused == BOTH_REFUSED;
+    finish(descriptor, count, verdict_on(descriptor, trouble));
     return true;
 }
 

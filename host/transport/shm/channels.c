@@ -45,6 +45,7 @@ int channel_claim(struct shm_connection *connection)
     channel->pulse = mine->pulse;
     const bool single_copy = mine->single_copy && peer->single_copy;
     atomic_store(&channel->refused, single_copy ? 0 : 1 << SENDER | 1 << RECEIVER);
+    connection->base.indirect = !single_copy;
     atomic_store(&channel->credit, SHM_FIRST_CELL);
     atomic_store(&channel->cells_read, SHM_FIRST_CELL);
     atomic_store(&channel->cold, 1);

@@ -51,7 +51,7 @@ static struct shm_connection *create(struct shm_transport *transport, uint64_t i
         free(connection);
         return NULL;
     }
-    connection->base = (struct connection){&transport->base, identity, NULL};
+    connection->base = (struct connection){&transport->base, .identity = identity};
     connection->cells_sent = connection->cells_freed = connection->cells_read = SHM_FIRST_CELL;
     connection->data_sent = connection->data_freed = SHM_FIRST_BYTE;
     connection->data_end[(SHM_FIRST_CELL - 1) % SHM_CELLS] = SHM_FIRST_BYTE;

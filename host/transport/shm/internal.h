@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "host/base/error.h"
+#include "host/buffer/layout.h"
 #include "host/match/map.h"
 #include "host/transport/shm/layout.h"
 #include "host/transport/shm/shm.h"
@@ -18,19 +19,6 @@ enum { SHM_HOT = 64 }; /* the most channels that every poll looks at */
 struct pump {
     uint64_t number, offset;
     bool sent;
-    bool invited; /* staged by choice, which `staged_bytes` does not count */
-};
-
-/* For invitation.c: what reads of one size have cost, without and with an invitation. */
-enum { SHM_SIZE_CLASSES = 4 };
-
-struct read_times {
-    uint32_t cost[2], reads;
-};
-
-struct timed_read {
-    uint64_t number, start;
-    bool invited;
 };
 
 struct shm_connection {
@@ -56,8 +44,6 @@ struct shm_connection {
     struct transport_operation *first, *unpublished, *last;
     uint32_t polls_waited;
     struct pump write_pump, read_pump;
-    struct timed_read timed;
-    struct read_times read_times[SHM_SIZE_CLASSES];
     uint64_t busy_bytes;    /* for wide.c: since the last review */
     const uint8_t *wide_in; /* the ring that we have lent to the peer, or NULL */
 
@@ -103,7 +89,6 @@ struct shm_transport {
     struct shm_connection *last_addressed;
     uint64_t polls, next_sweep, next_cooling;
     uint32_t sweep;
-    bool polling;
     bool crowded; /* waiting for a peer, however briefly, costs a turn of all on this core */
 
     struct shm_connections connections;
@@ -240,8 +225,8 @@ int ring_send(struct connection *base, const struct transport_header *header, co
               size_t length, unsigned flags);
 int ring_put(struct shm_connection *connection, enum cell_kind kind,
              const struct transport_header *header, const void *payload, size_t length);
-/* Whether this many bytes could be put at once, in the largest pieces. */
-bool ring_can_take(struct shm_connection *connection, uint64_t bytes);
+int ring_send_packed(struct connection *base, const struct transport_header *header, size_t length,
+                     void (*pack)(void *context, void *to, size_t length), void *context);
 /* For a poll that finds nothing: prepares the data ring for a burst like the last one. */
 void ring_claim_more(struct shm_connection *connection);
 int ring_drain(struct shm_connection *connection);
@@ -288,13 +273,15 @@ static inline bool is_wide(const struct shm_connection *connection)
     return connection->data_bytes == SHM_WIDE_BYTES;
 }
 
-/* invitation.c. For the initiator of a read, as it publishes, completes, and waits for it: */
-bool invitation_is_due(struct shm_connection *connection, uint64_t number,
-                       const struct transport_operation *operation);
-void invitation_learn(struct shm_connection *connection, size_t length);
-void invitation_expire(struct shm_connection *connection, struct shm_descriptor *descriptor);
-/* For its target: */
-void invitation_answer(struct shm_connection *connection, uint64_t number);
+/* The operations of struct transport_sharing. */
+void *shm_peer_annex(struct connection *base);
+void shm_revisit(struct connection *base,
+                 bool (*visit)(void *context, struct transport_header *header, const void *payload),
+                 void *context);
+bool shm_all_read(struct connection *base);
+bool shm_describe(struct connection *connection, uint32_t key, uint64_t *address, size_t *length);
+uint32_t shm_pulse(const struct transport *transport);
+bool shm_pulse_beats(uint32_t pulse);
 
 /* operations.c */
 void operations_submit(struct connection *base, struct transport_operation *operation);
@@ -341,6 +328,18 @@ static inline bool is_inline_write(uint32_t kind, uint64_t length)
     return kind == TRANSPORT_WRITE && length <= TRANSPORT_MAX_INLINE;
 }
 
+/* Packed bytes from `offset` on. The layout, if any, lies in the same process as the bytes. */
+struct span {
+    const struct weir_layout *layout;
+    uintptr_t base;
+    size_t offset;
+};
+
+/* cross_memory.c. The first returns zero, CHUNK_REFUSED or CHUNK_FAILED; the second stays here. */
+uint32_t cross_memory_copy(pid_t pid, bool outward, struct span here, struct span there,
+                           size_t length);
+void span_copy(struct span to, struct span from, size_t length);
+
 /* attach.c */
 uint32_t chunk_count(uint64_t length);
 /* Claims and copies one chunk. `operation` is NULL on the target. False if there is none. */
@@ -365,6 +364,10 @@ void staged_receive(struct shm_connection *connection, enum cell_kind kind,
 int keys_register(struct transport *base, void *address, size_t length, unsigned access,
                   struct transport_region **region);
 void keys_deregister(struct transport *base, struct transport_region *region);
+void keys_set_layout(struct transport *base, const struct transport_region *region,
+                     const struct weir_layout *layout);
+/* What an address means under a key that allows it. */
+struct span key_span(struct shm_segment *segment, uint32_t key, uint64_t address);
 bool key_allows(struct shm_segment *segment, uint32_t key, uint32_t kind, uint64_t address,
                 uint64_t length);
 

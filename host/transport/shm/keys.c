@@ -3,6 +3,10 @@
 
 #include "host/transport/shm/internal.h"
 
+#define RIGHTS_MASK UINT64_C(15)
+
+_Static_assert(_Alignof(max_align_t) > RIGHTS_MASK, "a layout leaves room for the rights");
+
 int keys_register(struct transport *base, void *address, size_t length, unsigned access,
                   struct transport_region **region)
 {
@@ -30,6 +34,19 @@ int keys_register(struct transport *base, void *address, size_t length, unsigned
     atomic_store_explicit(&entry->key, key, memory_order_release);
     *region = &mine->base;
     return WEIR_OK;
+}
+
+void keys_set_layout(struct transport *base, const struct transport_region *region,
+                     const struct weir_layout *layout)
+{
+    segment_key(((struct shm_transport *)base)->segment, region->key)->access |= (uintptr_t)layout;
+}
+
+struct span key_span(struct shm_segment *segment, uint32_t key, uint64_t address)
+{
+    const struct shm_key *entry = segment_key(segment, key);
+    return (struct span){pointer_to(entry->access & ~RIGHTS_MASK), entry->address,
+                         address - entry->address};
 }
 
 void keys_deregister(struct transport *base, struct transport_region *region)

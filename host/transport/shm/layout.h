@@ -56,7 +56,7 @@ enum operation_phase {
     PHASE_DIRECT = 1, /* either side claims chunks and copies them */
     PHASE_STAGED,     /* the side that has the data sends it through its ring */
     PHASE_ATOMIC,     /* the target executes it */
-    PHASE_INVITED,    /* a read: the target may make it staged, and either side direct */
+    PHASE_GIVEN_UP,   /* with TRANSPORT_TRY, in the place of PHASE_STAGED */
     PHASE_DONE,
     PHASE_FAILED,
     PHASE_MASK = 7,
@@ -78,11 +78,16 @@ struct shm_descriptor {
     uint32_t immediate;
     uint32_t cells_before;
     uint32_t key;
+    uint16_t flags; /* enum transport_flags */
+    bool is_strided;
     uint64_t local, remote, length;
     union {
         uint8_t bytes[TRANSPORT_MAX_INLINE];
         struct {
             uint64_t operand, compare, result;
+        };
+        struct {
+            uint64_t layout, offset; /* the initiator's, if it is strided */
         };
     };
 };
@@ -123,7 +128,8 @@ struct shm_channel {
 struct shm_key {
     _Atomic uint32_t key;   /* releases the fields below; zero while retired */
     _Atomic uint32_t users; /* raised before reading `key`, which is cleared before reading this */
-    uint64_t access, address, length;
+    uint64_t access;        /* the rights, in the low bits of the address of its layout, if any */
+    uint64_t address, length;
 };
 
 struct shm_segment {

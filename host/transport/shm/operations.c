@@ -22,7 +22,8 @@ static enum operation_phase describe(struct shm_descriptor *descriptor, uint64_t
     descriptor->kind = operation->kind;
     descriptor->immediate = operation->immediate;
     descriptor->key = operation->key;
-    descriptor->local = (uintptr_t)operation->local;
+    descriptor->flags = operation->flags;
+    descriptor->local = (uintptr_t)operation->local + (operation->layout ? 0 : operation->offset);
     descriptor->remote = operation->remote;
     descriptor->length = operation->length;
     if (is_atomic(operation->kind)) {
@@ -34,12 +35,29 @@ static enum operation_phase describe(struct shm_descriptor *descriptor, uint64_t
         return PHASE_FAILED;
     if (operation->length == 0)
         return PHASE_DONE;
-    if (is_inline_write(operation->kind, operation->length))
-        memcpy(descriptor->bytes, operation->local, operation->length);
+    descriptor->is_strided = operation->layout;
+    if (is_inline_write(operation->kind, operation->length)) {
+        span_copy((struct span){.base = (uintptr_t)descriptor->bytes},
+                  (struct span){operation->layout, (uintptr_t)operation->local, operation->offset},
+                  operation->length);
+    } else if (operation->layout) {
+        descriptor->layout = (uintptr_t)operation->layout;
+        descriptor->offset = operation->offset;
+    }
     const uint32_t chunks = chunk_count(operation->length);
     atomic_store_explicit(&descriptor->unfinished, chunks, memory_order_relaxed);
     atomic_store_explicit(&descriptor->claim, number << 32 | chunks, memory_order_relaxed);
     return PHASE_DIRECT;
+}
+
+static bool has_ended(uint64_t state)
+{
+    return (state & PHASE_MASK) == PHASE_DONE || (state & PHASE_MASK) == PHASE_GIVEN_UP;
+}
+
+static bool owes_immediate(uint64_t state)
+{
+    return state & STATE_IMMEDIATE && (state & PHASE_MASK) != PHASE_GIVEN_UP;
 }
 
 static bool descriptor_is_free(struct shm_connection *connection)
@@ -51,7 +69,7 @@ static bool descriptor_is_free(struct shm_connection *connection)
     while (connection->retired < connection->completed) {
         const uint64_t number = connection->retired + 1;
         if (number > delivered &&
-            descriptor_state(descriptor_of(connection->out, number)) & STATE_IMMEDIATE)
+            owes_immediate(descriptor_state(descriptor_of(connection->out, number))))
             break;
         connection->retired = number;
     }
@@ -71,12 +89,9 @@ static void publish(struct shm_connection *connection)
         ASSERT(connection->retired <= connection->completed &&
                number - connection->retired <= SHM_DESCRIPTORS);
         struct shm_descriptor *descriptor = descriptor_of(connection->out, number);
-        enum operation_phase phase = describe(descriptor, number, operation);
+        const enum operation_phase phase = describe(descriptor, number, operation);
         if (phase == PHASE_DIRECT && operation->length > TRANSPORT_MAX_PAYLOAD)
             transport_of(connection)->crowded = idle_is_taking_turns();
-        if (phase == PHASE_DIRECT && operation->kind == TRANSPORT_READ &&
-            invitation_is_due(connection, number, operation))
-            phase = PHASE_INVITED;
         uint64_t state = number << STATE_NUMBER_SHIFT | phase;
         descriptor->cells_before = (uint32_t)operation->scratch[0];
         if (operation->flags & TRANSPORT_IMMEDIATE) {
@@ -136,19 +151,17 @@ static int complete(struct shm_connection *connection)
         const uint64_t phase = descriptor_state(descriptor) & PHASE_MASK;
         if (phase == PHASE_FAILED)
             fail_access(connection);
-        if (phase != PHASE_DONE)
+        if (!has_ended(phase))
             break;
         struct transport_operation *operation = connection->first;
         ASSERT(operation && operation != connection->unpublished);
         connection->first = operation->next;
         connection->completed++;
         connection->polls_waited = 0;
-        if (connection->completed == connection->timed.number)
-            invitation_learn(connection, operation->length);
         if (is_atomic(operation->kind))
             operation->result = descriptor->result;
         note_end(connection);
-        operation->done(operation, WEIR_OK);
+        operation->done(operation, phase == PHASE_DONE ? WEIR_OK : WEIR_EAGAIN);
         count++;
     }
     return count;
@@ -170,9 +183,9 @@ static int deliver(struct shm_connection *connection)
         if ((state & PHASE_MASK) == PHASE_FAILED)
             fail_access(connection);
         /* Data that lies in the initiator's ring has moved, as far as this side is concerned. */
-        if ((state & PHASE_MASK) != PHASE_DONE && !staged_read_has_left(connection, number))
+        if (!has_ended(state) && !staged_read_has_left(connection, number))
             break;
-        if (state & STATE_IMMEDIATE) {
+        if (owes_immediate(state)) {
             if ((int32_t)(connection->cells_read - descriptor->cells_before) < 0)
                 break;
             const uint32_t value = descriptor->immediate;
@@ -237,9 +250,6 @@ static int step_as_target(struct shm_connection *connection)
             execute_atomic(connection, descriptor);
             count++;
             break;
-        case PHASE_INVITED:
-            invitation_answer(connection, number);
-            return count + 1;
         case PHASE_DIRECT: {
             const bool cheap = is_inline_write(descriptor->kind, descriptor->length);
             if (attach_step(connection, number, NULL)) {
@@ -267,8 +277,6 @@ static int step_as_initiator(struct shm_connection *connection)
     const struct transport_operation *operation = connection->first;
     for (uint64_t number = connection->completed + 1; number <= connection->published; number++) {
         struct shm_descriptor *descriptor = descriptor_of(connection->out, number);
-        if (descriptor_is(descriptor, number, PHASE_INVITED))
-            invitation_expire(connection, descriptor);
         const uint64_t phase = descriptor_state(descriptor) & PHASE_MASK;
         if (phase == PHASE_DIRECT) {
             if (is_inline_write(operation->kind, operation->length) &&

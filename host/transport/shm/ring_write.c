@@ -22,20 +22,6 @@ void ring_set_blocked(struct shm_connection *connection)
     connection_watch(connection);
 }
 
-bool ring_can_take(struct shm_connection *connection, uint64_t bytes)
-{
-    if (connection->status || bytes > connection->data_bytes)
-        return false;
-    /* One piece more, for what may be skipped at the ring's end. */
-    const uint32_t most = (uint32_t)round_up(bytes, CACHE_LINE) + TRANSPORT_MAX_PAYLOAD;
-    for (int attempt = 0; attempt < 2; attempt++, ring_collect_credit(connection))
-        if (has_room(connection, most) &&
-            connection->cells_sent - connection->cells_freed + most / TRANSPORT_MAX_PAYLOAD <=
-                SHM_CELLS)
-            return true;
-    return false;
-}
-
 ASIDE static int make_room(struct shm_connection *connection, uint32_t bytes)
 {
     if (connection->status)
@@ -103,8 +89,10 @@ void ring_claim_more(struct shm_connection *connection)
     }
 }
 
-int ring_put(struct shm_connection *connection, enum cell_kind kind,
-             const struct transport_header *header, const void *payload, size_t length)
+/* With no `pack`, `source` is the payload. */
+static inline int put(struct shm_connection *connection, enum cell_kind kind,
+                      const struct transport_header *header, size_t length,
+                      void (*pack)(void *context, void *to, size_t length), const void *source)
 {
     uint32_t offset = connection->data_offset, bytes = 0, skipped = 0;
     if (length > SHM_CELL_INLINE) {
@@ -125,13 +113,36 @@ int ring_put(struct shm_connection *connection, enum cell_kind kind,
     ASSERT(connection->data_offset <= connection->data_bytes);
     ASSERT(connection->data_sent - connection->data_freed <= connection->data_bytes);
     note_burst(connection, bytes);
-    copy_bytes(bytes ? connection->data + offset : cell->payload, payload, length);
+    void *to = bytes ? connection->data + offset : cell->payload;
+    if (pack)
+        pack((void *)source, to, length);
+    else
+        copy_bytes(to, source, length);
     publish(connection, cell, header, length,
             kind << CELL_KIND_SHIFT | (is_wide(connection) ? CELL_WIDE : 0) | offset / CACHE_LINE);
     if (length >= WORTH_WIDE)
         wide_count(connection, length);
     claim_ahead(connection, bytes);
     return WEIR_OK;
+}
+
+FLAT int ring_put(struct shm_connection *connection, enum cell_kind kind,
+                  const struct transport_header *header, const void *payload, size_t length)
+{
+    return put(connection, kind, header, length, NULL, payload);
+}
+
+FLAT int ring_send_packed(struct connection *base, const struct transport_header *header,
+                          size_t length, void (*pack)(void *context, void *to, size_t length),
+                          void *context)
+{
+    struct shm_connection *connection = (struct shm_connection *)base;
+    ASSERT(length <= TRANSPORT_MAX_PAYLOAD);
+    const int status = put(connection, connection->message_place >> CELL_KIND_SHIFT, header, length,
+                           pack, context);
+    if (!status)
+        connection->message_place = CELL_MESSAGE;
+    return status;
 }
 
 ASIDE static int send_any(struct shm_connection *connection, const struct transport_header *header,

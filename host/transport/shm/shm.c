@@ -132,7 +132,6 @@ FLAT static int shm_poll(struct transport *base)
 {
     struct shm_transport *transport = (struct shm_transport *)base;
     int count = 0;
-    transport->polling = true;
     for (uint32_t i = 0; i < transport->hot_count; i++)
         count += read_channel(transport, transport->hot[i]);
     if (UNLIKELY(atomic_load_explicit(&transport->segment->bell, memory_order_relaxed)))
@@ -143,7 +142,6 @@ FLAT static int shm_poll(struct transport *base)
         count += work(transport);
     if (!count && transport->last_addressed)
         ring_claim_more(transport->last_addressed);
-    transport->polling = false;
     return count;
 }
 
@@ -206,14 +204,26 @@ static void shm_close(struct transport *base)
     free(transport);
 }
 
+static void *shm_annex(const struct transport *transport)
+{
+    return ((const struct shm_transport *)transport)->annex;
+}
+
+static const struct transport_sharing sharing = {
+    shm_annex, shm_peer_annex, shm_revisit, shm_all_read, shm_describe, shm_pulse, shm_pulse_beats,
+};
+
 static const struct transport_ops shm_ops = {
     .expect = witness_open,
     .connect = connection_open,
     .disconnect = connection_close,
     .send = ring_send,
+    .send_packed = ring_send_packed,
     .submit = operations_submit,
     .register_memory = keys_register,
     .deregister_memory = keys_deregister,
+    .set_layout = keys_set_layout,
+    .sharing = &sharing,
     .poll = shm_poll,
     .tick = watch_tick,
     .rearm = shm_rearm,
@@ -253,7 +263,8 @@ int shm_transport_open(const struct transport_config *config, const struct shm_c
     struct shm_transport *transport = calloc(1, sizeof *transport);
     if (!transport)
         return FAIL(WEIR_ENOMEM, "out of memory for the shm transport");
-    transport->base = (struct transport){&shm_ops, "shm", {config->identity, {0}}, -1, false};
+    transport->base = (struct transport){&shm_ops, "shm",         {config->identity, {0}},
+                                         -1,       .tries = true, .is_shm = true};
     transport->handlers = config->handlers;
     transport->context = config->context;
     transport->staged_bytes = shm->staged_bytes;
@@ -263,9 +274,4 @@ int shm_transport_open(const struct transport_config *config, const struct shm_c
     else
         *result = &transport->base;
     return status;
-}
-
-void *shm_annex(const struct transport *transport)
-{
-    return ((const struct shm_transport *)transport)->annex;
 }

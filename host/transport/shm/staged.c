@@ -1,5 +1,5 @@
 /*
- * Two copies, where cross-memory attach is refused or slower. The side that has the data sends it
+ * Two copies, where cross-memory attach is refused. The side that has the data sends it
  * through its ring, one operation at a time, and the side that receives the last piece finishes the
  * operation.
  */
@@ -21,7 +21,7 @@ static bool pump(struct shm_connection *connection, struct pump *pump, enum cell
         if (ring_put(connection, kind, &header, data + pump->offset, size))
             break;
         pump->offset += size;
-        if (transport_of(connection)->staged_bytes && !pump->invited)
+        if (transport_of(connection)->staged_bytes)
             *transport_of(connection)->staged_bytes += size;
     }
     pump->sent = pump->offset >= length;

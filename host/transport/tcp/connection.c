@@ -71,7 +71,7 @@ struct tcp_connection *tcp_connection_create(struct tcp_transport *transport, ui
     struct tcp_connection *connection = calloc(1, sizeof *connection);
     if (!connection)
         return NULL;
-    connection->base = (struct connection){&transport->base, identity, NULL};
+    connection->base = (struct connection){&transport->base, .identity = identity};
     connection->socket = (struct watched){-1, ROLE_CONNECTION, 0};
     emulation_init(&connection->emulation, &hooks);
     *place_of(transport, identity) = connection;

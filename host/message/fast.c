@@ -1,0 +1,192 @@
+#include "host/message/fast.h"
+
+#include "host/message/posted.h"
+#include "host/protocol/sending.h"
+#include "host/transport/shm/shm.h"
+
+enum { DEEP_QUEUE = 256, LONGEST_RUN = 32 };
+
+bool fast_send(struct messenger *messenger, weir_peer index, const void *buffer, size_t length,
+               uint64_t tag, uint64_t data, uint32_t flags)
+{
+    struct worker *worker = &messenger->worker;
+    if (UNLIKELY((flags & ~WEIR_USER_FLAGS) != WEIR_INJECT || index >= worker->peer_count ||
+                 (!buffer && length)))
+        return false;
+    struct peer *peer = worker->peers[index];
+    const union wire_header header = wire_header_of(WIRE_EAGER, 0, length, tag, data);
+    if (UNLIKELY(!peer->near || peer->headers.first ||
+                 !send_may_be_eager(worker, peer, length, 0) ||
+                 !shm_send_small(peer->near, &header.raw, buffer, length)))
+        return false;
+    send_count_eager(worker, peer, length);
+    return true;
+}
+
+static inline bool is_embedded(const struct messenger *messenger)
+{
+    return !((uintptr_t)messenger->worker.links.engine | (unsigned)messenger->worker.status);
+}
+
+/* Whether it is a wildcard, or a peer that is connected. `*peer` is NULL for the first. */
+static inline bool find_source(struct messenger *messenger, weir_peer index, struct peer **peer)
+{
+    *peer = LIKELY(index < messenger->worker.peer_count) ? messenger->worker.peers[index] : NULL;
+    return *peer ? (*peer)->control.connection != NULL : group_exists(&messenger->groups, index);
+}
+
+bool fast_receive(struct messenger *messenger, weir_peer index, void *buffer, size_t length,
+                  uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
+{
+    struct worker *worker = &messenger->worker;
+    struct matcher *matcher = &messenger->embedded.local.matcher;
+    struct request *receive = worker->requests.free;
+    struct peer *peer;
+    if (UNLIKELY(!find_source(messenger, index, &peer) ||
+                 flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT) || length > messenger->plain_receive ||
+                 (!buffer && length) || !receive || !is_embedded(messenger) ||
+                 !matcher_would_list(matcher) || !shared_try_lock(&messenger->embedded)))
+        return false;
+    const struct match_entry key = match_key(peer, tag, ignore, receive->index);
+    request_describe(request_new(&worker->requests), WEIR_RECEIVE, peer, buffer, length, tag,
+                     ignore, flags, context);
+    receive->state = REQUEST_POSTED;
+    receive->source = index;
+    matcher_list(matcher, &key, &receive->hint);
+    trace_post(worker->trace, &key, length, &receive->trace_serial);
+    return true;
+}
+
+/* Whether progress has more to look at than the busy connections of the local transport. */
+static inline bool has_more(const struct worker *worker, struct transport *local)
+{
+    return ((uintptr_t)worker->tasks | (uintptr_t)worker->paths[PATH_NETWORK].transport) ||
+           !shm_is_quiet(local);
+}
+
+bool fast_probe_misses(struct messenger *messenger, weir_peer index, uint32_t flags)
+{
+    struct worker *worker = &messenger->worker;
+    struct transport *local = messenger->shm;
+    struct peer *peer;
+    if (UNLIKELY((uintptr_t)LIST_FIRST(&worker->unexpected) | (uintptr_t)worker->trace |
+                     (unsigned)worker->status ||
+                 flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT | WEIR_CLAIM | WEIR_NO_PROGRESS) ||
+                 !find_source(messenger, index, &peer) || !local))
+        return false;
+    if (flags & WEIR_NO_PROGRESS)
+        return true;
+    for (uint32_t busy = shm_glance(local); busy-- > 0;)
+        if (UNLIKELY(!shm_connection_is_quiet(shm_busy_connection(local, busy))))
+            return false;
+    return !has_more(worker, local);
+}
+
+/* Whole, tagged, and not matched by its sender, which could do so until we have the lock. */
+static inline bool is_plain(struct messenger *messenger, const struct peer *peer,
+                            const struct shm_message *message)
+{
+    return peer && !(peer->status | (int)peer->assembly.length) &&
+           shared_try_lock(&messenger->embedded) &&
+           message->header->word[0] ==
+               wire_header_of(WIRE_EAGER, 0, message->length, 0, 0).raw.word[0];
+}
+
+static inline void complete(struct worker *worker, struct request *receive, struct peer *peer,
+                            const struct shm_message *message, struct weir_completion *completion)
+{
+    const union wire_header *header = (const union wire_header *)message->header;
+    /* Field by field: a compound literal is cleared first, by a slow string instruction. */
+    completion->size = sizeof *completion;
+    completion->status = WEIR_OK;
+    completion->operation = WEIR_RECEIVE;
+    completion->flags = receive->flags;
+    completion->context = receive->context;
+    completion->buffer = receive->buffer.base;
+    completion->length = completion->message_length = message->length;
+    completion->tag = header->tag;
+    completion->data = header->data;
+    completion->message = 0;
+    completion->reason = NULL;
+    completion->peer = peer->index;
+    completion->reserved = 0;
+    copy_bytes(receive->buffer.base, message->payload, message->length);
+    request_free(&worker->requests, receive);
+    credits_return(peer, eager_cost(message->length));
+}
+
+/* False if the message is left where it is. A completion that it queues ends the run. */
+static inline bool take(struct messenger *messenger, struct connection *connection,
+                        const struct shm_message *message, struct weir_completion **completion)
+{
+    struct worker *worker = &messenger->worker;
+    struct peer *peer = connection->owner;
+    const union wire_header *header = (const union wire_header *)message->header;
+    struct match_entry key;
+    if (UNLIKELY(!is_plain(messenger, peer, message) ||
+                 !matcher_arrive(&messenger->embedded.local.matcher,
+                                 &(struct match_entry){header->tag, 0, peer->identity, 0}, &key)))
+        return false;
+    struct request *receive = posted_of_cookie(worker, key.cookie);
+    if (LIKELY(!receive->marks && !(receive->flags & (WEIR_QUIET | WEIR_DESCRIBED)) &&
+               message->length <= receive->length))
+        complete(worker, receive, peer, message, (*completion)++);
+    else
+        posted_meet_header(receive, peer, header, message->payload, message->length);
+    const uint64_t tag = header->tag;
+    shm_consume(connection, message->length);
+    trace_arrival(worker->trace, peer->identity, tag, message->length);
+    return true;
+}
+
+/*
+ * In a deep queue each match waits for memory three times: for a bucket, an entry and a request.
+ * Here the waits of a whole run of messages overlap.
+ */
+ASIDE FLAT static void fetch_ahead(struct messenger *messenger, struct connection *connection,
+                                   unsigned most)
+{
+    const struct peer *peer = connection->owner;
+    const struct hashed_node *guesses[2 * LONGEST_RUN];
+    struct match_entry headers[LONGEST_RUN];
+    unsigned count = 0;
+    for (const struct transport_header *raw;
+         peer && count < smaller(most, LONGEST_RUN) && (raw = shm_header_ahead(connection, count));)
+        headers[count++] =
+            (struct match_entry){((const union wire_header *)raw)->tag, 0, peer->identity, 0};
+    const unsigned guessed =
+        matcher_guess(&messenger->embedded.local.matcher, headers, count, guesses);
+    for (unsigned i = 0; i < guessed; i++)
+        __builtin_prefetch(posted_of_cookie(&messenger->worker, guesses[i]->entry.cookie));
+}
+
+int fast_poll(struct messenger *messenger, struct weir_completion *completions, int count,
+              bool may_linger)
+{
+    struct worker *worker = &messenger->worker;
+    struct transport *local = messenger->shm;
+    if (UNLIKELY(!local || worker->requests.first_done || !is_embedded(messenger)))
+        return FAST_DECLINED;
+    bool quiet = true;
+    for (uint32_t busy = shm_glance(local); busy-- > 0;) {
+        struct connection *connection = shm_busy_connection(local, busy);
+        struct weir_completion *next = completions;
+        struct shm_message message;
+        if (may_linger)
+            shm_await_answer(connection);
+        while (shm_peek(connection, (unsigned)(next - completions), &message) &&
+               take(messenger, connection, &message, &next)) {
+            if (UNLIKELY(next == completions + 2 &&
+                         messenger->embedded.local.matcher.engine.posted_count > DEEP_QUEUE))
+                fetch_ahead(messenger, connection, (unsigned)count - 2);
+            if (next == completions + count || UNLIKELY(worker->requests.first_done))
+                break;
+        }
+        if (next != completions)
+            return (int)(next - completions);
+        if (UNLIKELY(worker->requests.first_done))
+            return FAST_DECLINED;
+        quiet &= shm_connection_is_quiet(connection);
+    }
+    return quiet && !has_more(worker, local) ? 0 : FAST_DECLINED;
+}

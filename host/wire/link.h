@@ -1,0 +1,83 @@
+/*
+ * What clients and weir-dpu say to each other. A client is one endpoint, and has one connection.
+ * On it the client may attach, so that the daemon runs its engine, and may open routes, to send to
+ * endpoints that have attached. The version is WIRE_VERSION.
+ */
+#ifndef WEIR_WIRE_LINK_H
+#define WEIR_WIRE_LINK_H
+
+#include "host/wire/tuple.h"
+
+enum link_type {
+    /* These two have the same form in every version. */
+    LINK_HELLO = WIRE_FIRST_LINK, /* a client's first message. tag: the version; its host's name */
+    LINK_REFUSED, /* the daemon's answer to HELLO or ATTACH, or its last word before it drops the
+                     client. tag: the negated WEIR_E* status; the reason, as text without a zero */
+
+    /* From a client. */
+    LINK_ATTACH, /* tag, data: the capacities, posted and unexpected, or LINK_DEFAULT_CAPACITY */
+    LINK_OPEN,   /* id: a new route, never zero; tag: the receiver's identity, which is the key to
+                    it; the sender's address. Headers, WIRE_MORE, TUPLE_KNOWN and TUPLE_RETURNED
+                    then carry the route as their id */
+    LINK_POST,   /* id: the host's name for the receive; tag; data: the ignore mask; flags; a
+                    struct wire_post */
+    LINK_SYNC,   /* tag: the id of a receive to cancel, or NO_RECEIVE */
+    LINK_RETIRE, /* tag: the id of a receive that has ended past the engine. It ignores epochs,
+                    and the receive may be unknown */
+    LINK_PING,   /* at least once a second, outside the window. tag: the client's round. Answered
+                    at once by a LINK_CREDIT */
+
+    /* To any client. */
+    LINK_CREDIT, /* tag: bytes of the window that are free again; data: the last ping's round.
+                    Urgent */
+    LINK_CLOSED, /* id: a route whose receiver is unknown or gone; the rest as LINK_REFUSED */
+
+    /*
+     * To a client that has attached, in order. The daemon passes every header and WIRE_MORE on at
+     * once, with the source as its id, and the host keeps the payloads. Tagged headers are numbered
+     * from one, and events follow the header that they name.
+     */
+    LINK_ATTACHED,  /* tag, data: the capacities */
+    LINK_INTRODUCE, /* id: a new source, never zero; the address of that sender */
+    LINK_GONE,      /* id: a source that will send no more; tag: the negated WEIR_E* status. No
+                       relay from it is under way */
+    LINK_MATCH,   /* tag: the receive's id; data: the header's number; flags; id as in a forward */
+    LINK_FORWARD, /* data: the header's number; id: an RTL table's cycles since the last report */
+    LINK_BOUNCE,  /* tag: the receive's id, here and below */
+    LINK_SYNCED,
+    LINK_PUBLISHED,
+    LINK_CANCELLED,
+};
+
+enum link_flags {
+    LINK_EPOCH = 1,    /* of a post */
+    LINK_HAS_SLOT = 2, /* of a post: it may be published */
+    LINK_ON_POST = 1,  /* of a match: the header had been waiting */
+    /*
+     * Of a match: RTS and receive both have keys, and the daemon moves as much as fits. It ends
+     * with IMMEDIATE_SENT for the RTS's `send`, and, after this message, IMMEDIATE_RECEIVED for
+     * the host's name of the receive.
+     */
+    LINK_RELAYING = 2,
+};
+
+#define LINK_DEFAULT_CAPACITY UINT64_MAX
+
+struct wire_post {
+    uint64_t id, source, stamp;
+    uint64_t address, length;
+    uint32_t key; /* zero if the daemon may not write to the buffer */
+    uint32_t slot;
+};
+
+_Static_assert(sizeof(struct wire_post) == 48, "layout");
+
+/* A client has at most this much in the daemon's hands, which has room for all of it. */
+enum { LINK_WINDOW = 128 * 1024, LINK_OVERHEAD = 64 };
+
+static inline uint32_t link_cost(size_t payload_length)
+{
+    return LINK_OVERHEAD + (((uint32_t)payload_length + 7) & ~UINT32_C(7));
+}
+
+#endif

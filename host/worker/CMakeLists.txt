@@ -1,0 +1,2 @@
+target_sources(weir_sources INTERFACE
+    connect.c contexts.c credits.c group.c link.c outbox.c peer.c request.c unexpected.c worker.c)

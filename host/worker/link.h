@@ -1,0 +1,82 @@
+/* A connection to a weir-dpu, and the routes on it to the endpoints whose engines it runs. */
+#ifndef WEIR_WORKER_LINK_H
+#define WEIR_WORKER_LINK_H
+
+#include "host/base/error.h"
+#include "host/wire/link.h"
+#include "host/worker/peer.h"
+
+/* Looks like a connection, so that sending knows nothing of daemons. It names itself in each id. */
+struct route {
+    struct connection connection;
+    struct link *link;
+    uint32_t id; /* zero for the link's own messages, which keep their ids */
+};
+
+struct link {
+    struct worker *worker;
+    struct path *path;
+    struct connection *connection; /* NULL once it has been dropped */
+    struct route own;
+    struct outbox outbox; /* on `own` */
+    uint32_t window;
+    uint32_t unopened; /* of the window: what comes back once the daemon has opened every route */
+    uint32_t unanswered_pings;
+    bool mentioned;           /* in a warning about its silence */
+    uint64_t asked, answered; /* rounds */
+    int status;
+    char *reason;
+    /* If it is to run our engine: the daemon has taken us, or why not. */
+    bool attached;
+    int refusal;
+    char refusal_reason[ERROR_TEXT_SIZE];
+    struct link *next;
+};
+
+struct links {
+    struct link *first;
+    struct link *engine;       /* to the daemon that runs ours, if any */
+    bool losing;               /* some peer is between peer_lose() and its end */
+    struct hashed *identities; /* of daemons, to their links */
+    uint64_t next_ping;
+    uint64_t round; /* raising it pings every daemon at the next tick */
+};
+
+/* Finds or starts the link to a daemon. */
+int link_open(struct worker *worker, struct path *path, const struct transport_contact *daemon,
+              struct link **result);
+
+/* Directs the peer's headers to the daemon that runs its engine. */
+int route_open(struct peer *peer, const struct transport_contact *daemon);
+
+/* For a connection that no peer owns. NULL if it is no link's either. */
+struct link *link_of(struct worker *worker, const struct connection *connection);
+/* The living peer that a route leads to, or NULL. */
+struct peer *link_peer(const struct link *link, uint32_t route);
+/* False if the message is not about the link itself. */
+bool link_on_message(struct link *link, const union wire_header *header, const void *payload,
+                     size_t length);
+void link_on_ended(struct link *link, int status, const char *cause);
+
+/* Safe in a handler. Whatever depends on the daemon ends with it. */
+__attribute__((cold)) void link_fail(struct link *link, int status, const char *cause);
+
+/* Sets the error text of a failed link, and returns its status. */
+int link_error(const struct link *link);
+
+/* Not in a handler. */
+void link_disconnect(struct link *link);
+
+/* Whether a living daemon has yet to answer a round. One that has, has been at work since. */
+static inline bool link_is_behind(const struct link *link, uint64_t round)
+{
+    return !link->status && link->answered < round;
+}
+
+/* Whether some receiver may not yet have been told that its daemon has messages from us. */
+bool links_are_opening(const struct links *links);
+
+void links_tick(struct worker *worker, uint64_t now);
+void links_destroy(struct worker *worker);
+
+#endif
