@@ -181,7 +181,7 @@ def delivery() -> Iterator[Case]:
             [bounded],
             warns="was never received",
         ),
-        Case("slow-receiver", ["bursts.c", "slow-receiver"], expect=["peak_unexpected < 20000"]),
+        Case("slow-receiver", ["bursts.c", "slow-receiver"], expect=["peak_unexpected < 50000"]),
         Case("mutual-flood", ["bursts.c", "mutual-flood"], 2, small, [bounded, "matched >= 48000"]),
         Case("buffered-replies", ["bursts.c", "buffered-replies"], expect=["matched >= 4000"]),
         Case("cancels", ["bursts.c", "cancels"], expect=["peak_posted >= 200000"]),

@@ -98,7 +98,7 @@ int main(int argc, char **argv)
     const struct scenario *const lists[] = {path_scenarios, admission_scenarios, traffic_scenarios,
                                             fault_scenarios};
     if (unshare(CLONE_NEWNET)) {
-        puts("SKIP: this machine allows no network namespace");
+        puts("LIMIT: this machine allows no network namespace");
         return 77;
     }
     shell("ip link set lo up");

@@ -16,6 +16,7 @@ static double least(double a, double b)
     return a < b ? a : b;
 }
 
+/* Its probes make progress, which takes in whatever the sender is allowed to send. */
 static void slow_receiver(void)
 {
     enum { MESSAGES = 300000 };
@@ -25,7 +26,9 @@ static void slow_receiver(void)
             continue;
         }
         MPI_Recv(&got, 1, MPI_LONG, 1, 0, WORLD, MPI_STATUS_IGNORE);
-        CHECK(got == i);
+        int flag;
+        MPI_Iprobe(1, TAG_GO, WORLD, &flag, MPI_STATUS_IGNORE);
+        CHECK(got == i && !flag);
         for (const double until = MPI_Wtime() + 5e-6; MPI_Wtime() < until;)
             continue;
     }
