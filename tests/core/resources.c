@@ -25,7 +25,7 @@ static size_t survey_mappings(size_t *wide)
         if (!strstr(line, "/SYSV"))
             continue;
         total += end - start;
-        if (offset >= SHM_WIDE_OFFSET && offset < SHM_ANNEX_OFFSET)
+        if (offset >= SHM_WIDE_OFFSET && offset < SHM_EXPORTED_OFFSET)
             *wide += (end - start) / SHM_WIDE_BYTES;
     }
     fclose(file);

@@ -93,7 +93,7 @@ static size_t resident_pages(int id)
     assert_non_null(present);
     assert_int_equal(mincore(memory, count * page, present), 0);
     size_t total = 0;
-    for (size_t i = SHM_HEAD_BYTES / page; i < count; i++)
+    for (size_t i = SHM_HEADER_BYTES / page; i < count; i++)
         total += present[i] & 1;
     shmdt(memory);
     free(present);

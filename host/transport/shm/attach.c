@@ -62,7 +62,7 @@ static void finish(struct shm_descriptor *descriptor, uint32_t count, uint32_t t
         descriptor_enter(descriptor, left ? PHASE_FAILED : PHASE_DONE);
     else
         descriptor_enter(descriptor,
-                         descriptor->flags & TRANSPORT_TRY ? PHASE_GIVEN_UP : PHASE_STAGED);
+                         descriptor->flags & TRANSPORT_TRY ? PHASE_GIVEN_UP : PHASE_EMULATED);
 }
 
 /* Returns zero, CHUNK_REFUSED or CHUNK_FAILED. */
@@ -74,7 +74,7 @@ static uint32_t move(struct shm_connection *connection, bool outward, struct spa
         return 0;
     }
     /* Never write to a process that has merely inherited the peer's number. */
-    if (!connection->pid || !watch_confirm_alive(connection, now_ns()))
+    if (!connection->pid || !connection_confirm_alive(connection, now_ns()))
         return CHUNK_REFUSED;
     return cross_memory_copy(connection->pid, outward, here, there, length);
 }

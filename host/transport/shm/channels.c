@@ -42,7 +42,7 @@ int channel_claim(struct shm_connection *connection)
     connection->data = channel->data;
     connection->data_bytes = SHM_DATA_BYTES;
     channel->segment = mine->id;
-    channel->pulse = mine->pulse;
+    channel->liveness = mine->liveness;
     const bool single_copy = mine->single_copy && peer->single_copy;
     atomic_store(&channel->refused, single_copy ? 0 : 1 << SENDER | 1 << RECEIVER);
     connection->base.indirect = !single_copy;
@@ -50,7 +50,7 @@ int channel_claim(struct shm_connection *connection)
     atomic_store(&channel->cells_read, SHM_FIRST_CELL);
     atomic_store(&channel->cold, 1);
     atomic_store_explicit(&channel->open, 1, memory_order_release);
-    ring_bell(connection);
+    ring_doorbell(connection);
     return WEIR_OK;
 }
 
@@ -100,7 +100,7 @@ void channel_reclaim(struct shm_transport *transport, uint32_t index)
 {
     struct shm_channel *channel = transport->inbound[index] ? NULL : channel_at(transport, index);
     if (!channel || !atomic_load(&channel->left[RECEIVER]) ||
-        (!atomic_load(&channel->done) && shm_pulse_beats((uint32_t)channel->pulse)))
+        (!atomic_load(&channel->done) && shm_process_lives((uint32_t)channel->liveness)))
         return;
     wide_take_back(transport, index);
     if (madvise(channel, SHM_STRIDE, MADV_REMOVE) != 0)
@@ -108,9 +108,9 @@ void channel_reclaim(struct shm_transport *transport, uint32_t index)
     atomic_store_explicit(&transport->segment->claims[index], 0, memory_order_release);
 }
 
-void await_copy(struct shm_channel *channel, enum side side, int pulse)
+void await_copy(struct shm_channel *channel, enum side side, int liveness)
 {
-    while (atomic_load(&channel->copying[side].now) && shm_pulse_beats((uint32_t)pulse))
+    while (atomic_load(&channel->copying[side].now) && shm_process_lives((uint32_t)liveness))
         sched_yield();
 }
 
@@ -120,7 +120,7 @@ bool channels_await_copies(struct shm_transport *transport)
     for (uint32_t index = channels_used(transport); index-- > 0;) {
         struct shm_channel *channel = channel_at(transport, index);
         if (channel)
-            await_copy(channel, SENDER, channel->pulse);
+            await_copy(channel, SENDER, channel->liveness);
         else
             all &= !atomic_load(&transport->segment->claims[index]);
     }

@@ -17,8 +17,8 @@ static void detach(struct shm_transport *transport, struct shm_connection *conne
         munmap(connection->data, SHM_WIDE_BYTES);
     if (connection->out)
         munmap(connection->out, SHM_STRIDE);
-    if (connection->annex)
-        munmap(connection->annex, connection->peer->annex_bytes);
+    if (connection->exported)
+        munmap(connection->exported, connection->peer->exported_bytes);
     if (connection->peer && connection->peer != transport->segment)
         segment_leave(connection->peer);
     connection->peer = NULL;
@@ -38,8 +38,8 @@ static int reach(struct shm_transport *transport, struct shm_connection *connect
         return status;
     }
     witness_dismiss(transport, connection->base.identity);
-    connection->pulse = connection->peer->pulse;
-    connection->pid = pulse_owner(connection->pulse);
+    connection->liveness = connection->peer->liveness;
+    connection->pid = liveness_owner(connection->liveness);
     return WEIR_OK;
 }
 
@@ -71,6 +71,7 @@ static void destroy(struct shm_transport *transport, struct shm_connection *conn
         LIST_REMOVE(connection, among_working);
     if (connection->watched)
         LIST_REMOVE(connection, among_watched);
+    free(connection->emulation);
     free(connection->cause_text);
     free(connection);
 }
@@ -81,7 +82,7 @@ static void adopt(struct shm_transport *transport, struct shm_connection *connec
     ASSERT(!connection->in && !transport->inbound[index]);
     connection->in = channel_at(transport, index);
     connection->in_index = index;
-    connection->pulse = connection->in->pulse;
+    connection->liveness = connection->in->liveness;
     transport->inbound[index] = connection;
 }
 
@@ -89,8 +90,8 @@ static void adopt(struct shm_transport *transport, struct shm_connection *connec
 static void end_unanswered(struct shm_connection *connection, int status)
 {
     if (status == WEIR_EPEER || status == WEIR_ECLOSED) {
-        /* One that closes says so in the channel before its pulse stops. */
-        const bool closing = shm_pulse_beats((uint32_t)connection->pulse);
+        /* One that closes says so in the channel before its liveness segment goes. */
+        const bool closing = shm_process_lives((uint32_t)connection->liveness);
         connection_check_left(connection);
         connection_fail(connection, closing ? WEIR_ECLOSED : WEIR_EPEER,
                         closing ? CAUSE_CLOSED : CAUSE_DIED);
@@ -151,50 +152,17 @@ struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t 
     return connection;
 }
 
-ASIDE void connection_fail(struct shm_connection *connection, int status, const char *cause)
-{
-    if (connection->status)
-        return;
-    connection->status = status;
-    connection->cause = cause;
-    connection_work(connection);
-}
-
-void connection_check_left(struct shm_connection *connection)
-{
-    int status = connection->in ? atomic_load(&connection->in->left[SENDER]) : 0;
-    if (!status && connection->out)
-        status = atomic_load(&connection->out->left[RECEIVER]);
-    if (!status && connection->peer && atomic_load(&connection->peer->closed))
-        status = WEIR_ECLOSED;
-    if (status == WEIR_ECLOSED)
-        connection_fail(connection, status, CAUSE_CLOSED);
-    else if (status == WEIR_ENOMEM)
-        connection_fail(connection, WEIR_EPEER,
-                        "has dropped the connection for want of address space; raise `ulimit -v`");
-    else if (status == WEIR_EACCESS)
-        connection_fail(connection, status,
-                        "met unmapped memory, a wrong key or an address out of bounds in a "
-                        "transfer; check the buffers and their lengths");
-    else if (status)
-        connection_fail(connection, WEIR_EPEER, "has dropped the connection; see its log");
-    else if (connection->out &&
-             atomic_load(&connection->peer->unmapped_groups) & group_bit(connection->out_index))
-        connection_fail(connection, WEIR_ENOMEM,
-                        "has no address space for another peer; raise its `ulimit -v`");
-}
-
 /* Tells the peer, and waits until it is out of our memory. */
 static void leave(struct shm_connection *connection, int status)
 {
     if (connection->in) {
         atomic_store(&connection->in->left[RECEIVER], status);
-        await_copy(connection->in, SENDER, connection->pulse);
+        await_copy(connection->in, SENDER, connection->liveness);
     }
     if (connection->out) {
         atomic_store(&connection->out->left[SENDER], status);
-        await_copy(connection->out, RECEIVER, connection->pulse);
-        ring_bell(connection);
+        await_copy(connection->out, RECEIVER, connection->liveness);
+        ring_doorbell(connection);
     }
 }
 
@@ -263,15 +231,15 @@ void connection_close(struct connection *base)
     destroy(transport, connection);
 }
 
-void *shm_peer_annex(struct connection *base)
+void *shm_peer_memory(struct connection *base)
 {
     struct shm_connection *connection = (struct shm_connection *)base;
     if (connection->status)
         return NULL;
-    if (!connection->annex && !connection->annex_failed && connection->peer->annex_bytes) {
-        connection->annex =
-            segment_map(connection->peer, SHM_ANNEX_OFFSET, connection->peer->annex_bytes);
-        connection->annex_failed = !connection->annex;
+    if (!connection->exported && !connection->exported_failed && connection->peer->exported_bytes) {
+        connection->exported =
+            segment_map(connection->peer, SHM_EXPORTED_OFFSET, connection->peer->exported_bytes);
+        connection->exported_failed = !connection->exported;
     }
-    return connection->annex;
+    return connection->exported;
 }

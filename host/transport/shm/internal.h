@@ -15,12 +15,6 @@
 
 enum { SHM_HOT = 64 }; /* the most channels that every poll looks at */
 
-/* How far this side has got with sending one staged operation. */
-struct pump {
-    uint64_t number, offset;
-    bool sent;
-};
-
 struct shm_connection {
     struct connection base;
     struct shm_channel *out; /* in the peer's segment; NULL if it was gone on first contact */
@@ -43,15 +37,15 @@ struct shm_connection {
     uint64_t published, completed, retired; /* our operations */
     struct transport_operation *first, *unpublished, *last;
     uint32_t polls_waited;
-    struct pump write_pump, read_pump;
-    uint64_t busy_bytes;    /* for wide.c: since the last review */
-    const uint8_t *wide_in; /* the ring that we have lent to the peer, or NULL */
+    struct shm_emulation *emulation; /* NULL until an operation needs it */
+    uint64_t busy_bytes;             /* for wide.c: since the last review */
+    const uint8_t *wide_in;          /* the ring that we have lent to the peer, or NULL */
 
-    struct shm_segment *peer; /* its head and keys */
-    void *annex;              /* the peer's, once it has been asked for */
-    bool annex_failed;
+    struct shm_segment *peer; /* its header and keys */
+    void *exported;           /* the peer's, once it has been asked for */
+    bool exported_failed;
     pid_t pid; /* zero if the peer is in a PID namespace that we cannot see */
-    int pulse;
+    int liveness;
     uint32_t in_index, out_index;
     uint64_t seen_alive;
 
@@ -81,7 +75,7 @@ struct shm_transport {
     struct transport base;
     const struct transport_handlers *handlers;
     void *context;
-    struct shm_segment *segment; /* its head and keys */
+    struct shm_segment *segment; /* its header and keys */
 
     uint32_t hot_count;
     struct shm_connection *hot[SHM_HOT];
@@ -100,7 +94,7 @@ struct shm_transport {
         uint8_t *ring; /* NULL unless it is lent */
         uint32_t channel;
     } loans[SHM_WIDE_RINGS];
-    void *annex;
+    void *exported;
 
     struct hashed *connections_by_identity, *witnesses_by_identity;
     struct shm_witnesses witnesses, verdicts; /* of peers that lived when last seen, and the rest */
@@ -109,7 +103,7 @@ struct shm_transport {
     uint32_t regions_used;
 
     uint64_t *staged_bytes;
-    void *pulse;
+    void *liveness;
 };
 
 static inline struct shm_transport *transport_of(const struct shm_connection *connection)
@@ -121,23 +115,23 @@ static inline struct shm_transport *transport_of(const struct shm_connection *co
 #define CAUSE_DIED "has died; its own output may say why"
 
 /* segment.c */
-int pulse_create(int *id, void **memory);
-/* With this process as its one user. Like segment_join(), it leaves the head and keys mapped. */
-int segment_create(size_t annex_bytes, struct shm_segment **result);
+int liveness_create(int *id, void **memory);
+/* With this process as its one user. Like segment_join(), it leaves the header and keys mapped. */
+int segment_create(size_t exported_bytes, struct shm_segment **result);
 /* Maps another part, until munmap(). NULL, with errno set, if it cannot. */
 void *segment_map(const struct shm_segment *segment, size_t offset, size_t bytes);
 /* Describes the errno of that, and yields a status. */
 int map_error(const char *what);
-/* Maps the head alone. WEIR_ECLOSED if there is no such segment. */
-int segment_observe(int id, uint64_t identity, struct shm_segment **head);
+/* Maps the header alone. WEIR_ECLOSED if there is no such segment. */
+int segment_observe(int id, uint64_t identity, struct shm_segment **header);
 /* WEIR_OK while the owner lives and has not closed; else WEIR_ECLOSED or WEIR_EPEER. */
-int segment_fate(struct shm_segment *head);
+int segment_fate(struct shm_segment *header);
 /* Yields such a status, and describes it. */
 int fate_error(int status);
 /* Counts this process among the users of a live peer's segment, until segment_leave(). */
 int segment_join(int id, uint64_t identity, struct shm_segment **segment);
 void segment_leave(struct shm_segment *segment);
-pid_t pulse_owner(int pulse);
+pid_t liveness_owner(int liveness);
 
 static inline int segment_of(const struct transport_contact *contact)
 {
@@ -164,7 +158,7 @@ uint32_t channel_waiting(struct shm_transport *transport, uint64_t identity);
 void channel_reclaim(struct shm_transport *transport, uint32_t index);
 /* Waits out the copies that senders have begun. False if some channel could not be looked at. */
 bool channels_await_copies(struct shm_transport *transport);
-void await_copy(struct shm_channel *channel, enum side side, int pulse);
+void await_copy(struct shm_channel *channel, enum side side, int liveness);
 int channels_open(struct shm_transport *transport);
 void channels_close(struct shm_transport *transport);
 
@@ -178,14 +172,20 @@ static inline uint32_t group_bit(uint32_t channel)
     return UINT32_C(1) << channel / SHM_CHANNELS_PER_GROUP;
 }
 
+/* health.c */
+#define ROLL_CALL_NS (100 * MILLISECOND)
+
+/* Begins the end; poll() finishes it. `cause` is a static text. */
+void connection_fail(struct shm_connection *connection, int status, const char *cause);
+void connection_check_left(struct shm_connection *connection);
+/* False, and the connection ends, if the peer is gone. */
+bool connection_confirm_alive(struct shm_connection *connection, uint64_t now);
+
 /* connection.c */
 int connection_open(struct transport *base, const struct transport_contact *contact,
                     struct connection **result);
 void connection_close(struct connection *base);
 struct shm_connection *accept_channel(struct shm_transport *transport, uint32_t index);
-/* Begins the end; poll() finishes it. `cause` is a static text. */
-void connection_fail(struct shm_connection *connection, int status, const char *cause);
-void connection_check_left(struct shm_connection *connection);
 void connection_finish(struct shm_connection *connection);
 
 static inline void connection_work(struct shm_connection *connection)
@@ -204,18 +204,18 @@ static inline void connection_watch(struct shm_connection *connection)
     LIST_INSERT_HEAD(&transport_of(connection)->watched, connection, among_watched);
 }
 
-/* The release pairs with the exchange in answer_bell(). */
-static inline void ring_bell(struct shm_connection *connection)
+/* The release pairs with the exchange in answer_doorbell(). */
+static inline void ring_doorbell(struct shm_connection *connection)
 {
-    atomic_fetch_or_explicit(&connection->peer->bell, UINT64_C(1) << connection->out_index % 64,
+    atomic_fetch_or_explicit(&connection->peer->doorbell, UINT64_C(1) << connection->out_index % 64,
                              memory_order_release);
 }
 
 /* With no fence, this can miss a channel that is just going cold. The receiver's sweep finds it. */
-static inline void ring_bell_if_cold(struct shm_connection *connection)
+static inline void ring_doorbell_if_cold(struct shm_connection *connection)
 {
     if (UNLIKELY(atomic_load_explicit(&connection->out->cold, memory_order_relaxed)))
-        ring_bell(connection);
+        ring_doorbell(connection);
 }
 
 /* ring_write.c, ring_read.c */
@@ -274,14 +274,14 @@ static inline bool is_wide(const struct shm_connection *connection)
 }
 
 /* The operations of struct transport_sharing. */
-void *shm_peer_annex(struct connection *base);
+void *shm_peer_memory(struct connection *base);
 void shm_revisit(struct connection *base,
                  bool (*visit)(void *context, struct transport_header *header, const void *payload),
                  void *context);
 bool shm_all_read(struct connection *base);
 bool shm_describe(struct connection *connection, uint32_t key, uint64_t *address, size_t *length);
-uint32_t shm_pulse(const struct transport *transport);
-bool shm_pulse_beats(uint32_t pulse);
+uint32_t shm_process(const struct transport *transport);
+bool shm_process_lives(uint32_t liveness);
 
 /* operations.c */
 void operations_submit(struct connection *base, struct transport_operation *operation);
@@ -347,18 +347,14 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
                  const struct transport_operation *operation);
 void attach_allow_siblings(void);
 
-/* staged.c */
-bool staged_send_write(struct shm_connection *connection, uint64_t number,
-                       const struct transport_operation *operation);
-bool staged_send_read(struct shm_connection *connection, uint64_t number);
-
-static inline bool staged_read_has_left(const struct shm_connection *connection, uint64_t number)
-{
-    return connection->read_pump.number == number && connection->read_pump.sent;
-}
-
-void staged_receive(struct shm_connection *connection, enum cell_kind kind,
-                    const struct transport_header *header, const void *payload, size_t length);
+/* emulated.c */
+/* For an operation of ours in PHASE_EMULATED. Does nothing if it has been started. */
+void emulated_start(struct shm_connection *connection, uint64_t number,
+                    const struct transport_operation *operation);
+/* For a connection that has an emulation: sends some frames, and returns how many. */
+int emulated_progress(struct shm_connection *connection);
+void emulated_receive(struct shm_connection *connection, const struct transport_header *frame,
+                      const void *data, size_t length);
 
 /* keys.c */
 int keys_register(struct transport *base, void *address, size_t length, unsigned access,
@@ -378,10 +374,8 @@ static inline void *pointer_to(uint64_t address)
 }
 
 /* watch.c */
-int doorbell_open(uint64_t *number, int *fd);
-void doorbell_ring(struct shm_connection *connection);
+int wake_socket_open(uint64_t *number, int *fd);
+void wake_peer(struct shm_connection *connection);
 void watch_tick(struct transport *base, uint64_t now);
-/* False, and the connection ends, if the peer is gone. */
-bool watch_confirm_alive(struct shm_connection *connection, uint64_t now);
 
 #endif

@@ -1,8 +1,8 @@
 /*
- * What processes share. Each endpoint has one System V segment: a head, its keys, a channel for
- * each peer that sends to it, the wide rings, and the annex. A process maps only the parts that it
- * uses, and pages are resident only once they are touched. The layout is the same on x86-64 and
- * arm64, and fields are grouped by who writes them.
+ * What processes share. Each endpoint has one System V segment: a header, its keys, a channel for
+ * each peer that sends to it, the wide rings, and the memory that it exports. A process maps only
+ * the parts that it uses, and pages are resident only once they are touched. The layout is the same
+ * on x86-64 and arm64, and fields are grouped by who writes them.
  */
 #ifndef WEIR_SHM_LAYOUT_H
 #define WEIR_SHM_LAYOUT_H
@@ -37,8 +37,7 @@ enum {
 
 enum cell_kind {
     CELL_MESSAGE,
-    CELL_STAGED_WRITE,
-    CELL_STAGED_READ,
+    CELL_FRAME,             /* of the emulation */
     CELL_MESSAGE_AFTER_END, /* the first since its sender saw an operation end */
 };
 enum { CELL_KIND_SHIFT = 14, CELL_WIDE = 1 << 13 };
@@ -54,9 +53,9 @@ struct shm_cell {
 
 enum operation_phase {
     PHASE_DIRECT = 1, /* either side claims chunks and copies them */
-    PHASE_STAGED,     /* the side that has the data sends it through its ring */
+    PHASE_EMULATED,   /* the initiator has the emulation carry it through the rings */
     PHASE_ATOMIC,     /* the target executes it */
-    PHASE_GIVEN_UP,   /* with TRANSPORT_TRY, in the place of PHASE_STAGED */
+    PHASE_GIVEN_UP,   /* with TRANSPORT_TRY, in the place of PHASE_EMULATED */
     PHASE_DONE,
     PHASE_FAILED,
     PHASE_MASK = 7,
@@ -99,15 +98,15 @@ enum side { SENDER, RECEIVER };
 
 struct shm_channel {
     /* Written rarely. */
-    _Atomic uint32_t open;    /* releases `segment` and `pulse` to accept_channel() */
-    int32_t segment, pulse;   /* the sender's */
-    _Atomic int32_t left[2];  /* by side: the status that the other should report */
-    _Atomic uint32_t done;    /* the sender will not touch the channel again */
-    _Atomic uint32_t cold;    /* the receiver is not polling it: ring the bell */
-    _Atomic uint32_t blocked; /* the sender has more than fits: wake it when there is room */
-    _Atomic uint32_t refused; /* a bit for each side whose cross-memory attach fails */
-    _Atomic uint32_t wide;    /* its wide ring, from one */
-    _Atomic uint32_t loan;    /* an enum loan, which releases `wide` and the ring */
+    _Atomic uint32_t open;     /* releases `segment` and `liveness` to accept_channel() */
+    int32_t segment, liveness; /* the sender's */
+    _Atomic int32_t left[2];   /* by side: the status that the other should report */
+    _Atomic uint32_t done;     /* the sender will not touch the channel again */
+    _Atomic uint32_t cold;     /* the receiver is not polling it: ring the doorbell */
+    _Atomic uint32_t blocked;  /* the sender has more than fits: wake it when there is room */
+    _Atomic uint32_t refused;  /* a bit for each side whose cross-memory attach fails */
+    _Atomic uint32_t wide;     /* its wide ring, from one */
+    _Atomic uint32_t loan;     /* an enum loan, which releases `wide` and the ring */
 
     /* By the receiver. Both release to the sender, which then reuses what they have passed. */
     _Alignas(CACHE_LINE) _Atomic uint32_t credit; /* `cells_read`, a while ago */
@@ -135,9 +134,9 @@ struct shm_key {
 struct shm_segment {
     uint32_t magic, version; /* these two never move */
     uint64_t identity;
-    uint64_t doorbell;
-    uint64_t annex_bytes;
-    int32_t id, pulse;
+    uint64_t wake_socket; /* the number in its name */
+    uint64_t exported_bytes;
+    int32_t id, liveness; /* of this segment, and of its owner's liveness segment */
     uint32_t single_copy;
     _Atomic uint32_t closed;
     /* The owner and its connected peers. Raised before reading `closed`; the last frees the pages.
@@ -147,17 +146,17 @@ struct shm_segment {
     _Atomic uint32_t unmapped_groups; /* a bit for each that the owner has failed to map */
 
     /* Bit n asks for a look at the channels n, n + 64, and so on. */
-    _Alignas(CACHE_LINE) _Atomic uint64_t bell;
+    _Alignas(CACHE_LINE) _Atomic uint64_t doorbell;
     /* The identity of each channel's sender. The receiver releases it when the channel is clean. */
     _Alignas(CACHE_LINE) _Atomic uint64_t claims[SHM_CHANNELS];
 };
 
 enum {
-    SHM_HEAD_BYTES = SHM_STRIDE,
-    SHM_KEYS_OFFSET = SHM_HEAD_BYTES,
+    SHM_HEADER_BYTES = SHM_STRIDE,
+    SHM_KEYS_OFFSET = SHM_HEADER_BYTES,
     SHM_CHANNELS_OFFSET = SHM_KEYS_OFFSET + SHM_KEYS * sizeof(struct shm_key),
     SHM_WIDE_OFFSET = SHM_CHANNELS_OFFSET + SHM_CHANNELS * SHM_STRIDE,
-    SHM_ANNEX_OFFSET = SHM_WIDE_OFFSET + SHM_WIDE_RINGS * SHM_WIDE_BYTES,
+    SHM_EXPORTED_OFFSET = SHM_WIDE_OFFSET + SHM_WIDE_RINGS * SHM_WIDE_BYTES,
 };
 
 _Static_assert(sizeof(struct shm_cell) == CACHE_LINE, "a small message is one cache line");

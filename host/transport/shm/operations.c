@@ -100,7 +100,7 @@ static void publish(struct shm_connection *connection)
                 connection->urgent_operation = number;
         }
         atomic_store_explicit(&descriptor->state, state, memory_order_release);
-        ring_bell_if_cold(connection);
+        ring_doorbell_if_cold(connection);
         connection->unpublished = operation->next;
     }
 }
@@ -182,8 +182,7 @@ static int deliver(struct shm_connection *connection)
         }
         if ((state & PHASE_MASK) == PHASE_FAILED)
             fail_access(connection);
-        /* Data that lies in the initiator's ring has moved, as far as this side is concerned. */
-        if (!has_ended(state) && !staged_read_has_left(connection, number))
+        if (!has_ended(state))
             break;
         if (owes_immediate(state)) {
             if ((int32_t)(connection->cells_read - descriptor->cells_before) < 0)
@@ -239,7 +238,6 @@ static void execute_atomic(struct shm_connection *connection, struct shm_descrip
 static int step_as_target(struct shm_connection *connection)
 {
     int count = 0;
-    bool pumped = false;
     for (uint64_t number = connection->served + 1;; number++) {
         struct shm_descriptor *descriptor = descriptor_of(connection->in, number);
         const uint64_t state = descriptor_state(descriptor);
@@ -259,12 +257,6 @@ static int step_as_target(struct shm_connection *connection)
             }
             break;
         }
-        case PHASE_STAGED:
-            if (!pumped && descriptor->kind == TRANSPORT_READ) {
-                count += staged_send_read(connection, number);
-                pumped = true;
-            }
-            break;
         default:
             break;
         }
@@ -273,7 +265,6 @@ static int step_as_target(struct shm_connection *connection)
 
 static int step_as_initiator(struct shm_connection *connection)
 {
-    bool pumped = false;
     const struct transport_operation *operation = connection->first;
     for (uint64_t number = connection->completed + 1; number <= connection->published; number++) {
         struct shm_descriptor *descriptor = descriptor_of(connection->out, number);
@@ -285,10 +276,8 @@ static int step_as_initiator(struct shm_connection *connection)
                 return 0;
             if (attach_step(connection, number, operation))
                 return 1;
-        } else if (phase == PHASE_STAGED && !pumped && operation->kind == TRANSPORT_WRITE) {
-            if (staged_send_write(connection, number, operation))
-                return 1;
-            pumped = true;
+        } else if (phase == PHASE_EMULATED) {
+            emulated_start(connection, number, operation);
         }
         operation = operation->next;
     }
@@ -308,6 +297,8 @@ int operations_progress(struct shm_connection *connection)
     count = step_as_initiator(connection);
     if (!count && connection->in)
         count = step_as_target(connection);
+    if (UNLIKELY(connection->emulation))
+        count += emulated_progress(connection);
     return count ? count + operations_settle(connection) : 0;
 }
 

@@ -103,17 +103,16 @@ void shm_consume(struct connection *base, size_t length)
 
 static inline bool is_message(unsigned place)
 {
-    return place >> CELL_KIND_SHIFT == CELL_MESSAGE ||
-           place >> CELL_KIND_SHIFT == CELL_MESSAGE_AFTER_END;
+    return place >> CELL_KIND_SHIFT != CELL_FRAME;
 }
 
-/* What the sender saw end is marked so in its descriptor, or ended with a cell before this one. */
+/* What the sender saw end is marked so in its descriptor. */
 ASIDE static void receive_unusual(struct shm_connection *connection, const struct shm_cell *cell,
                                   unsigned place, const void *payload, size_t length)
 {
     struct shm_transport *transport = transport_of(connection);
     if (!is_message(place)) {
-        staged_receive(connection, place >> CELL_KIND_SHIFT, &cell->header, payload, length);
+        emulated_receive(connection, &cell->header, payload, length);
         return;
     }
     operations_catch_up(connection);

@@ -57,7 +57,7 @@ static inline void publish(struct shm_connection *connection, struct shm_cell *c
         prefetch_for_write(&connection->out->cells[(number + SHM_LOOKAHEAD) % SHM_CELLS]);
     connection->poll_of_last_send = polls;
     transport_of(connection)->last_addressed = connection;
-    ring_bell_if_cold(connection);
+    ring_doorbell_if_cold(connection);
 }
 
 /* Nobody polls the data ring, so the lines for another such payload can be taken now. */

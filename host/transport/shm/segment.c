@@ -1,6 +1,6 @@
 /*
  * System V segments. Each is marked for removal at once, so it ends with its last user, however
- * that user ends. A process's pulse is a segment that nobody else attaches: it exists exactly as
+ * that user ends. Nobody else attaches a process's liveness segment: it exists exactly as
  * long as the process does, which needs no file descriptor and holds across PID namespaces.
  *
  * A segment can only be attached whole, so all but the part that is wanted is unmapped at once.
@@ -25,7 +25,7 @@ static void *keep(char *memory, size_t total, size_t offset, size_t bytes)
     if (end < total)
         munmap(memory + end, total - end);
     memory += offset;
-    /* A child must not keep its parent's pulse beating, nor a core dump fill in the holes. */
+    /* A child must not keep its parent's liveness segment, nor a core dump fill in the holes. */
     madvise(memory, bytes, MADV_DONTFORK);
     madvise(memory, bytes, MADV_DONTDUMP);
     madvise(memory, bytes, MADV_NOHUGEPAGE);
@@ -40,7 +40,7 @@ static void *map_part(int id, size_t total, size_t offset, size_t bytes)
 
 static size_t size_of(const struct shm_segment *segment)
 {
-    return SHM_ANNEX_OFFSET + segment->annex_bytes;
+    return SHM_EXPORTED_OFFSET + segment->exported_bytes;
 }
 
 void *segment_map(const struct shm_segment *segment, size_t offset, size_t bytes)
@@ -57,7 +57,7 @@ int map_error(const char *what)
         return FAIL(WEIR_ENOMEM,
                     "cannot map %s, which takes %d MiB of address space for a moment: %s; raise "
                     "`ulimit -v` or vm.max_map_count",
-                    what, (SHM_ANNEX_OFFSET >> 20) + 1, strerror(errno));
+                    what, (SHM_EXPORTED_OFFSET >> 20) + 1, strerror(errno));
     return FAIL(WEIR_ESYSTEM, "cannot map %s: %s", what, strerror(errno));
 }
 
@@ -81,23 +81,24 @@ static int create(size_t total, size_t kept, int *id, void **memory)
     return WEIR_OK;
 }
 
-int pulse_create(int *id, void **memory)
+int liveness_create(int *id, void **memory)
 {
     return create(1, 1, id, memory);
 }
 
-int segment_create(size_t annex_bytes, struct shm_segment **result)
+int segment_create(size_t exported_bytes, struct shm_segment **result)
 {
     int id;
     void *memory = NULL;
-    const int status = create(SHM_ANNEX_OFFSET + annex_bytes, SHM_CHANNELS_OFFSET, &id, &memory);
+    const int status =
+        create(SHM_EXPORTED_OFFSET + exported_bytes, SHM_CHANNELS_OFFSET, &id, &memory);
     if (!memory)
         return status;
     struct shm_segment *segment = *result = memory;
     segment->magic = SHM_MAGIC;
     segment->version = SHM_VERSION;
     segment->id = id;
-    segment->annex_bytes = annex_bytes;
+    segment->exported_bytes = exported_bytes;
     segment->users = 1;
     return WEIR_OK;
 }
@@ -119,8 +120,8 @@ static int check(const struct shm_segment *segment, size_t bytes, uint64_t ident
                     "the peer's shared memory has layout version %u and ours has %d; run one "
                     "release of Weir on both sides",
                     segment->version, SHM_VERSION);
-    if (segment->magic != SHM_MAGIC || segment->identity != identity || bytes < SHM_ANNEX_OFFSET ||
-        bytes - SHM_ANNEX_OFFSET < segment->annex_bytes)
+    if (segment->magic != SHM_MAGIC || segment->identity != identity ||
+        bytes < SHM_EXPORTED_OFFSET || bytes - SHM_EXPORTED_OFFSET < segment->exported_bytes)
         return gone();
     return WEIR_OK;
 }
@@ -143,16 +144,16 @@ static int attach(int id, uint64_t identity, size_t kept, struct shm_segment **s
     return status;
 }
 
-int segment_observe(int id, uint64_t identity, struct shm_segment **head)
+int segment_observe(int id, uint64_t identity, struct shm_segment **header)
 {
-    return attach(id, identity, SHM_HEAD_BYTES, head);
+    return attach(id, identity, SHM_HEADER_BYTES, header);
 }
 
-int segment_fate(struct shm_segment *head)
+int segment_fate(struct shm_segment *header)
 {
     /* In this order, a peer that closes and exits is never taken for dead. */
-    const bool alive = shm_pulse_beats((uint32_t)head->pulse);
-    return atomic_load(&head->closed) ? WEIR_ECLOSED : alive ? WEIR_OK : WEIR_EPEER;
+    const bool alive = shm_process_lives((uint32_t)header->liveness);
+    return atomic_load(&header->closed) ? WEIR_ECLOSED : alive ? WEIR_OK : WEIR_EPEER;
 }
 
 int fate_error(int status)
@@ -175,13 +176,13 @@ int segment_join(int id, uint64_t identity, struct shm_segment **segment)
     return fate_error(status);
 }
 
-/* Not before the last user: a peer still reads how its operations ended. Witnesses keep the head.
+/* Not before the last user: a peer still reads how its operations ended. Witnesses keep the header.
  */
 void segment_leave(struct shm_segment *segment)
 {
-    const size_t bytes = size_of(segment) - SHM_HEAD_BYTES;
+    const size_t bytes = size_of(segment) - SHM_HEADER_BYTES;
     void *rest = atomic_fetch_sub(&segment->users, 1) == 1
-                     ? segment_map(segment, SHM_HEAD_BYTES, bytes)
+                     ? segment_map(segment, SHM_HEADER_BYTES, bytes)
                      : NULL;
     if (rest) {
         madvise(rest, bytes, MADV_REMOVE);
@@ -190,21 +191,21 @@ void segment_leave(struct shm_segment *segment)
     munmap(segment, SHM_CHANNELS_OFFSET);
 }
 
-pid_t pulse_owner(int pulse)
+pid_t liveness_owner(int liveness)
 {
     struct shmid_ds facts;
-    return shmctl(pulse, IPC_STAT, &facts) == 0 ? facts.shm_cpid : 0;
+    return shmctl(liveness, IPC_STAT, &facts) == 0 ? facts.shm_cpid : 0;
 }
 
-bool shm_pulse_beats(uint32_t pulse)
+bool shm_process_lives(uint32_t liveness)
 {
     struct shmid_ds facts;
-    return shmctl((int)pulse, IPC_STAT, &facts) == 0 || !does_not_exist();
+    return shmctl((int)liveness, IPC_STAT, &facts) == 0 || !does_not_exist();
 }
 
-uint32_t shm_pulse(const struct transport *transport)
+uint32_t shm_process(const struct transport *transport)
 {
-    return (uint32_t)((const struct shm_transport *)transport)->segment->pulse;
+    return (uint32_t)((const struct shm_transport *)transport)->segment->liveness;
 }
 
 uint32_t shm_node(void)

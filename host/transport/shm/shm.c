@@ -1,6 +1,7 @@
 /*
  * Opening, closing and polling. A poll looks at the channels that have been busy lately. The others
- * are cold, and their senders ring a bell, so an idle poll costs the same with any number of peers.
+ * are cold, and their senders ring a doorbell, so an idle poll costs the same with any number of
+ * peers.
  */
 #include <endian.h>
 #include <stdlib.h>
@@ -33,7 +34,7 @@ static void make_cold(struct shm_transport *transport, uint32_t place)
     connection->hot = false;
     atomic_store(&connection->in->cold, 1);
     /* Look at it once more, for what was sent while it was hot. */
-    atomic_fetch_or(&transport->segment->bell, UINT64_C(1) << connection->in_index % 64);
+    atomic_fetch_or(&transport->segment->doorbell, UINT64_C(1) << connection->in_index % 64);
     connection_watch(connection);
 }
 
@@ -86,10 +87,11 @@ static int visit_channel(struct shm_transport *transport, uint32_t index)
     return 1 + read_channel(transport, connection);
 }
 
-__attribute__((noinline)) static int answer_bell(struct shm_transport *transport)
+__attribute__((noinline)) static int answer_doorbell(struct shm_transport *transport)
 {
     int count = 0;
-    uint64_t bits = atomic_exchange_explicit(&transport->segment->bell, 0, memory_order_acquire);
+    uint64_t bits =
+        atomic_exchange_explicit(&transport->segment->doorbell, 0, memory_order_acquire);
     for (const uint32_t used = channels_used(transport); bits; bits &= bits - 1)
         for (uint32_t index = (uint32_t)__builtin_ctzll(bits); index < used; index += 64)
             count += visit_channel(transport, index);
@@ -134,8 +136,8 @@ FLAT static int shm_poll(struct transport *base)
     int count = 0;
     for (uint32_t i = 0; i < transport->hot_count; i++)
         count += read_channel(transport, transport->hot[i]);
-    if (UNLIKELY(atomic_load_explicit(&transport->segment->bell, memory_order_relaxed)))
-        count += answer_bell(transport);
+    if (UNLIKELY(atomic_load_explicit(&transport->segment->doorbell, memory_order_relaxed)))
+        count += answer_doorbell(transport);
     if (UNLIKELY(++transport->polls >= transport->next_sweep))
         count += sweep(transport);
     if (!LIST_EMPTY(&transport->working))
@@ -167,7 +169,7 @@ bool shm_is_quiet(struct transport *base)
 {
     const struct shm_transport *transport = (struct shm_transport *)base;
     return LIST_EMPTY(&transport->working) &&
-           !atomic_load_explicit(&transport->segment->bell, memory_order_relaxed);
+           !atomic_load_explicit(&transport->segment->doorbell, memory_order_relaxed);
 }
 
 static void shm_rearm(struct transport *base)
@@ -176,7 +178,7 @@ static void shm_rearm(struct transport *base)
     for (int i = 0; i < SHM_CHANNELS && recv(base->wake_fd, &byte, 1, MSG_DONTWAIT) >= 0; i++) {
     }
     /* The owner is about to sleep, so the sweep will not come round. */
-    atomic_store(&((struct shm_transport *)base)->segment->bell, UINT64_MAX);
+    atomic_store(&((struct shm_transport *)base)->segment->doorbell, UINT64_MAX);
 }
 
 /* Messages that were sent lie in their receivers' segments already. */
@@ -190,12 +192,12 @@ static void shm_close(struct transport *base)
             connection_close(&LIST_FIRST(&transport->connections)->base);
         channels_await_copies(transport);
         channels_close(transport);
-        if (transport->annex)
-            munmap(transport->annex, segment->annex_bytes);
+        if (transport->exported)
+            munmap(transport->exported, segment->exported_bytes);
         segment_leave(segment);
     }
-    if (transport->pulse)
-        shmdt(transport->pulse);
+    if (transport->liveness)
+        shmdt(transport->liveness);
     if (base->wake_fd >= 0)
         close(base->wake_fd);
     witnesses_close(transport);
@@ -204,13 +206,14 @@ static void shm_close(struct transport *base)
     free(transport);
 }
 
-static void *shm_annex(const struct transport *transport)
+static void *shm_exported_memory(const struct transport *transport)
 {
-    return ((const struct shm_transport *)transport)->annex;
+    return ((const struct shm_transport *)transport)->exported;
 }
 
 static const struct transport_sharing sharing = {
-    shm_annex, shm_peer_annex, shm_revisit, shm_all_read, shm_describe, shm_pulse, shm_pulse_beats,
+    shm_exported_memory, shm_peer_memory, shm_revisit,       shm_all_read,
+    shm_describe,        shm_process,     shm_process_lives,
 };
 
 static const struct transport_ops shm_ops = {
@@ -238,23 +241,23 @@ static int set_up(struct shm_transport *transport, const struct shm_config *shm)
         !(transport->connections_by_identity = map_create()) ||
         !(transport->witnesses_by_identity = map_create()))
         return FAIL(WEIR_ENOMEM, "out of memory for the shm transport");
-    int status = segment_create(shm->annex_bytes, &transport->segment);
+    int status = segment_create(shm->exported_bytes, &transport->segment);
     if (status)
         return status;
     struct shm_segment *segment = transport->segment;
     segment->identity = transport->base.contact.identity;
     segment->single_copy = shm->single_copy;
-    if ((status = pulse_create(&segment->pulse, &transport->pulse)) ||
+    if ((status = liveness_create(&segment->liveness, &transport->liveness)) ||
         (status = channels_open(transport)))
         return status;
-    if (shm->annex_bytes &&
-        !(transport->annex = segment_map(segment, SHM_ANNEX_OFFSET, shm->annex_bytes)))
+    if (shm->exported_bytes &&
+        !(transport->exported = segment_map(segment, SHM_EXPORTED_OFFSET, shm->exported_bytes)))
         return map_error("this endpoint's shared memory");
     const uint32_t id = htole32((uint32_t)segment->id);
     memcpy(transport->base.contact.route, &id, sizeof id);
     if (shm->single_copy)
         attach_allow_siblings();
-    return doorbell_open(&segment->doorbell, &transport->base.wake_fd);
+    return wake_socket_open(&segment->wake_socket, &transport->base.wake_fd);
 }
 
 int shm_transport_open(const struct transport_config *config, const struct shm_config *shm,

@@ -6,7 +6,7 @@
 
 struct shm_config {
     bool single_copy;       /* try cross-memory attach */
-    size_t annex_bytes;     /* zeroed memory for the caller, which every connected peer can reach */
+    size_t exported_bytes;  /* zeroed memory for the caller, which every connected peer can reach */
     uint64_t *staged_bytes; /* counts what is copied in its place; may be NULL */
 };
 

@@ -10,12 +10,11 @@
 #include "host/base/random.h"
 #include "host/transport/shm/internal.h"
 
-#define ROLL_CALL_NS (100 * MILLISECOND)
 #define LOAN_REVIEW_NS (500 * MILLISECOND)
 #define LONGEST_PATIENCE_NS (64 * MILLISECOND)
 
-/* An abstract socket leaves nothing behind. It carries no data: anyone may ring, to no effect. */
-static socklen_t doorbell_name(uint64_t number, struct sockaddr_un *name)
+/* An abstract socket leaves nothing behind. It carries no data: anyone may send, to no effect. */
+static socklen_t wake_socket_name(uint64_t number, struct sockaddr_un *name)
 {
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
     const int length =
@@ -23,12 +22,12 @@ static socklen_t doorbell_name(uint64_t number, struct sockaddr_un *name)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
-int doorbell_open(uint64_t *number, int *fd)
+int wake_socket_open(uint64_t *number, int *fd)
 {
     /* Not the identity, which is also a key: anyone can list the names of sockets. */
     *number = random_word();
     struct sockaddr_un name;
-    const socklen_t length = doorbell_name(*number, &name);
+    const socklen_t length = wake_socket_name(*number, &name);
     *fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (*fd < 0 || bind(*fd, (struct sockaddr *)&name, length) != 0)
         return FAIL(WEIR_ESYSTEM, "cannot open the socket that wakes this endpoint: %s%s",
@@ -37,27 +36,13 @@ int doorbell_open(uint64_t *number, int *fd)
 }
 
 /* If it fails, as across network namespaces, the peer's own timer is the fallback. */
-void doorbell_ring(struct shm_connection *connection)
+void wake_peer(struct shm_connection *connection)
 {
     struct sockaddr_un name;
-    const socklen_t length = doorbell_name(connection->peer->doorbell, &name);
-    ring_bell(connection);
+    const socklen_t length = wake_socket_name(connection->peer->wake_socket, &name);
+    ring_doorbell(connection);
     sendto(transport_of(connection)->base.wake_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL,
            (struct sockaddr *)&name, length);
-}
-
-bool watch_confirm_alive(struct shm_connection *connection, uint64_t now)
-{
-    if (now - connection->seen_alive < ROLL_CALL_NS / 2)
-        return true;
-    /* In this order, a peer that closes and exits is never taken for dead. */
-    const bool alive = shm_pulse_beats((uint32_t)connection->pulse);
-    connection_check_left(connection);
-    if (!alive)
-        connection_fail(connection, WEIR_EPEER, CAUSE_DIED);
-    if (!connection->status)
-        connection->seen_alive = now;
-    return !connection->status;
 }
 
 static bool is_waiting(struct shm_connection *connection, uint32_t peer_read)
@@ -93,7 +78,7 @@ static bool inspect(struct shm_connection *connection, uint64_t now)
     } else if (now >= connection->wake_at) {
         if (connection->in)
             atomic_store(&connection->in->blocked, 0);
-        doorbell_ring(connection);
+        wake_peer(connection);
         connection->patience = smaller(2 * connection->patience, LONGEST_PATIENCE_NS);
     } else {
         return true;
@@ -110,7 +95,7 @@ static void roll_call(struct shm_transport *transport, uint64_t now)
     witnesses_review(transport);
     for (struct shm_connection *each = LIST_FIRST(&transport->connections); each;
          each = LIST_NEXT(each, among_all)) {
-        if (each->status || !watch_confirm_alive(each, now))
+        if (each->status || !connection_confirm_alive(each, now))
             continue;
         if (each->in && atomic_load(&each->in->blocked))
             connection_watch(each);

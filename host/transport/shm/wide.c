@@ -19,7 +19,7 @@ static enum loan loan_of(struct shm_channel *channel)
 static void tell_lender(struct shm_connection *connection, enum loan loan)
 {
     atomic_store_explicit(&connection->out->loan, loan, memory_order_release);
-    ring_bell(connection);
+    ring_doorbell(connection);
 }
 
 /* What the old ring still holds counts against the new one until it has been read. */

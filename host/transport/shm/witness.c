@@ -1,7 +1,8 @@
 /*
  * Peers that are known but not connected. A segment ends with its last user, and with it the word
- * that says whether its owner closed. So a witness keeps the segment's head mapped, until the peer
- * is connected or has ended. A dead peer's pages last as long as that, and are not kept for long.
+ * that says whether its owner closed. So a witness keeps the segment's header mapped, until the
+ * peer is connected or has ended. A dead peer's pages last as long as that, and are not kept for
+ * long.
  */
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -12,21 +13,21 @@ enum { WITNESSES_PER_REVIEW = 64 };
 
 struct shm_witness {
     TAILQ_ENTRY(shm_witness) link;
-    struct shm_segment *head; /* NULL once there is a verdict */
+    struct shm_segment *header; /* NULL once there is a verdict */
     int verdict;
 };
 
 static struct shm_witnesses *list_of(struct shm_transport *transport,
                                      const struct shm_witness *witness)
 {
-    return witness->head ? &transport->witnesses : &transport->verdicts;
+    return witness->header ? &transport->witnesses : &transport->verdicts;
 }
 
 static void release(struct shm_witness *witness)
 {
-    if (witness->head)
-        munmap(witness->head, SHM_HEAD_BYTES);
-    witness->head = NULL;
+    if (witness->header)
+        munmap(witness->header, SHM_HEADER_BYTES);
+    witness->header = NULL;
 }
 
 void witness_open(struct transport *base, const struct transport_contact *contact)
@@ -42,7 +43,7 @@ void witness_open(struct transport *base, const struct transport_contact *contac
     if (!witness)
         return;
     /* Whatever goes wrong here goes wrong again in connect(), which reports it. */
-    if (segment_observe(segment_of(contact), identity, &witness->head) ||
+    if (segment_observe(segment_of(contact), identity, &witness->header) ||
         map_put(&transport->witnesses_by_identity, identity, (uintptr_t)witness)) {
         release(witness);
         free(witness);
@@ -57,7 +58,7 @@ int witness_verdict(struct shm_transport *transport, uint64_t identity)
     if (!map_get(transport->witnesses_by_identity, identity, &found))
         return WEIR_OK;
     const struct shm_witness *witness = pointer_to(found);
-    ASSERT(!witness->head != !witness->verdict);
+    ASSERT(!witness->header != !witness->verdict);
     return fate_error(witness->verdict);
 }
 
@@ -82,7 +83,7 @@ void witnesses_review(struct shm_transport *transport)
     for (int count = 0; last && count < WITNESSES_PER_REVIEW; count++) {
         struct shm_witness *witness = TAILQ_FIRST(&transport->witnesses);
         TAILQ_REMOVE(&transport->witnesses, witness, link);
-        if ((witness->verdict = segment_fate(witness->head)))
+        if ((witness->verdict = segment_fate(witness->header)))
             release(witness);
         struct shm_witnesses *list = list_of(transport, witness);
         TAILQ_INSERT_TAIL(list, witness, link);
