@@ -7,7 +7,6 @@
 #include "host/transport/tcp/parts.h"
 
 enum {
-    ROUNDS_PER_SERVICE = 2,
     SENT_AT_ONCE = 2,           /* of a burst; holding only the second would save no system call */
     MOST_HELD = 32 << 10,       /* so that the receiver can start on a long burst */
     MOST_IN_A_CALL = 128 << 10, /* bulk bytes outside poll(): enough to get the wire going */
@@ -230,13 +229,10 @@ static bool has_work(const struct tcp_connection *connection)
 
 static int transmit(struct tcp_connection *connection)
 {
-    int count = 0, round = 0;
-    do {
-        tcp_connection_settle(connection);
-        count += emulation_progress(&connection->emulation);
-        count += tcp_outbox_flush(connection, TCP_PIECE);
-        tcp_connection_settle(connection);
-    } while (++round < ROUNDS_PER_SERVICE && !connection->status && has_work(connection));
+    tcp_connection_settle(connection);
+    int count = emulation_progress(&connection->emulation);
+    count += tcp_outbox_flush(connection, TCP_PIECE);
+    tcp_connection_settle(connection);
     return count;
 }
 

@@ -10,12 +10,11 @@
 #include "host/transport/tcp/parts.h"
 
 enum {
-    READS_PER_CALL = 4,
+    READS_PER_CALL = 2,
     /* Reads are short while the next frame may well be bulk data. */
     FIRST_READ = sizeof(struct tcp_frame) + TRANSPORT_MAX_PAYLOAD + 64,
     READ_AFTER_DATA = 256,
     LEAST_WORTH_WAITING_FOR = 32 << 10,
-    MOST_WORTH_WAITING_FOR = 256 << 10,
 };
 
 static void end(struct tcp_connection *connection, int error)
@@ -157,13 +156,13 @@ static enum outcome read_once(struct tcp_connection *connection, size_t room)
     return (size_t)got == direct + room ? MAYBE_MORE : ALL_THERE_WAS;
 }
 
-/* A sleeper is woken for a good part of a frame's data, not for each packet. */
+/* A sleeper is woken when all of a frame's data is there, not for each packet. */
 static void set_low_water(struct tcp_connection *connection)
 {
     struct inbox *inbox = &connection->inbox;
     const int bytes =
         inbox->data >= LEAST_WORTH_WAITING_FOR && transport_of(connection)->events.armed
-            ? (int)smaller(inbox->data, MOST_WORTH_WAITING_FOR)
+            ? (int)inbox->data
             : 0;
     if (bytes != inbox->low_water)
         setsockopt(connection->socket.fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);

@@ -131,7 +131,7 @@ bool tcp_outbox_flush(struct tcp_connection *connection, size_t most)
         *transport_of(connection)->sent_bytes += (size_t)sent;
     outbox->blocked = sent < (ssize_t)offered;
     tcp_events_change(transport_of(connection), &connection->socket,
-                      outbox->blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
+                      (connection->socket.events & EPOLLIN) | (outbox->blocked ? EPOLLOUT : 0));
     if (!outbox_bytes(outbox))
         release_buffer(connection);
     return sent > 0;

@@ -119,7 +119,7 @@ struct tcp_transport {
     bool must_look; /* the next poll asks the kernel, whatever the time */
     uint64_t last_look, last_work, next_timers, next_checkup;
     struct tcp_connection *last_heard; /* who sent the last bytes */
-    bool monologue;                    /* and the ones before */
+    unsigned monologue;                /* in how many reads before those, too */
 
     LIST_HEAD(, tcp_connection) connections, borrowers;
     TAILQ_HEAD(, tcp_connection) ready; /* those with work that no socket will announce */

@@ -7,17 +7,46 @@
 
 #include "host/transport/tcp/parts.h"
 
-enum { CHECKUPS_PER_TIMEOUT = 16 };
+enum { CHECKUPS_PER_TIMEOUT = 16, READS_OF_A_MONOLOGUE = 8 };
 
 /* After QUIET_NS without work, or while one peer does all the talking, epoll is asked less. */
 #define QUIET_NS MILLISECOND
 #define LOOK_NS (4 * MICROSECOND)
+#define LONGEST_LOOK_NS (20 * MICROSECOND)
+
+/*
+ * A peer that does all the talking is the speaker, and each poll reads its socket at a venture.
+ * That saves a system call for each message, and epoll need not hear of them either.
+ */
+static struct tcp_connection *speaker_of(const struct tcp_transport *transport)
+{
+    return transport->monologue >= READS_OF_A_MONOLOGUE ? transport->last_heard : NULL;
+}
+
+static void watch_speaker(struct tcp_transport *transport, bool watched)
+{
+    struct tcp_connection *speaker = speaker_of(transport);
+    if (speaker)
+        tcp_events_change(transport, &speaker->socket,
+                          (speaker->socket.events & EPOLLOUT) | (watched ? EPOLLIN : 0));
+}
+
+static void end_monologue(struct tcp_transport *transport)
+{
+    watch_speaker(transport, true);
+    transport->monologue = 0;
+}
 
 static bool read_from(struct tcp_transport *transport, struct tcp_connection *connection)
 {
     if (!tcp_inbox_read(connection))
         return false;
-    transport->monologue = transport->last_heard == connection;
+    if (transport->last_heard != connection || connection->status)
+        end_monologue(transport);
+    else if (transport->monologue < READS_OF_A_MONOLOGUE)
+        transport->monologue++;
+    else if (!transport->events.armed)
+        watch_speaker(transport, false);
     transport->last_heard = connection->status ? NULL : connection;
     return true;
 }
@@ -92,26 +121,29 @@ ASIDE static int poll_sockets(struct tcp_transport *transport)
 {
     const uint64_t now = now_ns();
     const bool quiet = now - transport->last_work > QUIET_NS;
-    /* Reading a socket at a venture saves a system call if something has come. */
-    struct tcp_connection *speaker = transport->monologue && !quiet ? transport->last_heard : NULL;
     int count = 0;
     transport->polling = true;
-    if (transport->ready_count) {
+    if (transport->ready_count)
         count = tcp_connections_serve(transport);
-        speaker = NULL;
-    }
-    if (transport->must_look || now - transport->last_look >= LOOK_NS || !(speaker || quiet))
-        count += look(transport, now, 0);
-    else if (speaker && !speaker->status)
+    struct tcp_connection *speaker = speaker_of(transport);
+    if (speaker && (quiet || speaker->status)) {
+        end_monologue(transport);
+        transport->must_look = true;
+    } else if (speaker) {
         count += read_from(transport, speaker);
+    }
+    /* What has just come is passed on first, but a steady speaker does not shut out the others. */
+    if (transport->must_look || !(speaker || quiet) ||
+        now - transport->last_look >= (speaker && count ? LONGEST_LOOK_NS : LOOK_NS))
+        count += look(transport, now, 0);
     if (UNLIKELY(now >= transport->next_timers))
         run_timers(transport, now);
     if (transport->ready_count)
         count += tcp_connections_serve(transport);
     transport->polling = false;
     if (count)
-        transport->last_work = now;
-    tcp_events_note_poll(transport, now, count);
+        transport->last_work = now_ns();
+    tcp_events_note_poll(transport, count ? transport->last_work : now, count);
     return count;
 }
 
@@ -134,6 +166,7 @@ static void tcp_rearm(struct transport *base)
 {
     struct tcp_transport *transport = (struct tcp_transport *)base;
     transport->must_look = true;
+    watch_speaker(transport, true);
     tcp_events_arm(transport);
 }
 
@@ -151,6 +184,7 @@ static int connect_to_self(struct tcp_connection *connection)
 static void tcp_disconnect(struct connection *base)
 {
     struct tcp_connection *connection = (struct tcp_connection *)base;
+    end_monologue(transport_of(connection));
     tcp_dial_stop(connection);
     tcp_connection_disconnect(connection);
 }
