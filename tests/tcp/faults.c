@@ -104,7 +104,8 @@ static void close_to_a_vanished_host(void)
 
 static void fill_the_window(struct peer *peer)
 {
-    for (uint64_t before = UINT64_MAX; before != peer->sent; pass_time(step_polling, 20 * MILLISECOND))
+    for (uint64_t before = UINT64_MAX; before != peer->sent;
+         pass_time(step_polling, 20 * MILLISECOND))
         for (before = peer->sent; try_send(peer, 4000, 0) == WEIR_OK;)
             continue;
 }
