@@ -71,6 +71,24 @@ static void no_path(void)
     CHECK(strstr(last_reason, "--interface") && !strstr(last_reason, "172.17"));
 }
 
+static void closed_behind_a_dead_link(void)
+{
+    become_hosts();
+    add_dead_link("dead", "10.1.0.");
+    add_link("live", "10.2.0.");
+    reopen((struct tcp_config){.connect_ms = 500});
+    if (self.index == 1)
+        side_close();
+    MEET_BY(step_absent);
+    if (self.index == 0) {
+        const struct peer *peer = connect_to(1);
+        WAIT_BY(step_asleep, peer->ended);
+        CHECK(peer->status == WEIR_ECLOSED && strstr(last_reason, "10.2.0.2 (Connection refused)"));
+        side_close();
+    }
+    MEET_BY(step_absent);
+}
+
 /* Both call, and only side 1's call can get through. */
 static void one_way(void)
 {
@@ -191,6 +209,7 @@ const struct scenario path_scenarios[] = {
     {"path_by_a_dense_ipv6_address", dense_ipv6, 2, 0},
     {"path_in_one_direction_only", one_way, 2, 0},
     {"no_path_names_the_addresses", no_path, 2, 0},
+    {"closed_peer_with_a_dead_link", closed_behind_a_dead_link, 2, 0},
     {"interface_by_name_or_subnet", chosen_interface, 2, 0},
     {"bad_settings_are_explained", bad_settings, 1, 0},
     {"ports_come_from_their_range", range_of_ports, 1, 0},

@@ -268,7 +268,7 @@ static void judge(struct dial *dial, uint64_t now)
             connection, WEIR_EVERSION,
             "speaks another version of Weir's TCP protocol; run the same release on "
             "every host");
-    } else if (denied && !hopeful) {
+    } else if (denied && (late || !hopeful)) {
         tcp_connection_fail(connection, WEIR_ECLOSED, "has gone, unless a firewall rejects %s",
                             list_attempts(dial).text);
     } else if (late) {
