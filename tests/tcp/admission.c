@@ -29,7 +29,7 @@ static int await_hangup(int fd)
 static void strangers(void)
 {
     enum { STRANGERS = 200 };
-    int fds[STRANGERS], kinds[STRANGERS];
+    int fds[STRANGERS] = {0}, kinds[STRANGERS] = {0};
     reopen((struct tcp_config){.connect_ms = self.index ? 200 : 0});
     for (int i = 0; i < STRANGERS && self.index == 0; i++) {
         struct greeting greeting;
