@@ -1,5 +1,9 @@
-/* The arithmetic of atomics. They are atomic because one thread at a time is in an endpoint. */
+/*
+ * The arithmetic of atomics, where it goes beyond MPI's reductions. They are atomic because one
+ * thread at a time is in an endpoint.
+ */
 #include "host/base/copy.h"
+#include "host/base/reduction.h"
 #include "host/rma/access.h"
 
 static const uint8_t element_sizes[] = {
@@ -80,7 +84,7 @@ size_t atomic_pack(const struct weir_atomic_request *atomic, size_t bytes, char 
     return atomic_vectors(atomic->operation) * bytes;
 }
 
-/* How the comparand, or for a minimum or maximum the operand, stands to the target's value. */
+/* How the comparand stands to the target's value. */
 struct relation {
     bool less, equal, greater;
 };
@@ -88,10 +92,8 @@ struct relation {
 static bool takes_operand(uint32_t operation, struct relation relation)
 {
     switch (operation) {
-    case WEIR_MIN:
     case WEIR_SWAP_IF_LESS:
         return relation.less;
-    case WEIR_MAX:
     case WEIR_SWAP_IF_GREATER:
         return relation.greater;
     case WEIR_SWAP_IF_EQUAL:
@@ -119,7 +121,7 @@ static bool logic(uint32_t operation, bool value, bool operand)
     return operation == WEIR_LOGICAL_OR ? value || operand : value && operand;
 }
 
-/* Sums and products wrap alike with and without a sign. Flipping the sign bit gives the order. */
+/* Flipping the sign bit gives the order. */
 static void apply_integer(uint32_t operation, uint32_t type, char *target, const char *operand_at,
                           const char *compare_at)
 {
@@ -131,20 +133,8 @@ static void apply_integer(uint32_t operation, uint32_t type, char *target, const
     memcpy(&compare, compare_at, size);
     const struct relation relation = {(compare ^ sign) < (value ^ sign), compare == value,
                                       (compare ^ sign) > (value ^ sign)};
-    if (operation == WEIR_SUM)
-        value += operand;
-    else if (operation == WEIR_PRODUCT)
-        value *= operand;
-    else if (operation == WEIR_BIT_OR)
-        value |= operand;
-    else if (operation == WEIR_BIT_AND)
-        value &= operand;
-    else if (operation == WEIR_BIT_XOR)
-        value ^= operand;
-    else if (operation == WEIR_SWAP_MASKED)
+    if (operation == WEIR_SWAP_MASKED)
         value = (operand & compare) | (value & ~compare);
-    else if (is_logical(operation))
-        value = logic(operation, value, operand);
     else if (takes_operand(operation, relation))
         value = operand;
     else
@@ -152,7 +142,6 @@ static void apply_integer(uint32_t operation, uint32_t type, char *target, const
     memcpy(target, &value, size);
 }
 
-/* Each type does its own arithmetic, since a wider one would round twice. */
 #define DEFINE_APPLY(name, number)                                                                 \
     static void name(uint32_t operation, uint32_t type, char *target, const char *operand_at,      \
                      const char *compare_at)                                                       \
@@ -165,11 +154,7 @@ static void apply_integer(uint32_t operation, uint32_t type, char *target, const
         const struct relation relation = {                                                         \
             (long double)compare<(long double)value, compare == value, (long double)compare>(      \
                 long double) value};                                                               \
-        if (operation == WEIR_SUM)                                                                 \
-            value += operand;                                                                      \
-        else if (operation == WEIR_PRODUCT)                                                        \
-            value *= operand;                                                                      \
-        else if (is_logical(operation))                                                            \
+        if (is_logical(operation))                                                                 \
             value = logic(operation, value != 0, operand != 0);                                    \
         else if (takes_operand(operation, relation))                                               \
             value = operand;                                                                       \
@@ -199,6 +184,10 @@ void atomic_apply(uint32_t operation, uint32_t type, char *target, const char *o
         [WEIR_LONG_DOUBLE] = apply_long_double,
         [WEIR_LONG_DOUBLE_COMPLEX] = apply_long_double_complex,
     };
+    if (reduction_element(operation, type)) {
+        reduction_apply(operation, type, target, target, operands, bytes);
+        return;
+    }
     applier *apply = floating[type] ? floating[type] : apply_integer;
     const char *compares = operands + (atomic_vectors(operation) - 1) * bytes;
     for (size_t at = 0; at < bytes; at += element_sizes[type])
