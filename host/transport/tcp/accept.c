@@ -152,25 +152,31 @@ void tcp_accept_callers(struct tcp_transport *transport, uint64_t now)
     }
 }
 
-static void drop_callers(struct tcp_transport *transport, uint64_t due)
+/* Returns the deadline of the next. */
+static uint64_t drop_callers(struct tcp_transport *transport, uint64_t due)
 {
     struct callers *const lists[] = {&transport->unknown, &transport->greeted};
+    uint64_t deadline = UINT64_MAX;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        for (struct caller *next = TAILQ_FIRST(&lists[i]->queue), *caller;
-             (caller = next) && caller->deadline <= due;) {
+        struct caller *caller = TAILQ_FIRST(&lists[i]->queue);
+        for (struct caller *next; caller && caller->deadline <= due; caller = next) {
             next = TAILQ_NEXT(caller, link);
             tcp_caller_drop(transport, caller);
         }
+        if (caller)
+            deadline = smaller(deadline, caller->deadline);
     }
+    return deadline;
 }
 
-void tcp_accept_run_timers(struct tcp_transport *transport, uint64_t now)
+uint64_t tcp_accept_run_timers(struct tcp_transport *transport, uint64_t now)
 {
-    drop_callers(transport, now);
+    const uint64_t next = drop_callers(transport, now);
     if (transport->listening) {
         keep_a_reserve(transport);
         tcp_events_change(transport, &transport->listener, EPOLLIN);
     }
+    return next;
 }
 
 int tcp_accept_start(struct tcp_transport *transport)

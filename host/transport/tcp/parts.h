@@ -111,7 +111,8 @@ void tcp_dial_stop(struct tcp_connection *connection);
 int tcp_accept_start(struct tcp_transport *transport);
 void tcp_accept_callers(struct tcp_transport *transport, uint64_t now);
 void tcp_accept_event(struct tcp_transport *transport, struct watched *socket);
-void tcp_accept_run_timers(struct tcp_transport *transport, uint64_t now);
+/* Returns when the next caller is due to be dropped, or UINT64_MAX. */
+uint64_t tcp_accept_run_timers(struct tcp_transport *transport, uint64_t now);
 void tcp_accept_stop(struct tcp_transport *transport);
 
 #endif

@@ -89,12 +89,6 @@ static int look(struct tcp_transport *transport, uint64_t now, int wait_ms)
     return count;
 }
 
-static bool is_unused(const struct tcp_transport *transport)
-{
-    return LIST_EMPTY(&transport->connections) && !transport->unknown.count &&
-           !transport->greeted.count;
-}
-
 ASIDE static void run_timers(struct tcp_transport *transport, uint64_t now)
 {
     const bool checkup = now >= transport->next_checkup;
@@ -102,7 +96,7 @@ ASIDE static void run_timers(struct tcp_transport *transport, uint64_t now)
         transport->next_checkup = now + transport->timeout_ns / CHECKUPS_PER_TIMEOUT;
         tcp_connections_check_hosts(transport);
     }
-    tcp_accept_run_timers(transport, now);
+    uint64_t next = tcp_accept_run_timers(transport, now);
     tcp_dials_run_timers(transport, now, checkup);
     /* No event says that the peer's kernel has the last bytes. */
     if (transport->leaving_count) {
@@ -112,9 +106,10 @@ ASIDE static void run_timers(struct tcp_transport *transport, uint64_t now)
                 tcp_connection_make_ready(connection);
     }
     if (transport->leaving_count || !LIST_EMPTY(&transport->dials))
-        transport->next_timers = now + TCP_BUSY_TIMERS_NS;
-    else
-        transport->next_timers = is_unused(transport) ? UINT64_MAX : transport->next_checkup;
+        next = now + TCP_BUSY_TIMERS_NS;
+    else if (!LIST_EMPTY(&transport->connections))
+        next = smaller(next, transport->next_checkup);
+    transport->next_timers = next;
 }
 
 ASIDE static int poll_sockets(struct tcp_transport *transport)
