@@ -1,0 +1,1 @@
+target_sources(weir_sources INTERFACE draft.c)

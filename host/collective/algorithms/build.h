@@ -1,0 +1,87 @@
+/*
+ * How a schedule is made. A builder is a pure function of its problem: it sees no memory, layout,
+ * peer or transport. Every rank must reach the same algorithm, so the choice may rest only on what
+ * all ranks know alike.
+ */
+#ifndef WEIR_COLLECTIVE_ALGORITHMS_BUILD_H
+#define WEIR_COLLECTIVE_ALGORITHMS_BUILD_H
+
+#include <weir_coll.h>
+
+#include "engine/schedule.h"
+
+/* Which ranks share memory. Nodes are numbered in the order of their lowest ranks. */
+struct node_map {
+    uint32_t nodes;
+    const uint32_t *node_of; /* by rank */
+    const uint32_t *members; /* the ranks, node after node, rising within each */
+    const uint32_t *first;   /* by node, and one more: where its members start */
+};
+
+/* Contiguous blocks behind one key. Those that have layouts have been packed. */
+struct side {
+    uint32_t key;   /* an enum schedule_key */
+    uint32_t count; /* as weir_coll.h lists by kind; zero where this rank has none */
+    uint64_t length;
+    /* Both by block, or both NULL: then each has `length`, and they lie end to end from zero. */
+    const uint64_t *lengths, *offsets;
+};
+
+static inline uint64_t side_length(const struct side *side, uint32_t block)
+{
+    return side->lengths ? side->lengths[block] : side->length;
+}
+
+static inline struct schedule_place side_place(const struct side *side, uint32_t block)
+{
+    return (struct schedule_place){
+        .offset = side->offsets ? side->offsets[block] : block * side->length, .key = side->key};
+}
+
+/*
+ * The arguments have been checked. Without `varying`, all blocks of both sides have the length
+ * `block`, though they may still have `offsets`. With it, a rank's own block has one length on both
+ * sides, and the input of a reduce-scatter may have gaps.
+ *
+ * In place, there is no SCHEDULE_INPUT, except in a scatter:
+ *  - reduce, allreduce, all-to-all: `input` equals `output`;
+ *  - gather, allgather: `input` is this rank's block of `output`;
+ *  - scatter: `output` has no block;
+ *  - reduce-scatter: `input` lies in SCHEDULE_OUTPUT, and `output` starts where its block 0 does.
+ *    The input's blocks then lie end to end.
+ */
+struct problem {
+    uint32_t kind; /* an enum weir_collective_kind */
+    uint32_t rank, ranks, root;
+    bool in_place, varying;
+    uint32_t element; /* of a reduction */
+    uint64_t block;
+    struct side input, output;
+    const struct node_map *map;
+    const uint32_t *sources, *destinations; /* may hold this rank, repeats and WEIR_NO_RANK */
+    uint32_t source_count, destination_count;
+};
+
+/* A schedule in the making. It starts as zeros, and its owner frees `steps`. */
+struct draft {
+    struct schedule_step *steps;
+    uint32_t step_count, capacity;
+    uint32_t counter_count; /* above every counter that a step names */
+    uint64_t scratch;       /* the bytes of SCHEDULE_SCRATCH, which start with any value */
+    /*
+     * Equal on all ranks of a correct call. It must differ between two ranks whose lengths have led
+     * them to different patterns of messages, so that the runner can end the wait.
+     */
+    uint32_t pattern;
+    bool failed; /* for want of memory; appending then does nothing */
+};
+
+/* draft.c */
+void draft_append(struct draft *draft, const struct schedule_step *step);
+/* Sets aside scratch, aligned to a cache line. */
+struct schedule_place draft_scratch(struct draft *draft, uint64_t length);
+
+/* build.c: chooses an algorithm, and appends this rank's steps. */
+void build_schedule(const struct problem *problem, struct draft *draft);
+
+#endif
