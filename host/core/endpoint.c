@@ -30,13 +30,21 @@ static int read_options(const struct weir_options *given, struct weir_options *o
         return FAIL(WEIR_EINVAL, "the options' size is %zu; set it to sizeof(struct weir_options)",
                     given->size);
     *options = *given;
-    bool unknown = options->flags & ~(uint64_t)WEIR_THREAD_SAFE;
+    bool unknown =
+        options->flags & ~(uint64_t)(WEIR_THREAD_SAFE | WEIR_AS_COMPONENTS | WEIR_AS_PROVIDER);
     for (size_t i = sizeof *options; i < given->size; i++)
         unknown |= ((const char *)given)[i] != 0;
     if (unknown)
         return FAIL(WEIR_EINVAL, "the options ask for something that Weir %s lacks; upgrade it",
                     weir_version());
     return WEIR_OK;
+}
+
+static enum adapter adapter_of(uint64_t flags)
+{
+    if (flags & WEIR_AS_COMPONENTS)
+        return ADAPTER_COMPONENTS;
+    return flags & WEIR_AS_PROVIDER ? ADAPTER_PROVIDER : ADAPTER_NONE;
 }
 
 int weir_open(const struct weir_options *given, weir_endpoint **result)
@@ -74,7 +82,7 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
         destroy(endpoint);
         return FAIL(status, "%s", reason);
     }
-    endpoint->report = report_open(settings, random_word());
+    endpoint->report = report_open(settings, random_word(), adapter_of(options.flags));
     registry_add(endpoint);
     *result = endpoint;
     return WEIR_OK;

@@ -29,6 +29,9 @@ size_t message_write(char text[MESSAGE_SIZE], const char *token, const struct ev
     length += (size_t)snprintf(text + length, MESSAGE_SIZE - length, " %" PRIu64 " %d %d %d %s",
                                event->identity, event->origin.rank, event->size, event->origin.pid,
                                event->origin.host);
+    if (event->adapter != ADAPTER_NONE)
+        length +=
+            (size_t)snprintf(text + length, MESSAGE_SIZE - length, " adapter=%d", event->adapter);
     for (size_t i = 0; i < counter_row_count; i++) {
         uint64_t value = counter_get(&event->counters, &counter_rows[i]);
         if (value != 0)
@@ -71,7 +74,7 @@ static bool read_integer(const char *word, long least, long most, int32_t *value
     return *word && !*end && number >= least && number <= most;
 }
 
-static bool read_counter(char *pair, struct counters *counters)
+static bool read_counter(char *pair, struct event *event)
 {
     const char *name = strsep(&pair, "=");
     uint64_t value = 0;
@@ -79,7 +82,9 @@ static bool read_counter(char *pair, struct counters *counters)
         return false;
     const struct counter_row *row = counter_find(name, strlen(name));
     if (row)
-        counter_set(counters, row, value);
+        counter_set(&event->counters, row, value);
+    else if (strcmp(name, "adapter") == 0 && value < ADAPTERS)
+        event->adapter = (enum adapter)value;
     return true;
 }
 
@@ -103,7 +108,7 @@ bool message_read(char *text, const char *token, struct event *event)
         return false;
     memcpy(event->origin.host, host, length);
     while (text)
-        if (!read_counter(strsep(&text, " "), &event->counters))
+        if (!read_counter(strsep(&text, " "), event))
             return false;
     return true;
 }

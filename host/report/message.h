@@ -4,14 +4,16 @@
  *   weir-report-1 TOKEN open|close IDENTITY RANK SIZE PID HOST [COUNTER=VALUE]...
  *   weir-report-1 TOKEN progress SEQUENCE IDENTITY RANK SIZE PID HOST [COUNTER=VALUE]...
  *
- * A reader skips counters that it does not know. Over the network, the collector acknowledges an
- * opening or a closing by sending back the part before IDENTITY.
+ * The adapter travels as one more counter, and a reader skips counters that it does not know. Over
+ * the network, the collector acknowledges an opening or a closing by sending back the part before
+ * IDENTITY.
  */
 #ifndef WEIR_REPORT_MESSAGE_H
 #define WEIR_REPORT_MESSAGE_H
 
 #include <stddef.h>
 
+#include "host/report/adapter.h"
 #include "host/report/counters.h"
 #include "host/report/job.h"
 
@@ -25,6 +27,7 @@ struct event {
     uint64_t identity;
     struct origin origin;
     int32_t size;
+    enum adapter adapter;
     struct counters counters; /* since it opened */
     uint64_t sequence;        /* counts the events after the opening */
 };

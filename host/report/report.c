@@ -61,7 +61,7 @@ static uint64_t after_turns(const struct report *report, int32_t turns)
            (uint64_t)(turns > 0 ? turns : 1) * (report->path ? FILE_TURN : COLLECTOR_TURN);
 }
 
-struct report *report_open(const struct settings *settings, uint64_t identity)
+struct report *report_open(const struct settings *settings, uint64_t identity, enum adapter adapter)
 {
     const char *contacts = secure_getenv(COLLECTOR_VARIABLE);
     if (!contacts && !*settings->stats)
@@ -70,8 +70,10 @@ struct report *report_open(const struct settings *settings, uint64_t identity)
     if (!report)
         return NULL;
     job_identify(&report->job);
-    report->event =
-        (struct event){.identity = identity, .origin = report->job.self, .size = report->job.size};
+    report->event = (struct event){.identity = identity,
+                                   .origin = report->job.self,
+                                   .size = report->job.size,
+                                   .adapter = adapter};
     report->log = settings->log;
     /* The application may change its directory before it closes the endpoint. */
     report->path = *settings->stats ? absolute_path(settings->stats) : NULL;

@@ -2,13 +2,15 @@
 #ifndef WEIR_REPORT_H
 #define WEIR_REPORT_H
 
+#include "host/report/adapter.h"
 #include "host/report/counters.h"
 #include "host/settings/settings.h"
 
 struct report;
 
 /* Announces a new endpoint. NULL if nobody is listening; the other calls accept that. */
-struct report *report_open(const struct settings *settings, uint64_t identity);
+struct report *report_open(const struct settings *settings, uint64_t identity,
+                           enum adapter adapter);
 
 /*
  * Passes on the counters so far, if statistics are wanted, so that they survive a bad end. Call it

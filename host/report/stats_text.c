@@ -53,6 +53,8 @@ static void print_ranks(FILE *stream, const struct tally *tally)
 void stats_print(FILE *stream, const struct tally *tally)
 {
     fprintf(stream, "{\n  \"format\": %d,\n  \"job\": \"%s\",\n", STATS_FORMAT, tally->job.text);
+    if (tally->adapter != ADAPTER_NONE)
+        fprintf(stream, "  \"adapter\": \"%s\",\n", adapter_name(tally->adapter));
     fprintf(stream, "  \"partial\": %s,\n", tally_is_partial(tally) ? "true" : "false");
     fprintf(stream, "  \"ranks\": %d,\n  \"endpoints\": %" PRIu64 ",\n", tally->ranks,
             tally->endpoints);
@@ -150,6 +152,9 @@ bool stats_parse(char *text, struct tally *tally)
     if (!tally_expect(tally, (int32_t)ranks))
         return false;
     copy_name_at(text, "job", tally->job.text, sizeof tally->job.text);
+    char adapter[32];
+    copy_name_at(text, "adapter", adapter, sizeof adapter);
+    tally->adapter = adapter_named(adapter);
     tally->endpoints = number_at(text, "endpoints");
     for (size_t i = 0; i < counter_row_count; i++)
         counter_set(&tally->totals, &counter_rows[i], number_at(text, counter_rows[i].name));

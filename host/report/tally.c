@@ -116,6 +116,8 @@ bool tally_apply(struct tally *tally, const struct event *event)
     if (listed)
         revise(&tally->by_rank[rank]->counters, &entry->counters, &event->counters);
     entry->counters = event->counters;
+    if (event->adapter > tally->adapter)
+        tally->adapter = event->adapter;
     if (event->closed) {
         *entry = tally->open[--tally->open_count];
         tally->endpoints++;

@@ -36,6 +36,7 @@ struct rank_totals {
 /* All zero is an empty tally. */
 struct tally {
     struct job_name job;
+    enum adapter adapter;
     bool unfinished;    /* the job runs yet, or was interrupted */
     bool totals_only;   /* `by_rank` is not kept */
     uint64_t endpoints; /* those that have closed */

@@ -43,7 +43,8 @@ int main(int count, char **words)
     struct job job;
     job_identify(&job);
     int32_t rank = job.self.rank == NO_RANK ? 0 : job.self.rank;
-    struct report *report = report_open(&settings, 1);
+    struct report *report =
+        report_open(&settings, 1, rank == 1 ? ADAPTER_COMPONENTS : ADAPTER_PROVIDER);
     for (int i = 1; i < count; i++)
         take_step(words[i], rank);
     report_close(report, &(struct counters){.matched_engine = 10,

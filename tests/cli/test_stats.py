@@ -18,7 +18,7 @@ class Collected(Case):
             with self.subTest(name):
                 self.call(*RUN, *launcher, "-n", 3, REPORTER, "fork", env={"WEIR_POSTED": "5"})
                 self.assert_stats(format=1, ranks=3, endpoints=3, matched_engine=30, peak_posted=7)
-                self.assert_stats(missing_ranks=[], missing_endpoints=[])
+                self.assert_stats(missing_ranks=[], missing_endpoints=[], adapter="components")
                 ranks = self.assert_stats(partial=False)["by_rank"]
                 found = [(entry["rank"], entry["counters"]["peak_posted"]) for entry in ranks]
                 self.assertEqual(found, [(0, 5), (1, 6), (2, 7)])

@@ -345,13 +345,14 @@ def workloads() -> Iterator[Case]:
 def modes() -> Iterator[Case]:
     common = ["layouts", "buffered-again", "claimed-layouts", "communicators", "forgotten"]
     only_pml = ["cancelled-send", "synchronous", "busy-receiver", "full-buffer", "to-itself"]
+    components, provider = ["adapter == 'components'"], ["adapter == 'provider'"]
     for entries in (None, 1):
         command = ["modes.c", "by-pml", *common, *only_pml]
-        yield Case(f"pml/{label(entries)}", command, 2, capacity(entries), libraries=DEBIAN)
+        yield Case(f"pml/{label(entries)}", command, 2, capacity(entries), components, libraries=DEBIAN)
     command = ["modes.c", "by-libfabric", *common]
-    yield Case("features/modes", command, options=["--pml", "off"], libraries=DEBIAN)
+    yield Case("features/modes", command, 2, ["--pml", "off"], provider, libraries=DEBIAN)
     # The PML's selector is offered to every Open MPI, and must leave version 5 alone.
-    yield Case("features/modes", command, libraries=["ompi5", "mpich5"])
+    yield Case("features/modes", command, expect=provider, libraries=["ompi5", "mpich5"])
 
 
 CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *workloads()]

@@ -315,7 +315,8 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
         .by_address = info->domain_attr && (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR),
         .least_multi_room = USUAL_LEAST_MULTI_ROOM};
     /* Not WEIR_THREAD_SAFE: the domain's lock already covers every call. */
-    int status = weir_open(NULL, &endpoint->weir);
+    const struct weir_options options = {sizeof options, WEIR_AS_PROVIDER, NULL};
+    int status = weir_open(&options, &endpoint->weir);
     if (status < 0) {
         free(endpoint);
         return errors_of_call(status);

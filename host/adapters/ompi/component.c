@@ -67,7 +67,8 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
 {
     plugin_log_start();
     pml.threaded = progress_threads || mpi_threads;
-    const struct weir_options options = {sizeof options, pml.threaded ? WEIR_THREAD_SAFE : 0, NULL};
+    const struct weir_options options = {
+        sizeof options, WEIR_AS_COMPONENTS | (pml.threaded ? WEIR_THREAD_SAFE : 0), NULL};
     const int status = weir_open(&options, &pml.endpoint);
     if (status)
         error_of_call(status);
