@@ -50,6 +50,23 @@ enum trace_control {
     TRACE_UNWRITTEN, /* the recorder got no further */
     TRACE_CLOSED,
     TRACE_DISTANCE, /* one word: the next cancel names the receive so many posts before the last */
+    TRACE_COLLECTIVE, /* three words: its kind and size class, its ranks, and how many are under way
+                       */
+};
+
+enum trace_collective {
+    TRACE_BARRIER,
+    TRACE_BROADCAST,
+    TRACE_REDUCE,
+    TRACE_ALLREDUCE,
+    TRACE_GATHER,
+    TRACE_SCATTER,
+    TRACE_ALLGATHER,
+    TRACE_ALLTOALL,
+    TRACE_REDUCE_SCATTER,
+    TRACE_NEIGHBOUR_ALLGATHER,
+    TRACE_NEIGHBOUR_ALLTOALL,
+    TRACE_COLLECTIVES,
 };
 
 enum {

@@ -81,6 +81,19 @@ static void end_as(struct trace_reader *reader, enum trace_ending ending)
         reader->ending = ending;
 }
 
+static void read_collective(struct trace_reader *reader)
+{
+    const uint32_t word = take(reader), ranks = take(reader), in_flight = take(reader);
+    const uint32_t kind = word % (1 << TRACE_SIZE_SHIFT);
+    struct collective_tally *tally = &reader->collectives;
+    /* A cut leaves zeros, and a later release may have more kinds. */
+    if (!in_flight || kind >= TRACE_COLLECTIVES)
+        return;
+    tally->calls[kind][word >> TRACE_SIZE_SHIFT & (TRACE_SIZE_CLASSES - 1)]++;
+    tally->most_ranks[kind] = (uint32_t)larger(tally->most_ranks[kind], ranks);
+    tally->most_in_flight = (uint32_t)larger(tally->most_in_flight, in_flight);
+}
+
 static void read_control(struct trace_reader *reader, uint32_t word)
 {
     uint32_t length = word >> TRACE_SIZE_SHIFT;
@@ -90,6 +103,8 @@ static void read_control(struct trace_reader *reader, uint32_t word)
         end_as(reader, length ? TRACE_DAMAGED : TRACE_WHOLE);
     else if (slot_of(word) == TRACE_DISTANCE && length == 1)
         reader->distance = take(reader);
+    else if (slot_of(word) == TRACE_COLLECTIVE && length == 3)
+        read_collective(reader);
     else
         while (length-- && reader->ending == TRACE_GOES_ON) /* from a later release */
             take(reader);

@@ -20,6 +20,13 @@ enum trace_ending {
     TRACE_UNREADABLE, /* the system reported an error */
 };
 
+/* Collectives are not replayed, so the reader only counts them. */
+struct collective_tally {
+    uint64_t calls[TRACE_COLLECTIVES][TRACE_SIZE_CLASSES];
+    uint32_t most_ranks[TRACE_COLLECTIVES];
+    uint32_t most_in_flight;
+};
+
 enum { READER_WORDS = 16384 };
 
 struct trace_reader {
@@ -30,6 +37,7 @@ struct trace_reader {
     uint32_t posts, distance;
     uint64_t offset; /* in the file, of the word after `end` */
     uint64_t time;
+    struct collective_tally collectives; /* so far */
     struct match_entry slots[TRACE_SLOTS];
     uint32_t words[READER_WORDS];
 };

@@ -98,6 +98,16 @@ void trace_record_cancel(struct trace *trace, const struct match_entry *key, uin
     trace_record(trace, TRACE_CANCEL, key->source, key->tag, key->ignore, 0);
 }
 
+void trace_record_collective(struct trace *trace, enum trace_collective kind, uint32_t ranks,
+                             uint64_t bytes, uint32_t in_flight)
+{
+    put_control(&trace->output, TRACE_COLLECTIVE, 3);
+    output_put(&trace->output, kind | trace_size_class(bytes) << TRACE_SIZE_SHIFT);
+    output_put(&trace->output, ranks);
+    output_put(&trace->output, in_flight);
+    warn_once(trace);
+}
+
 static struct trace_header make_header(const struct settings *settings, uint64_t identity)
 {
     struct job job;

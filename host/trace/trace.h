@@ -67,14 +67,19 @@ static inline bool trace_slot_holds(const struct trace_slot *slot, uint64_t sour
     return !((slot->source ^ source) | (slot->tag ^ tag) | (slot->ignore ^ ignore));
 }
 
+static inline uint32_t trace_size_class(uint64_t length)
+{
+    return 63 - (uint32_t)__builtin_clzll(smaller(length, INT32_MAX) * 2 + 1);
+}
+
 static inline void trace_record(struct trace *trace, enum trace_kind kind, uint64_t source,
                                 uint64_t tag, uint64_t ignore, uint64_t length)
 {
     const int64_t now = trace->coast-- ? trace->time + trace->pace : trace_stamp(trace);
     const uint64_t step = (uint64_t)(now - trace->time);
     const uint32_t slot = trace_slot_of(source, tag, ignore);
-    const uint32_t size = 63 - (uint32_t)__builtin_clzll(smaller(length, INT32_MAX) * 2 + 1);
-    const uint32_t word = kind | slot << TRACE_SLOT_SHIFT | size << TRACE_SIZE_SHIFT;
+    const uint32_t word =
+        kind | slot << TRACE_SLOT_SHIFT | trace_size_class(length) << TRACE_SIZE_SHIFT;
     trace->changes += kind != TRACE_PROBE;
     if (LIKELY(step < TRACE_LONGEST_STEP && trace->output.next != trace->output.end &&
                trace_slot_holds(&trace->slots[slot], source, tag, ignore))) {
@@ -117,6 +122,17 @@ static inline void trace_cancel(struct trace *trace, const struct match_entry *k
 {
     if (UNLIKELY(trace))
         trace_record_cancel(trace, key, serial);
+}
+
+void trace_record_collective(struct trace *trace, enum trace_collective kind, uint32_t ranks,
+                             uint64_t bytes, uint32_t in_flight);
+
+/* A collective starts. `bytes` is the longer of this rank's buffers; `in_flight` counts it too. */
+static inline void trace_collective(struct trace *trace, enum trace_collective kind, uint32_t ranks,
+                                    uint64_t bytes, uint32_t in_flight)
+{
+    if (UNLIKELY(trace))
+        trace_record_collective(trace, kind, ranks, bytes, in_flight);
 }
 
 #endif

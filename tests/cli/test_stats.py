@@ -80,7 +80,7 @@ class WrittenByRanks(Case):
     def test_slurm_ranks_combine_at_once_or_in_turn(self):
         for process in [self.start(*RUN, REPORTER, env=slurm(r, 24)) for r in range(24)]:
             self.finish(process)
-        self.assert_stats(endpoints=24, matched_engine=240, missing_ranks=[])
+        self.assert_stats(endpoints=24, matched_engine=240, missing_ranks=[], adapter="components")
         for rank in range(3):
             self.call(*RUN, REPORTER, "die-in-1", env=slurm(rank, 3, step=1), status=None)
         self.assert_stats(ranks=3, endpoints=2, missing_ranks=[1])

@@ -96,6 +96,7 @@ class Size(Case):
         study = self.size(FIXTURE)
         wanted = {"ranks": 2, "peak_posted": 300, "peak_unexpected": 100, "warnings": []}
         wanted |= {"name": "test-traffic", "matches": 800, "cancels": 2, "any_source": 198}
+        wanted |= {"collectives": 0, "by_collective": {}}
         self.assertEqual({key: study[key] for key in wanted}, wanted)
 
     def test_the_link_delay_is_adjustable(self):

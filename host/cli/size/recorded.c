@@ -8,6 +8,7 @@
 #include "host/base/base.h"
 #include "host/base/error.h"
 #include "host/cli/complain.h"
+#include "host/cli/size/collectives.h"
 #include "host/cli/size/workload.h"
 #include "host/report/job.h"
 #include "host/settings/table.h"
@@ -88,6 +89,7 @@ static void count_events(struct recorded *recorded, size_t index)
     for (walk_start(&walk, &recorded->workload, index); walk_next(&walk);)
         continue;
     member->events = walk.done;
+    collectives_add(&recorded->workload.collectives, &recorded->reader.collectives);
     if (recorded->reader.ending == TRACE_WHOLE)
         return;
     char *text = text_printf("the trace of %s (%s) %s; its first %" PRIu64 " events are used",

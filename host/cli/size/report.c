@@ -5,6 +5,7 @@
 #include "host/cli/complain.h"
 #include "host/cli/figures.h"
 #include "host/cli/sheet.h"
+#include "host/cli/size/collectives.h"
 #include "host/cli/size/plot.h"
 
 static void describe_workload(struct sheet *sheet, const struct study *study)
@@ -213,6 +214,7 @@ static void describe_details(struct sheet *sheet, const struct study *study)
     describe_depths(sheet, study);
     for (enum queue queue = 0; queue < QUEUES; queue++)
         describe_culprits(sheet, study, queue);
+    collectives_describe(sheet, &study->workload->collectives);
     describe_card(sheet, &study->profile);
     describe_sweep(sheet, study);
     describe_targets(sheet, study);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "host/cli/json.h"
+#include "host/cli/size/collectives.h"
 #include "host/cli/size/study.h"
 
 enum { JSON_FORMAT = 1 };
@@ -155,6 +156,7 @@ void print_json(FILE *file, const struct study *study)
     for (enum queue queue = 0; queue < QUEUES; queue++)
         put_queue(json, study, queue);
     json_close(json, '}');
+    collectives_put(json, &workload->collectives);
     put_cards(json, &study->profile);
     put_sweep(json, study);
     json_close(json, '}');

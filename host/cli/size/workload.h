@@ -25,6 +25,7 @@ struct workload {
     uint32_t ranks;
     struct member *members;
     size_t count;
+    struct collective_tally collectives; /* of all members */
     char *warnings[MOST_WARNINGS];
     size_t warning_count; /* may be more than were kept */
 
