@@ -6,7 +6,7 @@
 #include "host/protocol/receiving.h"
 #include "host/protocol/sending.h"
 
-enum { PIECES_PER_ROUND = 4 }; /* and then we unpack, so that an exchange keeps both sides busy */
+enum { PIECES_PER_ROUND = 16 }; /* and then we unpack, so that an exchange keeps both sides busy */
 
 static bool ask(struct request *receive, const struct wire_rts *rts)
 {

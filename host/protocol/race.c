@@ -5,8 +5,10 @@
  * receiver reads the rest after all. Both ways store the same bytes, and the first to finish wins:
  * a sender that finishes kills its key, which stops the read.
  *
- * Which way is quicker depends on how far apart the cores are, and on whether the sender tends to
- * be there. So the receiver times both, and now and then tries the slower again.
+ * Which way is quicker depends on how far apart the cores are, on whether the sender tends to be
+ * there, and on what it does next: after a read, it must take its buffer back from our cache before
+ * it can write to it. So the receiver times both ways, from one burst of payloads to the next, and
+ * now and then tries the slower again.
  */
 #include <stdlib.h>
 
@@ -20,29 +22,33 @@ enum {
     BLOCK_CLASSES = 3,
     LARGE_BLOCK = 4096,
     LONGEST_CONTIGUOUS = 256 * 1024,
-    FETCHES_PER_TRIAL = 64,
+    BURSTS_PER_TRIAL = 64,
+    BURSTS_PER_HOPELESS_TRIAL = 512,
     PATIENCE_NS = 1500,
+    PATIENCE_NS_PER_BLOCK = 32,   /* a fraction of what the block would cost to read */
     FIXED_COST_BYTES = 16 * 1024, /* makes the times of different sizes in a class comparable */
+    LONGEST_AFTERMATH = 2, /* times a burst's own duration; any more is the application's work */
 };
 
 struct times {
-    uint32_t cost[2], fetches; /* by a read, and by the pipeline */
+    uint32_t cost[2], bursts; /* by a read, and by the pipeline */
 };
 
 struct race_state {
-    struct times times[BLOCK_CLASSES][SIZE_CLASSES];
-    uint32_t heats; /* under way */
+    uint32_t heats; /* under way. A burst lasts while there are any, and they all go one way */
+    bool pipes;
+    uint32_t *cost; /* that the last burst is a sample of */
+    uint64_t start, end, bytes;
+    struct times times[2][BLOCK_CLASSES][SIZE_CLASSES]; /* the second for exchanges */
 };
 
-/* One payload, while it is timed. */
+/* One payload. */
 struct heat {
     struct task task;
     struct peer *peer;
     uint32_t receive, serial;
     struct wire_rts rts;
-    uint32_t *cost;
-    size_t length;
-    uint64_t start, last_news, patience;
+    uint64_t last_news, patience;
     uint32_t pieces_seen;
     bool may_read;
 };
@@ -81,14 +87,6 @@ static bool read_the_rest(struct heat *heat, struct request *receive)
     return true;
 }
 
-/* A cost falls at once and rises slowly, since chance only ever makes a transfer slower. */
-static void learn(const struct heat *heat)
-{
-    const uint64_t sample = (now_ns() - heat->start) * 1024 / (heat->length + FIXED_COST_BYTES) + 1;
-    *heat->cost =
-        (uint32_t)smaller(sample, *heat->cost ? *heat->cost + *heat->cost / 8 + 1 : UINT32_MAX / 2);
-}
-
 static int watch(struct task *task)
 {
     struct heat *heat = CONTAINER_OF(task, struct heat, task);
@@ -96,8 +94,8 @@ static int watch(struct task *task)
     struct request *receive = request_at(&peer->worker->requests, heat->receive);
     if ((receive->state != REQUEST_FETCHING && receive->state != REQUEST_MOVING) ||
         receive->operation != WEIR_RECEIVE || receive->serial != heat->serial || peer->status) {
-        learn(heat);
-        peer->race->heats--;
+        if (!--peer->race->heats)
+            peer->race->end = now_ns();
         free(heat);
         return 0;
     }
@@ -124,54 +122,83 @@ static size_t mean_block(const struct request *receive, const struct wire_rts *r
     return mine && rts->mean_block ? smaller(mine, rts->mean_block) : mine + rts->mean_block;
 }
 
-static struct times *times_of(struct race_state *state, size_t length, size_t block)
+static struct times *times_of(const struct peer *peer, size_t length, size_t block)
 {
     size_t size = 0;
     while (size < SIZE_CLASSES - 1 && length > (size_t)LEAST_CLASS_BYTES << size)
         size++;
-    return &state->times[!block ? 0 : block < LARGE_BLOCK ? 1 : 2][size];
+    return &peer->race->times[peer->rendezvous_sends > 0][!block                ? 0
+                                                          : block < LARGE_BLOCK ? 1
+                                                                                : 2][size];
+}
+
+/* A cost falls at once and rises slowly, since chance only ever makes a transfer slower. */
+static void learn(const struct race_state *state, uint64_t now)
+{
+    const uint64_t time =
+        smaller(now - state->start, (1 + LONGEST_AFTERMATH) * (state->end - state->start));
+    const uint32_t old = *state->cost;
+    *state->cost =
+        (uint32_t)smaller(time * 1024 / state->bytes + 1, old ? old + old / 8 + 1 : UINT32_MAX / 4);
+}
+
+static void begin_burst(struct race_state *state, struct times *times, uint64_t now)
+{
+    if (state->cost)
+        learn(state, now);
+    const bool better = times->cost[true] <= times->cost[false];
+    const uint32_t period = times->cost[!better] > 2 * times->cost[better]
+                                ? BURSTS_PER_HOPELESS_TRIAL
+                                : BURSTS_PER_TRIAL;
+    /* The first burst after a change of ways finds the caches cold, so a trial is two. */
+    state->pipes = better != (++times->bursts % period >= period - 2);
+    state->cost = &times->cost[state->pipes];
+    state->start = now;
+    state->bytes = 0;
+}
+
+static bool is_eligible(const struct request *receive, const struct wire_rts *rts, size_t block)
+{
+    const struct peer *peer = receive->peer;
+    /* In a stream, both sides copy at once by reads too. */
+    const bool is_stream = peer->race->heats && !peer->rendezvous_sends;
+    /* Outside a poll the caller may be about to compute. On a crowded core every wait is long. */
+    return peer->worker->polling && rts->key && !peer->connection->indirect &&
+           movement_is_possible(receive, peer->path) &&
+           peer->identity != peer->worker->address.identity &&
+           (block || (receive->length <= LONGEST_CONTIGUOUS && !is_stream)) &&
+           !idle_is_taking_turns();
 }
 
 static bool enter(struct request *receive, const struct wire_rts *rts)
 {
     struct peer *peer = receive->peer;
+    struct race_state *state = peer->race;
     const size_t block = mean_block(receive, rts);
-    /* Outside a poll the caller may be about to compute, in a stream both sides have work, and on a
-     * crowded core every wait is long. */
-    if (!peer->worker->polling || !rts->key || peer->connection->indirect ||
-        !movement_is_possible(receive, peer->path) ||
-        peer->identity == peer->worker->address.identity ||
-        (!block && (receive->length > LONGEST_CONTIGUOUS || peer->race->heats)) ||
-        idle_is_taking_turns())
-        return false;
-    struct heat *heat = malloc(sizeof *heat);
+    struct heat *heat = is_eligible(receive, rts, block) ? malloc(sizeof *heat) : NULL;
     if (!heat)
         return false;
-    struct times *times = times_of(peer->race, receive->length, block);
-    /* The first transfer after a change of ways finds the caches cold, so a trial is two. */
-    const bool is_trial = ++times->fetches % FETCHES_PER_TRIAL >= FETCHES_PER_TRIAL - 2;
-    const bool pipes = (times->cost[true] <= times->cost[false]) != is_trial;
     const uint64_t now = now_ns();
-    /* Waiting is worth a fraction of what the blocks would cost to read. */
-    *heat = (struct heat){.task.run = watch,
-                          .peer = peer,
-                          .receive = receive->index,
-                          .serial = receive->serial,
-                          .rts = *rts,
-                          .cost = &times->cost[pipes],
-                          .length = receive->length,
-                          .start = now,
-                          .last_news = now,
-                          .patience = PATIENCE_NS + (block ? 32 * receive->length / block : 0),
-                          .pieces_seen = peer->pieces,
-                          .may_read = pipes};
-    peer->race->heats++;
+    if (!state->heats++)
+        begin_burst(state, times_of(peer, receive->length, block), now);
+    state->bytes += receive->length + FIXED_COST_BYTES;
+    *heat = (struct heat){
+        .task.run = watch,
+        .peer = peer,
+        .receive = receive->index,
+        .serial = receive->serial,
+        .rts = *rts,
+        .last_news = now,
+        .patience = PATIENCE_NS + (block ? receive->length / block * PATIENCE_NS_PER_BLOCK : 0),
+        .pieces_seen = peer->pieces,
+        .may_read = state->pipes,
+    };
     task_schedule(&peer->worker->tasks, &heat->task);
-    if (pipes) {
+    if (state->pipes) {
         receive->marks |= REQUEST_RACING;
         receive_clear_to_send(receive);
     }
-    return pipes;
+    return state->pipes;
 }
 
 const struct protocol race_protocol = {open_state, close_state, .fetch = enter};

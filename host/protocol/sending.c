@@ -132,8 +132,7 @@ void send_finish(struct request *send, int status)
         request_succeed(&worker->requests, send);
     else
         request_fail(&worker->requests, send, status,
-                     peer->status ? peer->reason
-                                  : "the peer is closing, and will never receive this message");
+                     peer->status ? peer->reason : peer_refusal(peer));
 }
 
 void send_drop(struct outgoing *send, int status)

@@ -101,6 +101,15 @@ void peer_reject(struct peer *peer, const char *what)
     peer_end(peer, WEIR_EPEER, "it sent %s; is its memory corrupt?", what);
 }
 
+const char *peer_refusal(struct peer *peer)
+{
+    if (!peer->refusal &&
+        asprintf(&peer->refusal, "%s is closing, and will never receive this message",
+                 peer_name(peer).text) < 0)
+        peer->refusal = NULL;
+    return peer->refusal;
+}
+
 ASIDE int peer_error(const struct peer *peer)
 {
     return FAIL(peer->status, "%s", peer->reason ? peer->reason : weir_strerror(peer->status));
@@ -152,6 +161,7 @@ void peers_destroy(struct worker *worker)
         free(peer->route);
         free(peer->loss_reason);
         free(peer->reason);
+        free(peer->refusal);
         free(peer);
     }
     free(worker->peers);

@@ -59,7 +59,7 @@ struct peer {
     struct subscription *subscription;
     void *rma;
 
-    char *reason;
+    char *reason, *refusal;
     struct task ending;
     bool addressed, settled;
     bool mentioned; /* in a warning about a long wait */
@@ -103,6 +103,9 @@ void peers_tick(struct worker *worker, uint64_t now);
 
 /* Ends a peer that has sent something impossible. */
 __attribute__((cold)) void peer_reject(struct peer *peer, const char *what);
+
+/* The reason for a send that a living peer has refused. */
+__attribute__((cold)) const char *peer_refusal(struct peer *peer);
 
 /* Sets the error text of an ended peer, and returns its status. */
 int peer_error(const struct peer *peer);
