@@ -2,7 +2,8 @@
 add_library(weir_test_sides STATIC runner.c sides.c)
 target_link_libraries(weir_test_sides PUBLIC weir_test_support weir_checked PkgConfig::CMOCKA)
 
-weir_test_program(transport suite.c messages.c operations.c progress.c slots.c endings.c mix.c)
+weir_test_program(transport suite.c messages.c operations.c progress.c slots.c endings.c mix.c
+    capabilities.c)
 target_link_libraries(test-transport PRIVATE weir_test_sides)
 
 set(suite ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user $<TARGET_FILE:test-transport>)

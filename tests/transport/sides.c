@@ -226,6 +226,29 @@ int try_send(struct peer *peer, size_t length, unsigned flags)
     return status;
 }
 
+struct packing {
+    uint64_t pattern;
+    int calls;
+};
+
+static void pack_pattern(void *context, void *to, size_t length)
+{
+    struct packing *packing = context;
+    paint(to, length, packing->pattern);
+    packing->calls++;
+}
+
+int try_send_packed(struct peer *peer, size_t length)
+{
+    struct packing packing = {.pattern = message_pattern(self.index, peer->index, peer->sent)};
+    struct transport_header header = {{peer->sent, ~(uint64_t)length, packing.pattern}};
+    int status =
+        self.transport->ops->send_packed(peer->connection, &header, length, pack_pattern, &packing);
+    CHECK_EQUAL(packing.calls, status == WEIR_OK);
+    peer->sent += status == WEIR_OK;
+    return status;
+}
+
 void send_message(struct peer *peer, size_t length, unsigned flags)
 {
     int status;

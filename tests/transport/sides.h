@@ -106,6 +106,7 @@ void disconnect_from(struct peer *peer);
 
 /* Messages are numbered, and the receiver checks each byte. */
 int try_send(struct peer *peer, size_t length, unsigned flags);
+int try_send_packed(struct peer *peer, size_t length);
 void send_message(struct peer *peer, size_t length, unsigned flags);
 
 void paint(void *bytes, size_t length, uint64_t pattern);

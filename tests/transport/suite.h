@@ -5,6 +5,6 @@
 #include "tests/transport/sides.h"
 
 extern const struct scenario message_scenarios[], operation_scenarios[], progress_scenarios[],
-    slot_scenarios[], ending_scenarios[], mix_scenarios[];
+    slot_scenarios[], ending_scenarios[], mix_scenarios[], capability_scenarios[];
 
 #endif
