@@ -40,7 +40,7 @@ static inline void messenger_leave(struct messenger *messenger)
     shared_leave(&messenger->embedded, &messenger->worker);
 }
 
-/* messenger.c */
+/* lifecycle.c */
 
 /* It starts as zeros. The caller then fills in the paths and the address, and opens `tagged`. */
 int messenger_init(struct messenger *messenger);

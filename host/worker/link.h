@@ -67,12 +67,6 @@ int link_error(const struct link *link);
 /* Not in a handler. */
 void link_disconnect(struct link *link);
 
-/* Whether a living daemon has yet to answer a round. One that has, has been at work since. */
-static inline bool link_is_behind(const struct link *link, uint64_t round)
-{
-    return !link->status && link->answered < round;
-}
-
 /* Whether some receiver may not yet have been told that its daemon has messages from us. */
 bool links_are_opening(const struct links *links);
 

@@ -128,6 +128,12 @@ void peer_lose(struct peer *peer, int status, const char *reason)
     }
 }
 
+/* Whether a living daemon has yet to answer a round. One that has, has been at work since. */
+static bool link_is_behind(const struct link *link, uint64_t round)
+{
+    return !link->status && link->answered < round;
+}
+
 static bool awaits_daemon(const struct peer *peer)
 {
     const struct link *engine = peer->worker->links.engine;

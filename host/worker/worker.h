@@ -65,6 +65,8 @@ struct worker {
     char reason[ERROR_TEXT_SIZE];
 };
 
+/* lifecycle.c */
+
 /* The worker starts as zeros. The caller then fills in the paths and the address. */
 int worker_init(struct worker *worker, const struct worker_handlers *handlers);
 /* Gives back the memory of a burst that is over. */

@@ -51,12 +51,6 @@ static inline size_t profile_moments(const struct profile *profile)
     return profile->duration / profile->moment_ns + 1;
 }
 
-/* MPI libraries also ignore a few high bits of their own, in every receive. */
-static inline bool takes_any_tag(const struct match_entry *key)
-{
-    return key->ignore & 0xffffff;
-}
-
 /* culprits.c */
 void culprits_add(struct culprits *culprits, struct culprit culprit);
 struct member source_of(const struct workload *workload, const struct culprit *source);

@@ -58,6 +58,12 @@ struct walk {
 void walk_start(struct walk *walk, struct workload *workload, size_t member);
 bool walk_next(struct walk *walk);
 
+/* MPI libraries also ignore a few high bits of their own, in every receive. */
+static inline bool takes_any_tag(const struct match_entry *key)
+{
+    return key->ignore & 0xffffff;
+}
+
 /* Names the pass that follows. NULL clears the line. */
 __attribute__((format(printf, 1, 2))) void progress_stage(const char *format, ...);
 

@@ -1,3 +1,4 @@
+/* A worker's life. */
 #include "host/worker/worker.h"
 
 #include <malloc.h>
