@@ -43,6 +43,8 @@ static const struct trial {
 } trials[] = {
     {"embedded", trade_messages, "transport=shm", 0},
     {"deep", trade_deeply, "single_copy=off," TINY, 0},
+    {"described", trade_described, "transport=shm", 0},
+    {"staged-described", trade_described, "transport=shm,single_copy=off", 0},
     {"windows", share_memory, NULL, 0},
     {"staged-windows", share_memory, "single_copy=off", 0},
     {"records", trade_messages, "trace=traces/of/ranks,stats=stats.json,log=none", 0},
@@ -51,6 +53,7 @@ static const struct trial {
     {"waveform", trade_messages, "engine=rtl,rtl_waveform=.,log=none", 0},
     {"dpu", trade_deeply, DPU ",posted=4,unexpected=4", DAEMON},
     {"dpu-fallback", trade_messages, "engine=dpu,log=none", DAEMON},
+    {"dpu-described", trade_described, DPU, DAEMON},
     {"dpu-windows", share_memory, DPU, DAEMON},
     {"daemon", trade_messages, DPU, FAILING_DAEMON},
 #ifdef PLUGINS
@@ -58,6 +61,7 @@ static const struct trial {
 #endif
     {"rdma-mlx5", trade_messages, "transport=mlx5,tuple_threshold=0", RDMA},
     {"rdma-verbs", trade_deeply, "transport=verbs,registration=helper," TINY, RDMA},
+    {"rdma-described", trade_described, "transport=mlx5", RDMA},
     {"rdma-windows", share_memory, "transport=mlx5", RDMA},
     {"rdma-dpu", trade_messages, DPU ",transport=mlx5,tuple_threshold=0", RDMA | DAEMON},
     {"rdma-daemon", trade_messages, DPU ",transport=mlx5,tuple_threshold=0", RDMA | FAILING_DAEMON},

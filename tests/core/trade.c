@@ -32,14 +32,42 @@ bool trade_succeeds(struct trade *trade, int status)
     return status >= 0;
 }
 
-int trade_progress(struct trade *trade)
+bool trade_open_both(struct trade *trade)
 {
-    const int count = try_progress(trade->rank);
-    if (count || !trade->idle_since)
+    struct rank *rank = trade->rank;
+    return trade_succeeds(trade, rank_open(rank)) && rank->peers[!rank->index] != WEIR_ANY_PEER;
+}
+
+void nap_if_idle(struct trade *trade, bool has_moved)
+{
+    if (has_moved || !trade->idle_since)
         trade->idle_since = now_ns();
     else if (now_ns() - trade->idle_since > 5 * MILLISECOND)
         usleep(1000);
+}
+
+int trade_progress(struct trade *trade)
+{
+    const int count = try_progress(trade->rank);
+    nap_if_idle(trade, count);
     return count;
+}
+
+bool trade_complete(struct trade *trade, int count)
+{
+    while (count) {
+        struct weir_completion completion = {.size = sizeof completion};
+        const int found = weir_poll(trade->rank->endpoint, &completion, 1);
+        if (!trade_succeeds(trade, found))
+            return false;
+        if (found && completion.status) {
+            trade_note_error(trade, completion.status, completion.reason);
+            return false;
+        }
+        count -= found;
+        nap_if_idle(trade, found);
+    }
+    return true;
 }
 
 static bool goes_on(const struct trade *trade)

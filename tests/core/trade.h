@@ -26,8 +26,15 @@ struct trade {
 void trade_note_error(struct trade *trade, int status, const char *reason);
 bool trade_succeeds(struct trade *trade, int status);
 
-/* As try_progress(), but it naps in a long wait, such as that for the news of a death. */
+/* For a job of two ranks. False if either could not open. */
+bool trade_open_both(struct trade *trade);
+
+/* Naps in a long wait, such as that for the news of a death. */
+void nap_if_idle(struct trade *trade, bool has_moved);
+/* As try_progress(), with such naps. */
 int trade_progress(struct trade *trade);
+/* Polls for the completions of operations that are no `struct operation`. False after an error. */
+bool trade_complete(struct trade *trade, int count);
 
 /* One round with every other rank but `without`. After an error, operations are left under way. */
 bool trade_round(struct trade *trade, uint64_t round, int without);

@@ -4,17 +4,11 @@
 
 #include "tests/core/trade.h"
 
-static bool open_both(struct trade *trade)
-{
-    struct rank *rank = trade->rank;
-    return trade_succeeds(trade, rank_open(rank)) && rank->peers[!rank->index] != WEIR_ANY_PEER;
-}
-
 static bool trade_once(struct rank *rank, size_t depth)
 {
     static struct trade trade;
     trade = (struct trade){.rank = rank, .depth = depth};
-    if (open_both(&trade))
+    if (trade_open_both(&trade))
         trade_round(&trade, 0, ANY_RANK);
     trade_close(&trade);
     return trade.status;
@@ -101,22 +95,6 @@ static bool run_epoch(struct sharing *sharing, uint64_t epoch)
     return true;
 }
 
-static bool complete(struct sharing *sharing, int count)
-{
-    while (count) {
-        struct weir_completion completion = {.size = sizeof completion};
-        const int found = weir_poll(sharing->trade.rank->endpoint, &completion, 1);
-        if (!TRY(found))
-            return false;
-        if (found && completion.status) {
-            trade_note_error(&sharing->trade, completion.status, completion.reason);
-            return false;
-        }
-        count -= found;
-    }
-    return true;
-}
-
 static bool access_region(struct sharing *sharing, uint64_t key)
 {
     const struct rank *rank = sharing->trade.rank;
@@ -129,7 +107,7 @@ static bool access_region(struct sharing *sharing, uint64_t key)
         !TRY(weir_atomic(endpoint, peer, key, offsetof(struct exposed, sum), &ADD_ONE, 0, NULL)) ||
         !TRY(weir_read(endpoint, peer, key, 0, &sharing->fetched, sizeof sharing->fetched,
                        WEIR_ORDERED, NULL)) ||
-        !complete(sharing, 5))
+        !trade_complete(&sharing->trade, 5))
         return false;
     check(&sharing->fetched, key);
     CHECK_EQUAL(sharing->fetched.sum, 1);
@@ -141,7 +119,7 @@ bool share_memory(struct rank *rank, struct notices *notices)
 {
     static struct sharing state, *sharing = &state;
     sharing->trade = (struct trade){.rank = rank};
-    notices->ready[rank->index] = open_both(&sharing->trade) && expose(sharing, notices);
+    notices->ready[rank->index] = trade_open_both(&sharing->trade) && expose(sharing, notices);
     meet_idly(rank);
     if (notices->ready[0] && notices->ready[1] &&
         access_region(sharing, notices->keys[!rank->index]) &&
