@@ -10,6 +10,7 @@
     CALL(malloc, 0, ENOMEM) CALL(posix_memalign, ENOMEM, ENOMEM) CALL(realloc, 0, ENOMEM) \
     CALL(reallocarray, 0, ENOMEM) CALL(strdup, 0, ENOMEM) CALL(strndup, 0, ENOMEM) \
     CALL(setenv, -1, ENOMEM) CALL(dlopen, 0, ENOMEM) CALL(fi_dupinfo, 0, ENOMEM) \
+    CALL(on_exit, -1, ENOMEM) CALL(tsearch, 0, ENOMEM) \
     \
     CALL(madvise, -1, EAGAIN) CALL(mmap, -1, ENOMEM) CALL(shmat, -1, ENOMEM) \
     CALL(shmget, -1, ENOSPC) CALL(process_vm_readv, -1, ENOMEM) \
@@ -30,7 +31,8 @@
     CALL(getaddrinfo, EAI_MEMORY, ENOMEM) CALL(getsockname, -1, ENOBUFS) \
     CALL(getsockopt, -1, ENOBUFS) CALL(listen, -1, ENOBUFS) CALL(recv, -1, ENOMEM) \
     CALL(send, -1, ENOBUFS) CALL(sendto, -1, ENOBUFS) CALL(setsockopt, -1, ENOMEM) \
-    CALL(socket, -1, EMFILE) \
+    CALL(socket, -1, EMFILE) CALL(getifaddrs, -1, ENOMEM) CALL(recvmsg, -1, ENOMEM) \
+    CALL(sendmsg, -1, ENOBUFS) \
     \
     CALL(epoll_create1, -1, EMFILE) CALL(epoll_ctl, -1, ENOMEM) CALL(epoll_wait, -1, EINTR) \
     CALL(eventfd, -1, EMFILE) CALL(poll, -1, ENOMEM) \
@@ -61,18 +63,21 @@ static const char *const INFALLIBLE_CALLS[] = {
     /* They give back what Weir holds. shmctl() fails only for a segment that is gone. */
     "free", "freeaddrinfo", "close", "fclose", "dlclose", "munmap", "shmdt", "shmctl",
     "fi_freeinfo", "ibv_ack_*", "ibv_close_*", "ibv_de*", "ibv_free_*", "rte_hash_free",
+    "freeifaddrs", "malloc_trim", "shutdown", "tdelete",
     /* They compute, or look up what the process has. The tables of rte_hash are sized for all. */
     "_*", "mem*", "str*", "bcmp", "to*er", "qsort", "bsearch", "*snprintf", "inet_?to?",
     "gai_strerror", "dladdr*", "basename", "dlerror", "dlsym", "dlvsym", "dl_iterate_phdr", "*getenv", "unsetenv",
     "environ", "program_invocation_*", "getauxval", "getpagesize", "sysconf", "feof", "ferror",
     "fileno", "sig*set", "fi_param_define", "fi_version", "ibv_*_str", "ibv_get_device_name",
     "ibv_is_fork_initialized", "per_lcore_*", "rte_get_next_lcore", "rte_hash_*_key*",
-    "rte_hash_lookup*", "rte_ring_get_*", "rte_ring_init", "rte_strerror",
+    "rte_hash_lookup*", "rte_ring_get_*", "rte_ring_init", "rte_strerror", "tfind", "nettle_*",
     /* They fail only for a wrong argument, or end a pause early. */
     "clock_gettime", "get*id", "getrlimit", "getrusage", "uname", "sched_getcpu", "sched_yield",
     "*sleep", "pthread_cond_*", "pthread_detach", "pthread_join", "pthread_mutex*", "pthread_once",
     "pthread_self", "pthread_sigmask", "sem_init", "sem_post", "signal", "sigprocmask",
-    "eventfd_write", "rte_eal_mp_wait_lcore",
+    "eventfd_write", "rte_eal_mp_wait_lcore", "ftello", "lseek", "pthread_attr_*",
+    /* A failure looks like the end of the file, and only the stream itself can tell them apart. */
+    "getc", "ungetc",
     /* They print to the terminal, or to memory that fmemopen() or open_memstream() gave. */
     "printf", "[df]printf", "*put[cs]", "putchar", "std???",
     /* Weir's own, and MPI's. */
