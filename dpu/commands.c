@@ -170,14 +170,14 @@ static bool on_command(struct client *client, const struct record *record)
 static bool is_sound(const struct route *route, const struct record *record)
 {
     const union wire_header *header = &record->header;
-    const struct wire_rts *offer = (const struct wire_rts *)record->payload;
+    const struct wire_rts *rts = (const struct wire_rts *)record->payload;
     const bool may_begin = !route->expected && !(header->flags & ~WIRE_UNTAGGED);
     switch (header->type) {
     case WIRE_EAGER:
         return may_begin && record->length <= header->length && header->length <= EAGER_MOST;
     case WIRE_RTS:
-        return may_begin && record->length == sizeof *offer &&
-               is_buffer(offer->send, offer->address, offer->length);
+        return may_begin && record->length == sizeof *rts &&
+               is_buffer(rts->send, rts->address, rts->length);
     case WIRE_MORE:
         return record->length && record->length <= route->expected;
     default:
@@ -189,7 +189,7 @@ static bool pass_on(struct route *route, const struct record *record)
 {
     union wire_header header = record->header;
     header.id = route_source(route);
-    /* No event follows an untagged offer, and its sender is waiting. */
+    /* No event follows an untagged RTS, and its sender is waiting. */
     const bool urgent = header.type == WIRE_RTS && header.flags & WIRE_UNTAGGED;
     if (!client_send(route->receiver, &header, record->payload, record->length,
                      urgent ? TRANSPORT_URGENT : 0))
@@ -220,7 +220,7 @@ static bool on_traffic(struct client *client, const struct record *record)
         struct work work = {
             .subscriber = route_subscriber(route), .header = *header, .sender = client->identity};
         if (header->type == WIRE_RTS)
-            memcpy(&work.offer, record->payload, sizeof work.offer);
+            memcpy(&work.rts, record->payload, sizeof work.rts);
         client_submit(route->receiver, &work);
     }
     return true;

@@ -15,11 +15,11 @@ enum {
     SPARE_OUTCOMES = 768,
 };
 
-/* A head in the engine. Its index is the cookie. */
-struct head {
+/* A header in the engine. Its index is the cookie. */
+struct arrival {
     uint64_t number;
-    struct wire_rts offer;
-    bool is_offer;
+    struct wire_rts rts;
+    bool is_rts;
     uint32_t next_free;
 };
 
@@ -43,7 +43,7 @@ struct endpoint {
     struct rtl_table *rtl;
     struct hashed *ids;       /* of the receives in the engine; a slot here indexes `receives` */
     struct receive *receives; /* the first is the POST that is being executed */
-    struct head *heads;
+    struct arrival *arrivals;
 
     /* The front's. */
     _Alignas(CACHE_LINE) uint32_t issued;
@@ -51,8 +51,8 @@ struct endpoint {
     /* The shard's. */
     _Alignas(CACHE_LINE) struct linked_engine linked;
     struct publisher publisher;
-    uint64_t head_count, cycles_told;
-    uint32_t free_head, untouched_head;
+    uint64_t header_count, cycles_told;
+    uint32_t free_arrival, untouched_arrival;
     bool posting, faulted;
     struct window_entry window[WINDOW];
 
@@ -61,7 +61,7 @@ struct endpoint {
 
 /* The parts of an endpoint's one block of memory, as offsets. */
 struct layout {
-    size_t outcomes, ids, receives, heads, posted, unexpected, unpublished, size;
+    size_t outcomes, ids, receives, arrivals, posted, unexpected, unpublished, size;
 };
 
 static size_t carve(struct layout *layout, size_t size)
@@ -85,7 +85,7 @@ static struct layout lay_out(const struct endpoint_config *config)
         &layout, (size_t)rte_ring_get_memsize_elem(sizeof(struct outcome), ring_slots(config)));
     layout.ids = carve(&layout, table);
     layout.receives = carve(&layout, (config->posted + 1) * sizeof(struct receive));
-    layout.heads = carve(&layout, (config->unexpected + 2) * sizeof(struct head));
+    layout.arrivals = carve(&layout, (config->unexpected + 2) * sizeof(struct arrival));
     layout.posted = carve(&layout, config->rtl ? 0 : table);
     layout.unexpected =
         carve(&layout, config->rtl ? 0 : hashed_size(HASHED_UNEXPECTED, config->unexpected));
@@ -120,20 +120,21 @@ static void forget_receive(struct endpoint *endpoint, const struct receive *rece
     hashed_remove_key(endpoint->ids, (uint32_t)(receive - endpoint->receives));
 }
 
-static void note_match(struct endpoint *endpoint, const struct head *head, struct outcome *outcome)
+static void note_match(struct endpoint *endpoint, const struct arrival *arrival,
+                       struct outcome *outcome)
 {
     struct receive *receive =
         endpoint->posting ? endpoint->receives : find_receive(endpoint, outcome->header.tag);
     ASSERT(receive);
-    const struct wire_rts *offer = &head->offer;
-    if (head->is_offer && offer->key && receive->key)
+    const struct wire_rts *rts = &arrival->rts;
+    if (arrival->is_rts && rts->key && receive->key)
         outcome->move = (struct move){
-            .from = offer->address,
+            .from = rts->address,
             .to = receive->address,
-            .length = smaller(offer->length, receive->length),
-            .from_key = offer->key,
+            .length = smaller(rts->length, receive->length),
+            .from_key = rts->key,
             .to_key = receive->key,
-            .send = offer->send,
+            .send = rts->send,
             .receive = receive->publication.name,
         };
     if (endpoint->posting) {
@@ -145,34 +146,34 @@ static void note_match(struct endpoint *endpoint, const struct head *head, struc
     forget_receive(endpoint, receive);
 }
 
-static void release_head(struct endpoint *endpoint, const struct event *event)
+static void release_arrival(struct endpoint *endpoint, const struct event *event)
 {
-    ASSERT(event->header.cookie && event->header.cookie <= endpoint->untouched_head);
-    struct head *head = &endpoint->heads[event->header.cookie];
+    ASSERT(event->header.cookie && event->header.cookie <= endpoint->untouched_arrival);
+    struct arrival *arrival = &endpoint->arrivals[event->header.cookie];
     struct outcome outcome = {
         .header = {.type = event->kind == EVENT_MATCH ? LINK_MATCH : LINK_FORWARD,
                    .tag = event->id,
-                   .data = head->number},
+                   .data = arrival->number},
         .sender = event->header.source,
-        .urgent = head->is_offer,
+        .urgent = arrival->is_rts,
         .move = {0},
     };
     if (event->kind == EVENT_MATCH)
-        note_match(endpoint, head, &outcome);
+        note_match(endpoint, arrival, &outcome);
     if (endpoint->rtl) {
         outcome.header.id = (uint32_t)(rtl_cycles(endpoint->rtl) - endpoint->cycles_told);
         endpoint->cycles_told += outcome.header.id;
     }
-    head->is_offer = false;
-    head->next_free = endpoint->free_head;
-    endpoint->free_head = (uint32_t)event->header.cookie;
+    arrival->is_rts = false;
+    arrival->next_free = endpoint->free_arrival;
+    endpoint->free_arrival = (uint32_t)event->header.cookie;
     put(endpoint, &outcome);
 }
 
 static void on_event(void *context, const struct event *event)
 {
     if (event->kind == EVENT_MATCH || event->kind == EVENT_FORWARD)
-        release_head(context, event);
+        release_arrival(context, event);
     else if (event->kind == EVENT_BOUNCE) /* a sender may be waiting for that receive */
         tell(context, LINK_BOUNCE, event->id, 0, true);
     else
@@ -181,18 +182,20 @@ static void on_event(void *context, const struct event *event)
 
 static void arrive(struct endpoint *endpoint, const struct work *work)
 {
-    const uint32_t index = endpoint->free_head ? endpoint->free_head : ++endpoint->untouched_head;
-    struct head *head = &endpoint->heads[index];
-    endpoint->free_head = head->next_free;
-    *head = (struct head){++endpoint->head_count, work->offer, work->header.type == WIRE_RTS, 0};
+    const uint32_t index =
+        endpoint->free_arrival ? endpoint->free_arrival : ++endpoint->untouched_arrival;
+    struct arrival *arrival = &endpoint->arrivals[index];
+    endpoint->free_arrival = arrival->next_free;
+    *arrival =
+        (struct arrival){++endpoint->header_count, work->rts, work->header.type == WIRE_RTS, 0};
     engine_arrive(&endpoint->linked,
                   &(struct match_entry){work->header.tag, 0, work->sender, index});
-    /* The offer stays listed, and a sleeping host may hold its receive, unaware of the room. */
-    if (head->is_offer)
+    /* The RTS stays listed, and a sleeping host may hold its receive, unaware of the room. */
+    if (arrival->is_rts)
         tell(endpoint, LINK_CREDIT, 0, 0, true);
 }
 
-static void count_head(struct endpoint *endpoint, const struct work *work)
+static void count_header(struct endpoint *endpoint, const struct work *work)
 {
     if (work->subscriber && ++work->subscriber->seen % TUPLE_SEEN_INTERVAL == 0)
         tell(endpoint, TUPLE_SEEN, work->subscriber->seen, work->sender, false);
@@ -316,7 +319,7 @@ static void dispatch(struct endpoint *endpoint, const struct work *work)
         break;
     default:
         arrive(endpoint, work);
-        count_head(endpoint, work);
+        count_header(endpoint, work);
     }
 }
 
@@ -379,7 +382,7 @@ int endpoint_create(const struct endpoint_config *config, struct endpoint **resu
     atomic_init(&endpoint->levels.finished, FIRST_COUNT);
     endpoint->ids = hashed_init(block + layout.ids, HASHED_POSTED, config->posted);
     endpoint->receives = (struct receive *)(block + layout.receives);
-    endpoint->heads = (struct head *)(block + layout.heads);
+    endpoint->arrivals = (struct arrival *)(block + layout.arrivals);
     start_engine(endpoint, config, &layout);
     *result = endpoint;
     return WEIR_OK;

@@ -12,7 +12,7 @@
 #include "host/base/base.h"
 #include "host/wire/link.h"
 
-/* A head, a command, TUPLE_KNOWN or TUPLE_RETURNED as it came, or LINK_GONE for a sender. */
+/* A header, a command, TUPLE_KNOWN or TUPLE_RETURNED as it came, or LINK_GONE for a sender. */
 struct work {
     struct endpoint *endpoint;
     struct subscriber *subscriber; /* the sender's; NULL where nothing is published */
@@ -21,7 +21,7 @@ struct work {
         struct wire_post post;
         struct {
             uint64_t sender;
-            struct wire_rts offer;
+            struct wire_rts rts;
         };
     };
 };

@@ -1,4 +1,4 @@
-/* What a client has sent and the daemon has not yet acted on. The window bounds it. */
+/* What a client has sent and the daemon has not yet acted on. Its credits bound it. */
 #ifndef WEIR_DPU_INBOX_H
 #define WEIR_DPU_INBOX_H
 
@@ -17,8 +17,8 @@ struct record {
 
 _Static_assert(sizeof(struct record) <= LINK_OVERHEAD, "a message pays for its record");
 
-/* A record never wraps: one that starts within the window may run on past its end. */
-enum { INBOX_BYTES = LINK_WINDOW + LINK_OVERHEAD + TRANSPORT_MAX_PAYLOAD };
+/* A record never wraps: one that starts before LINK_MOST_CREDITS may run on past it. */
+enum { INBOX_BYTES = LINK_MOST_CREDITS + LINK_OVERHEAD + TRANSPORT_MAX_PAYLOAD };
 
 struct inbox {
     char *bytes;
@@ -29,7 +29,7 @@ struct inbox {
 static inline uint32_t inbox_after(uint32_t offset, size_t length)
 {
     offset += link_cost(length);
-    return offset < LINK_WINDOW ? offset : 0;
+    return offset < LINK_MOST_CREDITS ? offset : 0;
 }
 
 static inline void inbox_append(struct inbox *inbox, const union wire_header *header,
@@ -63,7 +63,7 @@ static inline void inbox_remove(struct inbox *inbox, const struct record *first)
 /* Gives back the pages that a burst has touched, once it is empty. */
 static inline void inbox_trim(struct inbox *inbox)
 {
-    if (inbox->count || inbox->touched <= LINK_WINDOW / 8)
+    if (inbox->count || inbox->touched <= LINK_MOST_CREDITS / 8)
         return;
     arena_discard(inbox->bytes, INBOX_BYTES);
     inbox->touched = 0;

@@ -1,5 +1,5 @@
 /*
- * Moves the payload of a matched offer: chunks are read from the sender into fixed buffers and
+ * Moves the payload of a matched RTS: chunks are read from the sender into fixed buffers and
  * written to the receiver, several at a time. Each key is used only on the connection that it came
  * from, so a client can name no memory but its own, and a wrong key ends that connection alone.
  */

@@ -79,8 +79,8 @@ static void on_message(void *context, struct connection *connection,
         client->pinged = service->pinged = true;
         client->round = header.tag;
     } else if (length > TRANSPORT_MAX_PAYLOAD ||
-               link_cost(length) > LINK_WINDOW - client->unreturned) {
-        client_drop(client, WEIR_EPEER, "this client sent more than its window allows");
+               link_cost(length) > LINK_MOST_CREDITS - client->unreturned) {
+        client_drop(client, WEIR_EPEER, "this client sent more than its credits allow");
     } else {
         client->unreturned += link_cost(length);
         inbox_append(&client->inbox, &header, payload, length,

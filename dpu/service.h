@@ -80,7 +80,7 @@ struct client {
     bool admitted, greeted, active;
 
     struct inbox inbox;
-    uint32_t unreturned; /* of its window */
+    uint32_t unreturned; /* of its credits */
     uint32_t earned;     /* the part of that which has been acted on */
     bool pinged;
     uint64_t round; /* of its last ping */

@@ -21,7 +21,7 @@ static int read_inbox(struct client *client)
 /* A client that has run out has used well over a quarter. It may be asleep, with sends queued. */
 static bool owes_credit(const struct client *client)
 {
-    return client->earned >= LINK_WINDOW / 4;
+    return client->earned >= LINK_MOST_CREDITS / 4;
 }
 
 static void give_credit(struct client *client)

@@ -24,11 +24,11 @@ enum link_type {
     LINK_SYNC,   /* tag: the id of a receive to cancel, or NO_RECEIVE */
     LINK_RETIRE, /* tag: the id of a receive that has ended past the engine. It ignores epochs,
                     and the receive may be unknown */
-    LINK_PING,   /* at least once a second, outside the window. tag: the client's round. Answered
+    LINK_PING,   /* at least once a second, at no cost in credits. tag: the client's round. Answered
                     at once by a LINK_CREDIT */
 
     /* To any client. */
-    LINK_CREDIT, /* tag: bytes of the window that are free again; data: the last ping's round.
+    LINK_CREDIT, /* tag: the credits that come back, in bytes; data: the last ping's round.
                     Urgent */
     LINK_CLOSED, /* id: a route whose receiver is unknown or gone; the rest as LINK_REFUSED */
 
@@ -73,7 +73,7 @@ struct wire_post {
 _Static_assert(sizeof(struct wire_post) == 48, "layout");
 
 /* A client has at most this much in the daemon's hands, which has room for all of it. */
-enum { LINK_WINDOW = 128 * 1024, LINK_OVERHEAD = 64 };
+enum { LINK_MOST_CREDITS = 128 * 1024, LINK_OVERHEAD = 64 };
 
 static inline uint32_t link_cost(size_t payload_length)
 {

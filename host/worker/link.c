@@ -19,16 +19,16 @@ static int route_send(struct connection *connection, const struct transport_head
     if (link->status)
         return link->status;
     /* The link's own messages go first: one of them may be opening this route. */
-    if (link->window < link_cost(length) || (route->id && link->outbox.first))
+    if (link->credits < link_cost(length) || (route->id && link->outbox.first))
         return WEIR_EAGAIN;
     if (route->id)
         header.id = route->id;
     const int status = connection_send(link->connection, &header, payload, length, flags);
     if (status)
         return status;
-    link->window -= link_cost(length);
+    link->credits -= link_cost(length);
     if (header.type == LINK_OPEN)
-        link->unopened = LINK_WINDOW - link->window;
+        link->unopened = LINK_MOST_CREDITS - link->credits;
     return WEIR_OK;
 }
 
@@ -72,7 +72,7 @@ int link_open(struct worker *worker, struct path *path, const struct transport_c
         .path = path,
         .connection = connection,
         .own = route_on(link, 0),
-        .window = LINK_WINDOW,
+        .credits = LINK_MOST_CREDITS,
         .next = worker->links.first,
     };
     outbox_init(&link->outbox, &worker->tasks);
@@ -152,7 +152,7 @@ bool link_on_message(struct link *link, const union wire_header *header, const v
     char reason[ERROR_TEXT_SIZE];
     link->unanswered_pings = 0;
     if (header->type == LINK_CREDIT) {
-        link->window += (uint32_t)header->tag;
+        link->credits += (uint32_t)header->tag;
         link->unopened -= (uint32_t)smaller(link->unopened, header->tag);
         link->answered = header->data;
     } else if (header->type == LINK_REFUSED && is_attaching(link)) {
@@ -199,7 +199,7 @@ bool links_are_opening(const struct links *links)
 static void ping(struct link *link, uint64_t round)
 {
     const union wire_header header = {.type = LINK_PING, .tag = round};
-    const bool greeted = link->window < LINK_WINDOW || !link->outbox.first;
+    const bool greeted = link->credits < LINK_MOST_CREDITS || !link->outbox.first;
     if (greeted && connection_send(link->connection, &header, NULL, 0, 0) == WEIR_OK)
         link->asked = round;
 }
@@ -224,7 +224,7 @@ void links_tick(struct worker *worker, uint64_t now)
     else if (!links->losing && !worker->closing)
         return;
     for (struct link *link = links->first; link; link = link->next) {
-        /* Only a ping brings back less than a quarter of the window. */
+        /* Only a ping brings back less than a quarter of the credits. */
         if (worker->closing && link->unopened && link->answered == links->round)
             links->round++;
         if (link->status)

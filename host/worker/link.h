@@ -19,8 +19,8 @@ struct link {
     struct connection *connection; /* NULL once it has been dropped */
     struct route own;
     struct outbox outbox; /* on `own` */
-    uint32_t window;
-    uint32_t unopened; /* of the window: what comes back once the daemon has opened every route */
+    uint32_t credits;
+    uint32_t unopened; /* of the credits: what comes back once the daemon has opened every route */
     uint32_t unanswered_pings;
     bool mentioned;           /* in a warning about its silence */
     uint64_t asked, answered; /* rounds */

@@ -41,7 +41,7 @@ static const struct mistake {
     size_t length;
     union {
         struct wire_post post;
-        struct wire_rts offer;
+        struct wire_rts rts;
         char bytes[WEIR_ADDRESS_SIZE];
     };
     const char *reason;
@@ -67,8 +67,8 @@ static const struct mistake {
     {{.type = WIRE_EAGER, .id = ROUTE, .flags = WIRE_SENDER_WRITES}, .reason = "flag"},
     {{.type = WIRE_MORE, .id = ROUTE}, 1, .reason = "impossible length"},
     {{.type = WIRE_RTS, .id = ROUTE}, 23, .reason = "impossible length"},
-    {{.type = WIRE_RTS, .id = ROUTE}, 24, .offer = {.send = 1 << 30}, "impossible"},
-    {{.type = WIRE_RTS, .id = ROUTE}, 24, .offer = {UINT64_MAX, 2, 1, 1}, "buffer"},
+    {{.type = WIRE_RTS, .id = ROUTE}, 24, .rts = {.send = 1 << 30}, "impossible"},
+    {{.type = WIRE_RTS, .id = ROUTE}, 24, .rts = {UINT64_MAX, 2, 1, 1}, "buffer"},
     {{.type = TUPLE_KNOWN, .id = ROUTE}, .reason = "impossible"},
 };
 
@@ -172,12 +172,12 @@ static struct raw *relay_with_wrong_key(bool of_sender, char *to)
     struct raw *culprit = of_sender ? sender : receiver, *other = of_sender ? receiver : sender;
     memset(from, 1, LARGE);
     connect_pair(sender, receiver);
-    const struct wire_rts offer = {
+    const struct wire_rts rts = {
         LARGE, (uintptr_t)from, expose(sender, from, TRANSPORT_REMOTE_READ) + of_sender, .send = 1};
     const uint32_t key = expose(receiver, to, TRANSPORT_REMOTE_WRITE) + !of_sender;
     raw_post(receiver, 0,
              (struct wire_post){.id = 1, .address = (uintptr_t)to, .length = LARGE, .key = key});
-    raw_send(sender, (union wire_header){.type = WIRE_RTS, .id = ROUTE}, &offer, sizeof offer);
+    raw_send(sender, (union wire_header){.type = WIRE_RTS, .id = ROUTE}, &rts, sizeof rts);
     AWAIT(culprit->ended, (raw_poll(sender), raw_poll(receiver)));
     raw_close(culprit);
     return other;
@@ -237,15 +237,15 @@ static void quotas_and_limits_are_named(void **state)
     raw_close(sender);
 }
 
-static void a_client_beyond_its_window_is_dropped(void **state)
+static void a_client_beyond_its_credits_is_dropped(void **state)
 {
     (void)state;
     daemon_start("");
     struct raw *sender = raw_greet(), *receiver = raw_attach(4);
     connect_pair(sender, receiver);
-    for (size_t i = 0; i < 2 * LINK_WINDOW / LINK_OVERHEAD; i++)
+    for (size_t i = 0; i < 2 * LINK_MOST_CREDITS / LINK_OVERHEAD; i++)
         send_word(sender, i);
-    raw_expect_drop(sender, "window");
+    raw_expect_drop(sender, "credits");
     raw_close(receiver);
 }
 
@@ -256,7 +256,7 @@ static void what_was_sent_before_leaving_is_delivered(void **state)
     struct raw *sender = raw_greet(), *receiver = raw_attach(2000);
     connect_pair(sender, receiver);
     uint64_t sent = 0;
-    while (sender->window >= link_cost(4) && sent < 1800)
+    while (sender->credits >= link_cost(4) && sent < 1800)
         send_word(sender, sent++);
     raw_close(sender);
 
@@ -340,7 +340,7 @@ int run_client_tests(void)
         cmocka_unit_test_teardown(only_the_key_reaches_an_endpoint, daemon_stop),
         cmocka_unit_test_teardown(a_wrong_memory_key_ends_its_owner_and_moves_nothing, daemon_stop),
         cmocka_unit_test_teardown(quotas_and_limits_are_named, daemon_stop),
-        cmocka_unit_test_teardown(a_client_beyond_its_window_is_dropped, daemon_stop),
+        cmocka_unit_test_teardown(a_client_beyond_its_credits_is_dropped, daemon_stop),
         cmocka_unit_test_teardown(what_was_sent_before_leaving_is_delivered, daemon_stop),
         cmocka_unit_test_teardown(silent_and_deaf_clients_are_freed, daemon_stop),
         cmocka_unit_test_teardown(a_killed_client_is_freed, daemon_stop),

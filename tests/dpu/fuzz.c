@@ -1,7 +1,7 @@
 /*
  * The whole service behind a transport that the input plays: clients come and go, send anything,
  * stop reading, and fail operations. A bystander, whose key no input knows, must notice nothing,
- * events must follow their heads, and everything must be free at the end.
+ * events must follow their headers, and everything must be free at the end.
  */
 #include "tests/dpu/fuzz.h"
 
@@ -18,7 +18,7 @@ enum { PLAYERS = 3, BYSTANDER = PLAYERS, LAST_TURNS = 4096 };
 struct player {
     struct connection connection;
     bool connected, ended, deaf;
-    uint64_t heads, messages, receives;
+    uint64_t headers, messages, receives;
     struct transport_operation *first, *last;
 };
 
@@ -46,9 +46,9 @@ static int fake_send(struct connection *connection, const struct transport_heade
         memcpy(copy, payload, length);
     player->messages++;
     if (header.type == WIRE_EAGER || header.type == WIRE_RTS)
-        player->heads += !(header.flags & WIRE_UNTAGGED);
+        player->headers += !(header.flags & WIRE_UNTAGGED);
     if (header.type == LINK_MATCH || header.type == LINK_FORWARD)
-        REQUIRE(header.data && header.data <= player->heads);
+        REQUIRE(header.data && header.data <= player->headers);
     return WEIR_OK;
 }
 

@@ -13,7 +13,7 @@ static void on_message(void *context, struct connection *connection,
     const union wire_header header = {.raw = *bytes};
     (void)connection;
     if (header.type == LINK_CREDIT) {
-        raw->window += (uint32_t)header.tag;
+        raw->credits += (uint32_t)header.tag;
         return;
     }
     assert_true(raw->count < COUNT_OF(raw->heard));
@@ -44,7 +44,7 @@ struct raw *raw_connect(void)
     struct raw *raw = calloc(1, sizeof *raw);
     assert_non_null(raw);
     raw->identity = random_word();
-    raw->window = LINK_WINDOW;
+    raw->credits = LINK_MOST_CREDITS;
     assert_int_equal(daemon_locate(daemon_place, &daemon), WEIR_OK);
     assert_int_equal(shm_transport_open(&(struct transport_config){raw->identity, &handlers, raw},
                                         &(struct shm_config){.single_copy = true}, &raw->transport),
@@ -94,7 +94,7 @@ void raw_send(struct raw *raw, union wire_header header, const void *payload, si
     AWAIT(raw->transport->ops->send(raw->connection, &header.raw, payload, length,
                                     TRANSPORT_URGENT) != WEIR_EAGAIN,
           raw_poll(raw));
-    raw->window -= link_cost(length);
+    raw->credits -= link_cost(length);
 }
 
 void raw_open_route(struct raw *raw, uint32_t id, uint64_t key)

@@ -16,7 +16,7 @@ struct raw {
     struct connection *connection;
     uint8_t address[WEIR_ADDRESS_SIZE];
     uint64_t identity;
-    uint32_t window;
+    uint32_t credits;
     int ended;
     unsigned immediates;
     size_t count, next; /* of everything but credits */
@@ -30,7 +30,7 @@ struct raw *raw_attach(uint64_t capacity);
 void raw_close(struct raw *raw);
 
 void raw_poll(struct raw *raw);
-/* Ignores the window, but keeps count of it. */
+/* Ignores the credits, but keeps count of them. */
 void raw_send(struct raw *raw, union wire_header header, const void *payload, size_t length);
 void raw_open_route(struct raw *raw, uint32_t id, uint64_t key);
 void raw_post(struct raw *raw, uint64_t tag, struct wire_post post);

@@ -143,7 +143,7 @@ static void stopped_peer(void)
         CHECK(!peer->ended && !self.transport->ops->handed_over(self.transport));
         MINE->value = peer->sent;
         side_close();
-        MINE->doomed = true;
+        MINE->exiting = true;
     }
 }
 
@@ -172,7 +172,7 @@ static void closed_before_contact(void)
         side_close();
     MEET_BY(step_absent);
     if (self.index == 1) {
-        MINE->doomed = true;
+        MINE->exiting = true;
         return;
     }
     connect_to(1);

@@ -125,7 +125,7 @@ static void close_delivers(void)
         for (connect_to(1); peer->sent < TOTAL;)
             send_message(peer, peer->sent * 40, 0);
         side_close();
-        MINE->doomed = true;
+        MINE->exiting = true;
         return;
     }
     WAIT_BY(step_serving, peer->ended);
@@ -158,7 +158,7 @@ static void death_before_contact(void)
 {
     if (self.index == 1)
         side_die();
-    WAIT_BY(step_absent, OTHER->doomed);
+    WAIT_BY(step_absent, OTHER->exiting);
     usleep(100000);
     struct connection *connection;
     if (self.transport->ops->connect(self.transport, &OTHER->contact, &connection) != WEIR_OK) {

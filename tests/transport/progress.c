@@ -97,7 +97,7 @@ static void read_at_once(struct peer *peer)
 }
 
 /*
- * Reads that begin within a poll, as those of matched offers do, which shared memory may turn into
+ * Reads that begin within a poll, as those of matched RTSs do, which shared memory may turn into
  * copies through its rings. The target overwrites its bytes as soon as it has the immediate.
  */
 static void reads_from_a_handler(void)

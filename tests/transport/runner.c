@@ -41,7 +41,7 @@ void check_equal(const char *file, int line, const char *what, long long got, lo
 
 void side_die(void)
 {
-    MINE->doomed = true;
+    MINE->exiting = true;
     raise(SIGKILL);
     abort();
 }
@@ -93,7 +93,7 @@ static _Noreturn void be_side(const struct scenario *scenario, int index)
     scenario->run();
     if (self.transport)
         MEET();
-    MINE->doomed = true;
+    MINE->exiting = true;
     side_close();
     exit(0);
 }
@@ -113,7 +113,7 @@ static int await_sides(pid_t *sides, int count)
             left--;
             if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
                 return WEXITSTATUS(status);
-            if (WIFSIGNALED(status) && !(WTERMSIG(status) == SIGKILL && self.notices[i].doomed))
+            if (WIFSIGNALED(status) && !(WTERMSIG(status) == SIGKILL && self.notices[i].exiting))
                 return 128 + WTERMSIG(status);
         }
     }

@@ -176,7 +176,7 @@ void note_wait(const char *file, int line)
 bool all_have_met(void)
 {
     for (int i = 0; i < self.count; i++)
-        if (self.notices[i].meetings < MINE->meetings && !self.notices[i].doomed)
+        if (self.notices[i].meetings < MINE->meetings && !self.notices[i].exiting)
             return false;
     return true;
 }

@@ -34,7 +34,7 @@ struct notice {
     uint32_t key, slot;
     _Atomic uint64_t value; /* sequentially consistent, as are all atomics in these tests */
     _Atomic unsigned meetings;
-    _Atomic bool doomed;
+    _Atomic bool exiting;
     const char *_Atomic file; /* where it last waited, for the report of a hang */
     _Atomic int line;
 };
