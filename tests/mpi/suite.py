@@ -355,7 +355,22 @@ def modes() -> Iterator[Case]:
     yield Case("features/modes", command, expect=provider, libraries=["ompi5", "mpich5"])
 
 
-CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *workloads()]
+def datatypes() -> Iterator[Case]:
+    for name, tests, options in (
+        ("default", ["random", "replace", "short-lived"], []),
+        ("staged", ["random"], ["--single-copy", "off", *capacity(1)]),
+        ("memory-bound", ["memory-bound"], []),
+    ):
+        yield Case(
+            f"pml/datatypes/{name}",
+            ["datatypes.c", *tests],
+            options=options,
+            expect=["sent_rendezvous >= 4"],
+            libraries=DEBIAN,
+        )
+
+
+CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *datatypes(), *workloads()]
 
 if __name__ == "__main__":
     main(CASES)

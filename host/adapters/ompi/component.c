@@ -1,6 +1,7 @@
 /* What Open MPI calls when it loads, starts and ends the PML. */
 #include "host/adapters/common/close.h"
 #include "host/adapters/common/log.h"
+#include "host/adapters/ompi/layouts.h"
 #include "host/adapters/ompi/peers.h"
 #include "host/adapters/ompi/pool.h"
 #include "host/adapters/ompi/progress.h"
@@ -66,6 +67,7 @@ static int finalize(void)
 static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, bool mpi_threads)
 {
     plugin_log_start();
+    layouts_start();
     pml.threaded = progress_threads || mpi_threads;
     const struct weir_options options = {
         sizeof options, WEIR_AS_COMPONENTS | (pml.threaded ? WEIR_THREAD_SAFE : 0), NULL};

@@ -1,4 +1,4 @@
-/* A program's typed buffer as the one run of bytes that Weir moves. */
+/* A program's typed buffer, as Weir takes it. */
 #ifndef WEIR_OMPI_DATA_H
 #define WEIR_OMPI_DATA_H
 
@@ -28,6 +28,16 @@ static inline void *data_start(const struct data *data)
 {
     return (void *)((uintptr_t)data->buffer + (uintptr_t)data->type->super.true_lb);
 }
+
+/* The state of the callbacks that serve a type without a layout. It holds the type. */
+struct cursor;
+
+/*
+ * For WEIR_DESCRIBED. `*cursor` is NULL, or else must be closed when the operation is over. Returns
+ * an error code, and prints its cause.
+ */
+int data_describe(const struct data *data, struct weir_buffer *description, struct cursor **cursor);
+void cursor_close(struct cursor *cursor);
 
 void data_pack(const struct data *data, void *packed);
 /* `length` may fall short of the data's. */

@@ -128,7 +128,7 @@ struct request *pool_take(void)
 
 void pool_give(struct request *request)
 {
-    ASSERT(!request->references && !request->packed && !request->call);
+    ASSERT(!request->references && !request->held && !request->call);
     lock_pool();
     request->next_free = pool.free;
     pool.free = request;
@@ -145,7 +145,7 @@ void pool_destroy(void)
         for (size_t i = 0; i < REQUESTS_PER_CHUNK; i++) {
             free(chunk->requests[i].call);
             if (!chunk->requests[i].buffered)
-                free(chunk->requests[i].packed);
+                cursor_close(chunk->requests[i].held);
         }
     }
     pool.free = NULL;

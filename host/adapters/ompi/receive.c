@@ -1,6 +1,4 @@
 /* MPI's receives: blocking, immediate and persistent, by envelope or of a claimed message. */
-#include <stdlib.h>
-
 #include "host/adapters/ompi/peers.h"
 #include "host/adapters/ompi/progress.h"
 #include "host/adapters/ompi/request.h"
@@ -31,12 +29,13 @@ static inline int post(const struct receive *receive, void *bytes, uint32_t flag
     return LIKELY(!status) ? MPI_SUCCESS : error_of_call(status);
 }
 
-ASIDE static int post_packed(struct receive receive, uint32_t flags, struct request *request)
+ASIDE static int post_described(struct receive receive, uint32_t flags, struct request *request)
 {
-    if (!(request->packed = malloc(data_length(&receive.data))))
-        return error_out_of_memory("a packed copy of a message");
-    const int code = request_keep_call(request, (struct call){.data = receive.data});
-    return code ? code : post(&receive, request->packed, flags, request);
+    struct weir_buffer description;
+    struct cursor *cursor;
+    const int code = data_describe(&receive.data, &description, &cursor);
+    request->held = cursor;
+    return code ? code : post(&receive, &description, flags | WEIR_DESCRIBED, request);
 }
 
 /* The flag is WEIR_PATIENT unless the call blocks: a program may yet cancel any other receive. */
@@ -45,7 +44,7 @@ static inline int begin(const struct receive *receive, uint32_t flags, struct re
     request_begin(request);
     const int code = LIKELY(data_is_contiguous(&receive->data))
                          ? post(receive, data_start(&receive->data), flags, request)
-                         : post_packed(*receive, flags, request);
+                         : post_described(*receive, flags, request);
     if (UNLIKELY(code))
         request_end(request, code);
     return code;

@@ -61,28 +61,18 @@ struct request *request_new(ompi_communicator_t *communicator, bool is_send)
     return request;
 }
 
-int request_keep_call(struct request *request, struct call call)
-{
-    if (request->call)
-        return MPI_SUCCESS;
-    if (!(request->call = malloc(sizeof call)))
-        return error_out_of_memory("a request");
-    *request->call = call;
-    OBJ_RETAIN(call.data.type);
-    return MPI_SUCCESS;
-}
-
 int request_new_persistent(ompi_communicator_t *communicator, bool is_send, struct call call,
                            ompi_request_start_fn_t start, ompi_request_t **result)
 {
     struct request *request = request_new(communicator, is_send);
     if (!request)
         return MPI_ERR_NO_MEM;
-    const int code = request_keep_call(request, call);
-    if (code) {
+    if (!(request->call = malloc(sizeof call))) {
         request_release(request);
-        return code;
+        return error_out_of_memory("a request");
     }
+    *request->call = call;
+    OBJ_RETAIN(call.data.type);
     OMPI_REQUEST_INIT(&request->base, true)
     request->base.req_status = ompi_status_empty;
     request->base.req_start = start;
@@ -117,24 +107,22 @@ void request_begin(struct request *request)
     add_references(request, 1);
 }
 
-ASIDE static void drop_packed(struct request *request, size_t received)
+ASIDE static void drop_held(struct request *request)
 {
-    if (received)
-        data_unpack(&request->call->data, request->packed, received);
     if (request->buffered)
-        mca_pml_base_bsend_request_free(request->packed);
+        mca_pml_base_bsend_request_free(request->held);
     else
-        free(request->packed);
-    request->packed = NULL;
+        cursor_close(request->held);
+    request->held = NULL;
     request->buffered = false;
 }
 
 /* A callback may free the request, or start it again. */
-static inline void finish(struct request *request, int code, size_t received)
+static inline void finish(struct request *request, int code)
 {
     ASSERT(!REQUEST_COMPLETE(&request->base));
-    if (UNLIKELY(request->packed))
-        drop_packed(request, received);
+    if (UNLIKELY(request->held))
+        drop_held(request);
     request->base.req_status.MPI_ERROR = code;
     opal_atomic_wmb(); /* pairs with the barrier that ends ompi_request_wait_completion() */
     ompi_request_complete(&request->base, true);
@@ -143,16 +131,14 @@ static inline void finish(struct request *request, int code, size_t received)
 
 void request_complete(struct request *request, const struct weir_completion *completion)
 {
-    const bool is_send = request->is_send;
-    ASSERT(is_send == (completion->operation == WEIR_SEND));
-    finish(request, status_fill(&request->base.req_status, completion),
-           is_send ? 0 : completion->length);
+    ASSERT(request->is_send == (completion->operation == WEIR_SEND));
+    finish(request, status_fill(&request->base.req_status, completion));
 }
 
 void request_end(struct request *request, int code)
 {
     request->base.req_status = ompi_status_empty;
-    finish(request, code, 0);
+    finish(request, code);
 }
 
 int request_await(struct request *request, ompi_status_public_t *status)

@@ -4,7 +4,7 @@
 
 #include "host/adapters/ompi/data.h"
 
-/* What a request needs later: for each start if it is persistent, or else to unpack. */
+/* What a persistent request needs for each start. */
 struct call {
     struct data data; /* holds a reference to its type */
     int rank, tag;
@@ -15,11 +15,11 @@ struct call {
 struct request {
     _Alignas(CACHE_LINE) ompi_request_t base;
     struct request *next_free;
-    void *packed; /* the bytes that Weir moves, where they are not the program's own */
+    void *held; /* until the operation ends: a cursor, or room in the attached buffer */
     struct call *call;
     _Atomic int32_t references;
     bool is_send;
-    bool buffered;  /* `packed` lies in the buffer of MPI_Buffer_attach() */
+    bool buffered;  /* `held` lies in the buffer of MPI_Buffer_attach() */
     uint16_t place; /* in its chunk of the pool */
 };
 
@@ -28,8 +28,7 @@ void request_construct(struct request *request);
 
 /* NULL, with the cause printed, if memory has run out. */
 struct request *request_new(ompi_communicator_t *communicator, bool is_send);
-/* These two return an error code, and print its cause. The first leaves a kept call as it is. */
-int request_keep_call(struct request *request, struct call call);
+/* Returns an error code, and prints its cause. */
 int request_new_persistent(ompi_communicator_t *communicator, bool is_send, struct call call,
                            ompi_request_start_fn_t start, ompi_request_t **result);
 void request_release(struct request *request);

@@ -1,6 +1,4 @@
 /* MPI's sends, in every mode: blocking, immediate and persistent. */
-#include <stdlib.h>
-
 #include "host/adapters/ompi/peers.h"
 #include "host/adapters/ompi/progress.h"
 #include "host/adapters/ompi/request.h"
@@ -33,11 +31,15 @@ static inline int post(const struct send *send, const void *bytes, uint32_t flag
     return status == WEIR_EAGAIN ? NOT_SENT : error_of_call(status);
 }
 
-ASIDE static int inject_packed(struct send send)
+ASIDE static int inject_described(struct send send)
 {
-    char packed[WEIR_INJECT_SIZE];
-    data_pack(&send.data, packed);
-    return post(&send, packed, WEIR_INJECT, NULL);
+    struct weir_buffer description;
+    struct cursor *cursor;
+    int code = data_describe(&send.data, &description, &cursor);
+    if (!code)
+        code = post(&send, &description, WEIR_INJECT | WEIR_DESCRIBED, NULL);
+    cursor_close(cursor);
+    return code;
 }
 
 /* A short send is over when Weir has taken it. Returns NOT_SENT for any other, or a full queue. */
@@ -47,33 +49,35 @@ static inline int inject(const struct send *send)
         return NOT_SENT;
     return LIKELY(data_is_contiguous(&send->data))
                ? post(send, data_start(&send->data), WEIR_INJECT, NULL)
-               : inject_packed(*send);
+               : inject_described(*send);
 }
 
 /* Takes room in the attached buffer. A failed attempt makes progress, which may free some. */
 static int reserve(struct request *request, size_t length)
 {
-    for (int attempt = 0; attempt < 2 && !request->packed; attempt++)
-        request->packed = mca_pml_base_bsend_request_alloc_buf(larger(length, 1));
-    request->buffered = request->packed != NULL;
+    for (int attempt = 0; attempt < 2 && !request->held; attempt++)
+        request->held = mca_pml_base_bsend_request_alloc_buf(larger(length, 1));
+    request->buffered = request->held != NULL;
     return request->buffered ? MPI_SUCCESS : MPI_ERR_BUFFER;
 }
 
 /* The request has begun. After an error it is the caller's to end. */
 static int post_request(const struct send *send, struct request *request, uint32_t flags)
 {
-    const size_t length = data_length(&send->data);
     if (send->mode == MCA_PML_BASE_SEND_BUFFERED) {
-        const int code = reserve(request, length);
+        const int code = reserve(request, data_length(&send->data));
         if (code)
             return code;
-    } else if (data_is_contiguous(&send->data)) {
-        return post(send, data_start(&send->data), flags, request);
-    } else if (!(request->packed = malloc(length))) {
-        return error_out_of_memory("a packed copy of a message");
+        data_pack(&send->data, request->held);
+        return post(send, request->held, flags, request);
     }
-    data_pack(&send->data, request->packed);
-    return post(send, request->packed, flags, request);
+    if (data_is_contiguous(&send->data))
+        return post(send, data_start(&send->data), flags, request);
+    struct weir_buffer description;
+    struct cursor *cursor;
+    const int code = data_describe(&send->data, &description, &cursor);
+    request->held = cursor;
+    return code ? code : post(send, &description, flags | WEIR_DESCRIBED, request);
 }
 
 /* A buffered send goes on with nobody waiting for it, so it yields the completed request. */
