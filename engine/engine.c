@@ -10,12 +10,12 @@ static inline bool take_receive(const struct match_list *posted, const struct ma
                              : posted->ops->take(posted->state, header, receive);
 }
 
-static inline void list_receive(const struct match_list *posted, const struct match_entry *key)
+static inline uint32_t list_receive(const struct match_list *posted, const struct match_entry *key)
 {
     if (is_hashed(posted))
-        hashed_insert_key(posted->state, key);
-    else
-        posted->ops->insert(posted->state, key);
+        return hashed_insert_key(posted->state, key);
+    posted->ops->insert(posted->state, key);
+    return HASHED_NONE;
 }
 
 void engine_init(struct engine *engine, struct match_list posted, struct match_list unexpected,
@@ -81,13 +81,14 @@ bool engine_claim(struct engine *engine, const struct match_entry *key, struct m
     return true;
 }
 
-void engine_list(struct engine *engine, const struct match_entry *key)
+uint32_t engine_list(struct engine *engine, const struct match_entry *key)
 {
     ASSERT(!engine_is_full(engine));
-    list_receive(&engine->posted, key);
+    const uint32_t slot = list_receive(&engine->posted, key);
     engine->posted_count++;
     if (engine->unexpected_count && engine_is_full(engine))
         engine_flush(engine);
+    return slot;
 }
 
 bool engine_post(struct engine *engine, const struct match_entry *key, struct match_entry *header)

@@ -35,8 +35,9 @@ void engine_keep(struct engine *engine, const struct match_entry *header);
 /* Takes the oldest header that the key accepts, or else lists the key. The engine is not full. */
 bool engine_post(struct engine *engine, const struct match_entry *key, struct match_entry *header);
 
-/* Its second half, for a caller which knows that the key accepts none of the engine's headers. */
-void engine_list(struct engine *engine, const struct match_entry *key);
+/* Its second half, for a caller which knows that the key accepts none of the engine's headers.
+ * Returns its slot if the table is a hashed one, and otherwise zero. */
+uint32_t engine_list(struct engine *engine, const struct match_entry *key);
 
 bool engine_probe(struct engine *engine, const struct match_entry *key, struct match_entry *header);
 bool engine_claim(struct engine *engine, const struct match_entry *key, struct match_entry *header);

@@ -50,7 +50,7 @@ static inline int check_send(const struct peer *peer, size_t length, uint32_t fl
     return WEIR_OK;
 }
 
-/* The three functions that are named so start inside the endpoint, and leave it. */
+/* The functions that are named so, and send_longer(), start inside the endpoint and leave it. */
 ASIDE FLAT static int send_inside(weir_endpoint *endpoint, weir_peer index, const void *buffer,
                                   size_t length, uint64_t tag, uint64_t data, uint32_t flags,
                                   void *context)
@@ -65,14 +65,24 @@ ASIDE FLAT static int send_inside(weir_endpoint *endpoint, weir_peer index, cons
     return endpoint_leave(endpoint, status);
 }
 
+ASIDE FLAT static int send_longer(weir_endpoint *endpoint, weir_peer index, const void *buffer,
+                                  size_t length, uint64_t tag, uint64_t data, uint32_t flags,
+                                  void *context)
+{
+    if (!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags, false))
+        return send_inside(endpoint, index, buffer, length, tag, data, flags, context);
+    gate_leave(&endpoint->gate);
+    return WEIR_OK;
+}
+
 ASIDE FLAT static int send_entering(weir_endpoint *endpoint, weir_peer index, const void *buffer,
                                     size_t length, uint64_t tag, uint64_t data, uint32_t flags,
                                     void *context)
 {
     if (UNLIKELY(!endpoint || !gate_enter_otherwise(&endpoint->gate)))
         return endpoint_refuse(endpoint);
-    if (UNLIKELY(!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags)))
-        return send_inside(endpoint, index, buffer, length, tag, data, flags, context);
+    if (UNLIKELY(!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags, true)))
+        return send_longer(endpoint, index, buffer, length, tag, data, flags, context);
     gate_leave(&endpoint->gate);
     return WEIR_OK;
 }
@@ -82,8 +92,8 @@ FLAT int weir_send(weir_endpoint *endpoint, weir_peer index, const void *buffer,
 {
     if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate)))
         return send_entering(endpoint, index, buffer, length, tag, data, flags, context);
-    if (UNLIKELY(!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags)))
-        return send_inside(endpoint, index, buffer, length, tag, data, flags, context);
+    if (UNLIKELY(!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags, true)))
+        return send_longer(endpoint, index, buffer, length, tag, data, flags, context);
     gate_slip_out(&endpoint->gate);
     return WEIR_OK;
 }
@@ -148,6 +158,8 @@ static inline bool is_full_round_due(const weir_endpoint *endpoint)
 ASIDE static int probe_inside(weir_endpoint *endpoint, weir_peer index, uint64_t tag,
                               uint64_t ignore, uint32_t flags, struct weir_completion *found)
 {
+    if (!found || found->size < sizeof *found)
+        return endpoint_leave(endpoint, too_small(found));
     const uint32_t size = found->size;
     struct messenger *messenger = &endpoint->messenger;
     struct peer *peer = NULL;
@@ -166,20 +178,34 @@ ASIDE static int probe_inside(weir_endpoint *endpoint, weir_peer index, uint64_t
                           : endpoint_leave(endpoint, status);
 }
 
+static inline int probe_entered(weir_endpoint *endpoint, weir_peer index, uint64_t tag,
+                                uint64_t ignore, uint32_t flags, struct weir_completion *found)
+{
+    const int hits = UNLIKELY(is_full_round_due(endpoint) || !found || found->size != sizeof *found)
+                         ? FAST_DECLINED
+                         : fast_probe(&endpoint->messenger, index, tag, ignore, flags, found);
+    if (UNLIKELY(hits == FAST_DECLINED))
+        return probe_inside(endpoint, index, tag, ignore, flags, found);
+    if (flags & WEIR_NO_PROGRESS)
+        return endpoint_leave(endpoint, hits);
+    endpoint->messenger.worker.polls++;
+    return endpoint_leave_idly(endpoint, hits, false);
+}
+
+ASIDE FLAT static int probe_entering(weir_endpoint *endpoint, weir_peer index, uint64_t tag,
+                                     uint64_t ignore, uint32_t flags, struct weir_completion *found)
+{
+    if (UNLIKELY(!endpoint || !gate_enter_otherwise(&endpoint->gate)))
+        return endpoint_refuse(endpoint);
+    return probe_entered(endpoint, index, tag, ignore, flags, found);
+}
+
 FLAT int weir_probe(weir_endpoint *endpoint, weir_peer index, uint64_t tag, uint64_t ignore,
                     uint32_t flags, struct weir_completion *found)
 {
-    if (UNLIKELY(!found || found->size < sizeof *found))
-        return too_small(found);
-    if (UNLIKELY(!endpoint || !gate_enter(&endpoint->gate)))
-        return endpoint_refuse(endpoint);
-    if (UNLIKELY(is_full_round_due(endpoint) ||
-                 !fast_probe_misses(&endpoint->messenger, index, flags)))
-        return probe_inside(endpoint, index, tag, ignore, flags, found);
-    if (flags & WEIR_NO_PROGRESS)
-        return endpoint_leave(endpoint, 0);
-    endpoint->messenger.worker.polls++;
-    return endpoint_leave_idly(endpoint, 0, false);
+    if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate)))
+        return probe_entering(endpoint, index, tag, ignore, flags, found);
+    return probe_entered(endpoint, index, tag, ignore, flags, found);
 }
 
 int weir_receive_claimed(weir_endpoint *endpoint, weir_message message, void *buffer, size_t length,
@@ -202,6 +228,7 @@ int weir_cancel(weir_endpoint *endpoint, void *context)
     int status = endpoint_enter(endpoint);
     if (status)
         return status;
+    messenger_catch_up(&endpoint->messenger);
     struct request *receive = contexts_find(&endpoint->messenger.worker.requests, context);
     if (receive)
         receive_withdraw(&endpoint->messenger, receive, WEIR_ECANCELLED, NULL);
@@ -273,22 +300,46 @@ ASIDE FLAT static int poll_inside(weir_endpoint *endpoint, struct weir_completio
     return endpoint_leave_idly(endpoint, reported, work);
 }
 
-static inline int poll_fast(weir_endpoint *endpoint, struct weir_completion *completions, int count)
+ASIDE FLAT static int poll_connection(weir_endpoint *endpoint, struct weir_completion *completions,
+                                      int count, struct connection *connection)
 {
-    if (UNLIKELY(count <= 0 || !completions || completions->size != sizeof *completions ||
-                 is_full_round_due(endpoint)))
-        return FAST_DECLINED;
-    const int reported =
-        fast_poll(&endpoint->messenger, completions, count, !idle_is_crowded(&endpoint->idle));
-    endpoint->messenger.worker.polls += reported != FAST_DECLINED;
-    return reported;
+    const int taken = fast_take(&endpoint->messenger, connection, completions, count);
+    if (UNLIKELY(!taken))
+        return poll_inside(endpoint, completions, count);
+    endpoint->messenger.worker.polls++;
+    return endpoint_leave_idly(endpoint, taken, true);
+}
+
+static inline int poll_entered(weir_endpoint *endpoint, struct weir_completion *completions,
+                               int count)
+{
+    struct connection *connection;
+    if (UNLIKELY(count <= 0))
+        return poll_inside(endpoint, completions, count);
+    if (UNLIKELY(!completions || completions->size != sizeof *completions ||
+                 is_full_round_due(endpoint) || endpoint->messenger.worker.requests.first_done))
+        return poll_inside(endpoint, completions, count);
+    const int news =
+        fast_look(&endpoint->messenger, !idle_is_crowded(&endpoint->idle), &connection);
+    if (news > 0)
+        return poll_connection(endpoint, completions, count, connection);
+    if (UNLIKELY(news))
+        return poll_inside(endpoint, completions, count);
+    endpoint->messenger.worker.polls++;
+    return endpoint_leave_idly(endpoint, 0, false);
+}
+
+ASIDE FLAT static int poll_entering(weir_endpoint *endpoint, struct weir_completion *completions,
+                                    int count)
+{
+    if (UNLIKELY(!endpoint || !gate_enter_otherwise(&endpoint->gate)))
+        return endpoint_refuse(endpoint);
+    return poll_entered(endpoint, completions, count);
 }
 
 FLAT int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions, int count)
 {
-    if (UNLIKELY(!endpoint || !gate_enter(&endpoint->gate)))
-        return endpoint_refuse(endpoint);
-    const int reported = poll_fast(endpoint, completions, count);
-    return UNLIKELY(reported == FAST_DECLINED) ? poll_inside(endpoint, completions, count)
-                                               : endpoint_leave_idly(endpoint, reported, false);
+    if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate)))
+        return poll_entering(endpoint, completions, count);
+    return poll_entered(endpoint, completions, count);
 }

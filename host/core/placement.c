@@ -39,10 +39,7 @@ static int open_shm(weir_endpoint *endpoint, const struct transport_config *conf
     struct transport *transport;
     const int status = shm_transport_open(config, &shm, &transport);
     endpoint->messenger.worker.address.node = shm_node();
-    if (status)
-        return status;
-    endpoint->messenger.shm = transport->is_shm ? transport : NULL;
-    return add_path(endpoint, PATH_LOCAL, transport);
+    return status ? status : add_path(endpoint, PATH_LOCAL, transport);
 }
 
 static int open_rdma(weir_endpoint *endpoint, const struct transport_config *config)
@@ -68,11 +65,21 @@ static bool can_publish(const weir_endpoint *endpoint)
            endpoint->settings.tuple_slots;
 }
 
+static void match_in_process(weir_endpoint *endpoint)
+{
+    struct worker *worker = &endpoint->messenger.worker;
+    struct transport *local = worker->paths[PATH_LOCAL].transport;
+    endpoint->messenger.tagged = &endpoint->messenger.embedded.local.base;
+    worker->straight = local && local->is_shm ? local : NULL;
+    worker->plain_below =
+        smaller(worker->eager_limit + 1, can_publish(endpoint) ? worker->publish_from : SIZE_MAX);
+}
+
 static int start_matcher(weir_endpoint *endpoint, struct match_list posted,
                          struct match_list unexpected)
 {
     struct local_matching *local = &endpoint->messenger.embedded.local;
-    endpoint->messenger.tagged = &local->base;
+    match_in_process(endpoint);
     return local_matching_open(local, posted, unexpected, can_publish(endpoint),
                                &endpoint->messenger.worker.counters);
 }
@@ -92,7 +99,7 @@ static int open_embedded(weir_endpoint *endpoint)
     const struct match_list unexpected = hashed_list(tables[HASHED_UNEXPECTED]);
     if (!shared)
         return start_matcher(endpoint, hashed_list(tables[HASHED_POSTED]), unexpected);
-    messenger->tagged = &messenger->embedded.local.base;
+    match_in_process(endpoint);
     return shared_matching_open(&messenger->embedded, capacity, unexpected, can_publish(endpoint));
 }
 
@@ -163,8 +170,7 @@ int placement_open(weir_endpoint *endpoint)
 {
     struct address *address = &endpoint->messenger.worker.address;
     endpoint->messenger.worker.publish_from = endpoint->settings.tuple_threshold;
-    endpoint->messenger.worker.eager_limit = endpoint->messenger.plain_receive =
-        endpoint->settings.eager_limit;
+    endpoint->messenger.worker.eager_limit = endpoint->settings.eager_limit;
     endpoint->messenger.worker.credits.budget = endpoint->settings.unexpected_memory;
     address->version = WIRE_VERSION;
     address->identity = random_word();
@@ -183,9 +189,6 @@ int placement_open(weir_endpoint *endpoint)
         status = open_shm(endpoint, &config);
     if (status)
         return status;
-    if (can_publish(endpoint))
-        endpoint->messenger.plain_receive = smaller(
-            endpoint->settings.eager_limit, larger(endpoint->settings.tuple_threshold, 1) - 1);
     if (endpoint->settings.engine == PLACEMENT_DPU)
         return open_dpu(endpoint);
     return endpoint->settings.engine == PLACEMENT_RTL ? open_rtl(endpoint)

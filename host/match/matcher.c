@@ -41,24 +41,18 @@ void matcher_trim(struct matcher *matcher)
         overflow_shrink(&matcher->forwarded);
 }
 
-static inline uint32_t list_in_engine(struct matcher *matcher, const struct match_entry *key)
-{
-    const struct match_list *posted = &matcher->engine.posted;
-    engine_list(&matcher->engine, key);
-    return is_hashed(posted) ? hashed_newest(posted->state) : HASHED_NONE;
-}
-
 void matcher_list(struct matcher *matcher, const struct match_entry *key, uint32_t *hint)
 {
     struct counters *counters = matcher->counters;
-    counter_raise(&counters->peak_posted,
-                  (uint64_t)matcher->engine.posted_count + matcher->held->count + 1);
     if (LIKELY(!engine_is_full(&matcher->engine))) {
         ASSERT(!matcher->held->count);
-        *hint = list_in_engine(matcher, key);
+        *hint = engine_list(&matcher->engine, key);
+        counter_raise(&counters->peak_posted, matcher->engine.posted_count);
     } else {
         counters->spilled_posted++;
         *hint = hashed_insert_key(matcher->held, key);
+        counter_raise(&counters->peak_posted,
+                      (uint64_t)matcher->engine.posted_count + matcher->held->count);
     }
 }
 
@@ -86,7 +80,7 @@ ASIDE FLAT static void move_to_engine(struct matcher *matcher)
 {
     const uint32_t slot = hashed_oldest(matcher->held);
     const struct match_entry *key = &matcher->held->nodes[slot].entry;
-    const uint32_t hint = list_in_engine(matcher, key);
+    const uint32_t hint = engine_list(&matcher->engine, key);
     if (matcher->set_hint)
         matcher->set_hint(matcher->context, key->cookie, hint);
     hashed_remove_key(matcher->held, slot);

@@ -9,9 +9,7 @@ static inline bool on_header(struct messenger *messenger, struct peer *peer,
                              const union wire_header *header, const void *payload, size_t length)
 {
     struct matching *matching = matching_for(messenger, header->flags & WIRE_UNTAGGED);
-    const bool is_sound =
-        !peer->assembly.length &&
-        (header->type == WIRE_EAGER ? length <= header->length : length == sizeof(struct wire_rts));
+    const bool is_sound = !peer->assembly.length && wire_header_is_sound(header, length);
     if (LIKELY(is_sound))
         matching->ops->arrive(matching, peer, header, payload, length);
     else

@@ -7,7 +7,7 @@
 enum { DEEP_QUEUE = 256, LONGEST_RUN = 32 };
 
 bool fast_send(struct messenger *messenger, weir_peer index, const void *buffer, size_t length,
-               uint64_t tag, uint64_t data, uint32_t flags)
+               uint64_t tag, uint64_t data, uint32_t flags, bool in_one_cell)
 {
     struct worker *worker = &messenger->worker;
     if (UNLIKELY((flags & ~WEIR_USER_FLAGS) != WEIR_INJECT || index >= worker->peer_count ||
@@ -17,15 +17,12 @@ bool fast_send(struct messenger *messenger, weir_peer index, const void *buffer,
     const union wire_header header = wire_header_of(WIRE_EAGER, 0, length, tag, data);
     if (UNLIKELY(!peer->near || peer->headers.first ||
                  !send_may_be_eager(worker, peer, length, 0) ||
-                 !shm_send_small(peer->near, &header.raw, buffer, length)))
+                 (in_one_cell ? !shm_send_small(peer->near, &header.raw, buffer, length)
+                              : length > WEIR_INJECT_SIZE ||
+                                    shm_send(peer->near, &header.raw, buffer, length))))
         return false;
     send_count_eager(worker, peer, length);
     return true;
-}
-
-static inline bool is_embedded(const struct messenger *messenger)
-{
-    return !((uintptr_t)messenger->worker.links.engine | (unsigned)messenger->worker.status);
 }
 
 /* Whether it is a wildcard, or a peer that is connected. `*peer` is NULL for the first. */
@@ -43,9 +40,9 @@ bool fast_receive(struct messenger *messenger, weir_peer index, void *buffer, si
     struct request *receive = worker->requests.free;
     struct peer *peer;
     if (UNLIKELY(!find_source(messenger, index, &peer) ||
-                 flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT) || length > messenger->plain_receive ||
-                 (!buffer && length) || !receive || !is_embedded(messenger) ||
-                 !matcher_would_list(matcher) || !shared_try_lock(&messenger->embedded)))
+                 flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT) || length >= worker->plain_below ||
+                 (!buffer && length) || !receive || !matcher_would_list(matcher) ||
+                 !shared_try_lock(&messenger->embedded)))
         return false;
     const struct match_entry key = match_key(peer, tag, ignore, receive->index);
     request_describe(request_new(&worker->requests), WEIR_RECEIVE, peer, buffer, length, tag,
@@ -57,29 +54,82 @@ bool fast_receive(struct messenger *messenger, weir_peer index, void *buffer, si
     return true;
 }
 
-/* Whether progress has more to look at than the busy connections of the local transport. */
-static inline bool has_more(const struct worker *worker, struct transport *local)
+/* Field by field: a compound literal is cleared first, by a slow string instruction. */
+static inline void completion_describe(struct weir_completion *completion,
+                                       enum weir_operation operation, uint32_t flags,
+                                       const struct peer *peer, const union wire_header *header,
+                                       size_t length)
 {
-    return ((uintptr_t)worker->tasks | (uintptr_t)worker->paths[PATH_NETWORK].transport) ||
-           !shm_is_quiet(local);
+    completion->size = sizeof *completion;
+    completion->status = WEIR_OK;
+    completion->operation = operation;
+    completion->flags = flags;
+    completion->message_length = length;
+    completion->tag = header->tag;
+    completion->data = header->data;
+    completion->message = 0;
+    completion->reason = NULL;
+    completion->peer = peer->index;
+    completion->reserved = 0;
 }
 
-bool fast_probe_misses(struct messenger *messenger, weir_peer index, uint32_t flags)
+int fast_look(struct messenger *messenger, bool may_linger, struct connection **connection)
 {
     struct worker *worker = &messenger->worker;
-    struct transport *local = messenger->shm;
+    struct transport *local = worker->straight;
+    if (UNLIKELY(!local))
+        return FAST_DECLINED;
+    const int found = shm_glance(local, may_linger, connection);
+    if (found)
+        return found > 0 ? 1 : FAST_DECLINED;
+    return (uintptr_t)worker->tasks | (uintptr_t)worker->paths[PATH_NETWORK].transport
+               ? FAST_DECLINED
+               : 0;
+}
+
+/* With no receive posted and no message waiting, only a later receive can take it. */
+ASIDE FLAT static int preview(struct connection *connection, const struct peer *wanted,
+                              uint64_t tag, uint64_t ignore, uint32_t flags,
+                              struct weir_completion *found)
+{
+    const struct peer *peer = connection->owner;
+    if (flags & WEIR_CLAIM || !peer || peer->status || peer->assembly.length)
+        return FAST_DECLINED;
+    struct messenger *messenger = messenger_of(peer->worker);
+    const struct matcher *matcher = &messenger->embedded.local.matcher;
+    const struct match_entry key = match_key(wanted, tag, ignore, 0);
+    struct shm_message message;
+    if (matcher->engine.posted_count || matcher->held->count || !shm_peek(connection, 0, &message))
+        return FAST_DECLINED;
+    const union wire_header *header = (const union wire_header *)message.header;
+    if (!wire_header_is_sound(header, message.length) || header->flags || header->id ||
+        !match_accepts(&key, &(struct match_entry){header->tag, 0, peer->identity, 0}))
+        return FAST_DECLINED;
+    shm_read_first(connection);
+    messenger->previewed = true;
+    completion_describe(found, WEIR_PROBE, flags, peer, header,
+                        wire_message_length(header, message.payload));
+    found->context = found->buffer = NULL;
+    found->length = 0;
+    return 1;
+}
+
+int fast_probe(struct messenger *messenger, weir_peer index, uint64_t tag, uint64_t ignore,
+               uint32_t flags, struct weir_completion *found)
+{
+    struct worker *worker = &messenger->worker;
+    struct connection *connection;
     struct peer *peer;
-    if (UNLIKELY((uintptr_t)LIST_FIRST(&worker->unexpected) | (uintptr_t)worker->trace |
-                     (unsigned)worker->status ||
+    if (UNLIKELY((uintptr_t)LIST_FIRST(&worker->unexpected) | (uintptr_t)worker->trace ||
                  flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT | WEIR_CLAIM | WEIR_NO_PROGRESS) ||
-                 !find_source(messenger, index, &peer) || !local))
-        return false;
+                 !find_source(messenger, index, &peer) || !worker->straight))
+        return FAST_DECLINED;
     if (flags & WEIR_NO_PROGRESS)
-        return true;
-    for (uint32_t busy = shm_glance(local); busy-- > 0;)
-        if (UNLIKELY(!shm_connection_is_quiet(shm_busy_connection(local, busy))))
-            return false;
-    return !has_more(worker, local);
+        return messenger->previewed ? FAST_DECLINED : 0;
+    const int news = fast_look(messenger, false, &connection);
+    if (LIKELY(news <= 0))
+        return news;
+    return preview(connection, peer, tag, ignore, flags, found);
 }
 
 /* Whole, tagged, and not matched by its sender, which could do so until we have the lock. */
@@ -96,20 +146,10 @@ static inline void complete(struct worker *worker, struct request *receive, stru
                             const struct shm_message *message, struct weir_completion *completion)
 {
     const union wire_header *header = (const union wire_header *)message->header;
-    /* Field by field: a compound literal is cleared first, by a slow string instruction. */
-    completion->size = sizeof *completion;
-    completion->status = WEIR_OK;
-    completion->operation = WEIR_RECEIVE;
-    completion->flags = receive->flags;
+    completion_describe(completion, WEIR_RECEIVE, receive->flags, peer, header, message->length);
     completion->context = receive->context;
     completion->buffer = receive->buffer.base;
-    completion->length = completion->message_length = message->length;
-    completion->tag = header->tag;
-    completion->data = header->data;
-    completion->message = 0;
-    completion->reason = NULL;
-    completion->peer = peer->index;
-    completion->reserved = 0;
+    completion->length = message->length;
     copy_bytes(receive->buffer.base, message->payload, message->length);
     request_free(&worker->requests, receive);
     credits_return(peer, eager_cost(message->length));
@@ -117,7 +157,8 @@ static inline void complete(struct worker *worker, struct request *receive, stru
 
 /* False if the message is left where it is. A completion that it queues ends the run. */
 static inline bool take(struct messenger *messenger, struct connection *connection,
-                        const struct shm_message *message, struct weir_completion **completion)
+                        const struct shm_message *message, struct weir_completion *completions,
+                        int *taken)
 {
     struct worker *worker = &messenger->worker;
     struct peer *peer = connection->owner;
@@ -130,7 +171,7 @@ static inline bool take(struct messenger *messenger, struct connection *connecti
     struct request *receive = posted_of_cookie(worker, key.cookie);
     if (LIKELY(!receive->marks && !(receive->flags & (WEIR_QUIET | WEIR_DESCRIBED)) &&
                message->length <= receive->length))
-        complete(worker, receive, peer, message, (*completion)++);
+        complete(worker, receive, peer, message, &completions[(*taken)++]);
     else
         posted_meet_header(receive, peer, header, message->payload, message->length);
     const uint64_t tag = header->tag;
@@ -160,33 +201,17 @@ ASIDE FLAT static void fetch_ahead(struct messenger *messenger, struct connectio
         __builtin_prefetch(posted_of_cookie(&messenger->worker, guesses[i]->entry.cookie));
 }
 
-int fast_poll(struct messenger *messenger, struct weir_completion *completions, int count,
-              bool may_linger)
+int fast_take(struct messenger *messenger, struct connection *connection,
+              struct weir_completion *completions, int count)
 {
-    struct worker *worker = &messenger->worker;
-    struct transport *local = messenger->shm;
-    if (UNLIKELY(!local || worker->requests.first_done || !is_embedded(messenger)))
-        return FAST_DECLINED;
-    bool quiet = true;
-    for (uint32_t busy = shm_glance(local); busy-- > 0;) {
-        struct connection *connection = shm_busy_connection(local, busy);
-        struct weir_completion *next = completions;
-        struct shm_message message;
-        if (may_linger)
-            shm_await_answer(connection);
-        while (shm_peek(connection, (unsigned)(next - completions), &message) &&
-               take(messenger, connection, &message, &next)) {
-            if (UNLIKELY(next == completions + 2 &&
-                         messenger->embedded.local.matcher.engine.posted_count > DEEP_QUEUE))
-                fetch_ahead(messenger, connection, (unsigned)count - 2);
-            if (next == completions + count || UNLIKELY(worker->requests.first_done))
-                break;
-        }
-        if (next != completions)
-            return (int)(next - completions);
-        if (UNLIKELY(worker->requests.first_done))
-            return FAST_DECLINED;
-        quiet &= shm_connection_is_quiet(connection);
+    int taken = 0;
+    for (struct shm_message message; shm_peek(connection, (unsigned)taken, &message) &&
+                                     take(messenger, connection, &message, completions, &taken);) {
+        if (taken == count || UNLIKELY(messenger->worker.requests.first_done))
+            break;
+        if (UNLIKELY(taken == 2 &&
+                     messenger->embedded.local.matcher.engine.posted_count > DEEP_QUEUE))
+            fetch_ahead(messenger, connection, (unsigned)count - 2);
     }
-    return quiet && !has_more(worker, local) ? 0 : FAST_DECLINED;
+    return taken;
 }

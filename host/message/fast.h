@@ -8,22 +8,30 @@
 
 #include "host/message/messenger.h"
 
+/* With `in_one_cell`, only what needs no copy by a call. */
 bool fast_send(struct messenger *messenger, weir_peer index, const void *buffer, size_t length,
-               uint64_t tag, uint64_t data, uint32_t flags);
+               uint64_t tag, uint64_t data, uint32_t flags, bool in_one_cell);
 
 bool fast_receive(struct messenger *messenger, weir_peer index, void *buffer, size_t length,
                   uint64_t tag, uint64_t ignore, uint32_t flags, void *context);
 
-/* Whether the probe finds nothing, and its round of progress has nothing to do. */
-bool fast_probe_misses(struct messenger *messenger, weir_peer index, uint32_t flags);
+enum { FAST_DECLINED = -1 };
 
 /*
- * Matches what has arrived, and writes the completions with no queue between. Returns their number,
- * or FAST_DECLINED if there are none and messenger_progress() may have something to do. It may
- * linger for an answer that is due.
+ * Counts as a round of progress. Returns 1 and a connection that has a message, 0 if there is
+ * nothing to do, or FAST_DECLINED. It may linger for an answer that is due.
  */
-enum { FAST_DECLINED = -1 };
-int fast_poll(struct messenger *messenger, struct weir_completion *completions, int count,
-              bool may_linger);
+int fast_look(struct messenger *messenger, bool may_linger, struct connection **connection);
+
+/* Matches that connection's messages, and writes their completions with no queue between. */
+int fast_take(struct messenger *messenger, struct connection *connection,
+              struct weir_completion *completions, int count);
+
+/*
+ * As message_probe(), with its round of progress, or FAST_DECLINED. It reports a message that is
+ * next to arrive where it lies, which saves the record and the copy of an unexpected one.
+ */
+int fast_probe(struct messenger *messenger, weir_peer index, uint64_t tag, uint64_t ignore,
+               uint32_t flags, struct weir_completion *found);
 
 #endif

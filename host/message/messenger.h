@@ -7,10 +7,6 @@
 
 struct messenger {
     struct worker worker;
-    /* For fast.h: the local transport if that is shm, and the longest receive that gets no key or
-     * slot. */
-    struct transport *shm;
-    size_t plain_receive;
     struct shared_matching embedded;   /* unused if a daemon runs the engine */
     struct matching *tagged;           /* that, or the daemon's; NULL at first */
     struct local_matching untagged;    /* its engine has no room, so the host matches */
@@ -20,6 +16,7 @@ struct messenger {
     uint64_t next_trim;
     uint64_t
         orphaned_at; /* since when a patient receive may have waited for a peer that has left */
+    bool previewed;  /* a probe may have reported a message that has yet to be read */
     bool wound_up;
     bool refusing; /* the messages that no receive accepts */
 };
@@ -58,6 +55,14 @@ extern const struct transport_handlers messenger_handlers;
 /* Returns zero if there was nothing to do. */
 int messenger_progress(struct messenger *messenger);
 void messenger_tick(struct messenger *messenger, uint64_t now);
+
+/* Before whatever could tell that a message which a probe has reported is not waiting yet. */
+static inline void messenger_catch_up(struct messenger *messenger)
+{
+    if (UNLIKELY(messenger->previewed))
+        messenger_progress(messenger);
+}
+
 /* One turn of waiting for the daemon. */
 void messenger_await(struct messenger *messenger);
 /* Whether a send that has completed is still in our hands. */

@@ -13,6 +13,7 @@ int messenger_progress(struct messenger *messenger)
         count = !messenger->wound_up;
         messenger_wind_up(messenger);
     } else {
+        messenger->previewed = false;
         worker->polling = !worker->in_service;
         for (size_t kind = 0; kind < PATHS; kind++)
             if (worker->paths[kind].transport)

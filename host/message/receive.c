@@ -17,7 +17,9 @@ int message_receive(struct messenger *messenger, struct peer *peer, weir_peer so
 {
     struct worker *worker = &messenger->worker;
     struct matching *matching = matching_for(messenger, flags & WEIR_UNTAGGED);
-    int status = watch(peer);
+    if (!peer) /* another sender could take it for itself */
+        messenger_catch_up(messenger);
+    int status = UNLIKELY(worker->status) ? worker_error(worker) : watch(peer);
     struct request *receive = status ? NULL : request_new(&worker->requests);
     if (UNLIKELY(!receive))
         return status ? status : WEIR_ENOMEM;
@@ -58,7 +60,8 @@ int message_probe(struct messenger *messenger, struct peer *peer, uint64_t tag, 
 {
     struct requests *requests = &messenger->worker.requests;
     struct matching *matching = matching_for(messenger, flags & WEIR_UNTAGGED);
-    int status = watch(peer);
+    messenger_catch_up(messenger);
+    int status = messenger->worker.status ? worker_error(&messenger->worker) : watch(peer);
     if (status)
         return status;
     /* Before the search: a message that has been claimed cannot be put back. */

@@ -70,6 +70,14 @@ static inline bool wire_is_header(const union wire_header *header)
     return header->type == WIRE_EAGER || header->type == WIRE_RTS;
 }
 
+/* Whether it is a message's header that can have a payload of this length. */
+static inline bool wire_header_is_sound(const union wire_header *header, size_t length)
+{
+    return header->type == WIRE_EAGER
+               ? length <= header->length
+               : header->type == WIRE_RTS && length == sizeof(struct wire_rts);
+}
+
 static inline uint64_t wire_message_length(const union wire_header *header, const void *payload)
 {
     return header->type == WIRE_EAGER ? header->length : ((const struct wire_rts *)payload)->length;

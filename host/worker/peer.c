@@ -87,6 +87,8 @@ void worker_break(struct worker *worker, int status, const char *reason)
     if (worker->status)
         return;
     worker->status = status;
+    worker->straight = NULL;
+    worker->plain_below = 0;
     snprintf(worker->reason, sizeof worker->reason, "%s", reason);
     if (status != WEIR_ECLOSED)
         log_line(WEIR_LOG_ERROR, "%s", reason);

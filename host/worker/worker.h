@@ -42,6 +42,12 @@ struct worker {
     bool polling;            /* the application is, so it is likely to poll again */
     bool in_service;         /* this thread is none of the application's */
     bool closing;
+    /*
+     * For host/message/fast.h, while the engine is in this process and works: the local transport
+     * if that is shm, and the length from which a receive may need a key or a slot.
+     */
+    struct transport *straight;
+    size_t plain_below;
     size_t eager_limit, publish_from;
     struct path paths[PATHS];
     struct trace *trace; /* NULL unless one is being recorded */

@@ -1,5 +1,6 @@
 /* Probes, claims and cancels. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/conformance/suite.h"
 
@@ -174,9 +175,43 @@ static void cancel_race(struct rank *rank)
     CHECK_EQUAL(matched(rank), count);
 }
 
+/* Whatever comes between the probe and the receive, the message has arrived by the probe. */
+static void probed_message_stays_first(struct rank *rank)
+{
+    for (size_t round = 0; round < 60; round++) {
+        const int first = 1 + (int)round % 2, second = 3 - first;
+        const size_t length = kinds[round % COUNT_OF(kinds)], room = round % 3 ? LARGE : PIECES;
+        struct operation *send = NULL, *receive = NULL;
+        meet(rank);
+        meet_idly(rank);
+        if (rank->index == first)
+            send = start_send(rank, RECEIVER, smaller(length, room), 1, round, 0);
+        meet_idly(rank);
+        struct weir_completion found = {.size = sizeof found};
+        for (int hits = rank->index != RECEIVER; !hits;)
+            CHECK_THAT((hits = weir_probe(rank->endpoint, WEIR_ANY_PEER, 1, 0, 0, &found)) >= 0);
+        meet_idly(rank);
+        if (rank->index == second)
+            send = start_send(rank, RECEIVER, room, 1, round, 0);
+        if (rank->index == RECEIVER)
+            receive = start_receive(rank, ANY_RANK, room, 1, 0, 0);
+        meet_idly(rank);
+        if (rank->index != RECEIVER) {
+            expect_sent(rank, send);
+            continue;
+        }
+        usleep(200);
+        if (round % 4 == 0)
+            weir_cancel(rank->endpoint, receive);
+        expect_message(rank, receive, first, smaller(length, room), 1, round);
+        receive_now(rank, second, room, 1, round);
+    }
+}
+
 const struct scenario probe_scenarios[] = {
     SCENARIO(probe, 2),
     SCENARIO(probe_misses_nothing, 2),
+    SCENARIO(probed_message_stays_first, 3),
     SCENARIO(claim, 2),
     SCENARIO(discard, 2),
     SCENARIO(claim_behind_a_backlog, 2),

@@ -114,10 +114,10 @@ static void only_busy_peers_are_polled(void **state)
             poll_often(centre, 1);
             assert_int_equal(messages, sent);
             poll_often(centre, 100);
-            assert_int_equal(shm_glance(centre), NEIGHBOURS);
+            assert_int_equal(((struct shm_transport *)centre)->hot_count, NEIGHBOURS);
         }
         poll_often(centre, MANY_POLLS);
-        assert_int_equal(shm_glance(centre), 1);
+        assert_int_equal(((struct shm_transport *)centre)->hot_count, 1);
     }
     for (int i = 0; i < NEIGHBOURS; i++)
         centre->ops->close(neighbours[i]->transport);

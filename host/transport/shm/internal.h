@@ -229,6 +229,8 @@ int ring_send_packed(struct connection *base, const struct transport_header *hea
                      void (*pack)(void *context, void *to, size_t length), void *context);
 /* For a poll that finds nothing: prepares the data ring for a burst like the last one. */
 void ring_claim_more(struct shm_connection *connection);
+/* For a glance that finds nothing here. True if a message has come meanwhile. */
+bool ring_linger(struct shm_connection *connection);
 int ring_drain(struct shm_connection *connection);
 void ring_set_blocked(struct shm_connection *connection);
 

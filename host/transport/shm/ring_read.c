@@ -44,22 +44,21 @@ static inline bool is_conversing(const struct shm_connection *connection)
     return transport_of(connection)->last_addressed == connection;
 }
 
-void shm_await_answer(struct connection *base)
+bool ring_linger(struct shm_connection *connection)
 {
-    struct shm_connection *connection = (struct shm_connection *)base;
-    if (UNLIKELY(connection->claimed < connection->burst) && !ring_next(connection)) {
+    if (UNLIKELY(connection->claimed < connection->burst)) {
         ring_claim_more(connection);
-        return;
+        return false;
     }
-    if (!is_conversing(connection) ||
-        transport_of(connection)->polls - connection->poll_of_last_send > WATCHFUL_POLLS)
-        return;
+    if (transport_of(connection)->polls - connection->poll_of_last_send > WATCHFUL_POLLS ||
+        !is_conversing(connection))
+        return false;
     const uint32_t before = connection->cells_read;
     const struct shm_cell *cell = &connection->in->cells[before % SHM_CELLS];
-    for (int looks = 0; looks < LOOKS_PER_POLL &&
-                        atomic_load_explicit(&cell->sequence, memory_order_relaxed) != before + 1;
-         looks++)
-        cpu_await_loads();
+    for (int looks = 0; looks < LOOKS_PER_POLL; looks++, cpu_await_loads())
+        if (atomic_load_explicit(&cell->sequence, memory_order_relaxed) == before + 1)
+            return true;
+    return false;
 }
 
 bool shm_peek(struct connection *base, unsigned earlier, struct shm_message *message)

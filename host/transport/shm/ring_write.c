@@ -145,15 +145,24 @@ FLAT int ring_send_packed(struct connection *base, const struct transport_header
     return status;
 }
 
-ASIDE static int send_any(struct shm_connection *connection, const struct transport_header *header,
-                          const void *payload, size_t length, unsigned flags)
+int shm_send(struct connection *base, const struct transport_header *header, const void *payload,
+             size_t length)
 {
+    struct shm_connection *connection = (struct shm_connection *)base;
     if (length > TRANSPORT_MAX_PAYLOAD)
         return WEIR_EINVAL;
-    const int status =
-        ring_put(connection, connection->message_place >> CELL_KIND_SHIFT, header, payload, length);
+    const int status = put(connection, connection->message_place >> CELL_KIND_SHIFT, header, length,
+                           NULL, payload);
     if (!status)
         connection->message_place = CELL_MESSAGE;
+    return status;
+}
+
+ASIDE FLAT static int send_any(struct shm_connection *connection,
+                               const struct transport_header *header, const void *payload,
+                               size_t length, unsigned flags)
+{
+    const int status = shm_send(&connection->base, header, payload, length);
     if (flags & TRANSPORT_URGENT && !status) {
         connection->urgent = true;
         connection->urgent_cells = connection->cells_sent;

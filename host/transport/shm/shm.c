@@ -147,29 +147,31 @@ FLAT static int shm_poll(struct transport *base)
     return count;
 }
 
-uint32_t shm_glance(struct transport *base)
+int shm_glance(struct transport *base, bool may_linger, struct connection **found)
 {
     struct shm_transport *transport = (struct shm_transport *)base;
+    bool has_more = false;
     transport->polls++;
-    return transport->hot_count;
+    for (uint32_t i = 0; i < transport->hot_count; i++) {
+        struct shm_connection *connection = transport->hot[i];
+        *found = &connection->base;
+        if (ring_next(connection) || (may_linger && ring_linger(connection)))
+            return 1;
+        has_more |= operations_incoming(connection);
+    }
+    return -(has_more || !LIST_EMPTY(&transport->working) ||
+             atomic_load_explicit(&transport->segment->doorbell, memory_order_relaxed));
 }
 
-struct connection *shm_busy_connection(struct transport *base, uint32_t index)
+void shm_read_first(struct connection *base)
 {
-    return &((struct shm_transport *)base)->hot[index]->base;
-}
-
-bool shm_connection_is_quiet(struct connection *base)
-{
-    const struct shm_connection *connection = (struct shm_connection *)base;
-    return !ring_next(connection) && !operations_incoming(connection);
-}
-
-bool shm_is_quiet(struct transport *base)
-{
-    const struct shm_transport *transport = (struct shm_transport *)base;
-    return LIST_EMPTY(&transport->working) &&
-           !atomic_load_explicit(&transport->segment->doorbell, memory_order_relaxed);
+    struct shm_connection *connection = (struct shm_connection *)base;
+    struct shm_connection **hot = transport_of(connection)->hot, **place = hot;
+    ASSERT(connection->hot);
+    while (*place != connection)
+        place++;
+    *place = *hot;
+    *hot = connection;
 }
 
 static void shm_rearm(struct transport *base)

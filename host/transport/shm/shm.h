@@ -25,18 +25,24 @@ uint32_t shm_node(void);
 bool shm_send_small(struct connection *base, const struct transport_header *header,
                     const void *payload, size_t length);
 
+/* As send(), with no flags. */
+int shm_send(struct connection *base, const struct transport_header *header, const void *payload,
+             size_t length);
+
 struct shm_message {
     const struct transport_header *header;
     const void *payload;
     size_t length;
 };
 
-/* Counts as a poll. Returns the number of connections that have been busy lately. */
-uint32_t shm_glance(struct transport *base);
-struct connection *shm_busy_connection(struct transport *base, uint32_t index);
-
-/* After a send to this peer: prepares for the next one, or waits some 100 ns for its answer. */
-void shm_await_answer(struct connection *base);
+/*
+ * Counts as a poll. Returns 1 and the first busy connection that has a message, 0 if poll() would
+ * find nothing, and otherwise -1. If it may linger, it prepares for the next send to a peer, or
+ * waits some 100 ns for the answer to the last.
+ */
+int shm_glance(struct transport *base, bool may_linger, struct connection **found);
+/* Makes such a connection the first that a glance or a poll reads. */
+void shm_read_first(struct connection *base);
 
 /*
  * The next message, which stays until shm_consume(). `earlier`: those taken in this glance. False
@@ -46,9 +52,5 @@ bool shm_peek(struct connection *base, unsigned earlier, struct shm_message *mes
 /* The header of what lies this far behind the next message, or NULL: for fetching ahead. */
 const struct transport_header *shm_header_ahead(struct connection *base, unsigned distance);
 void shm_consume(struct connection *base, size_t length);
-
-/* Whether poll() would find nothing: on this busy connection, and apart from all of those. */
-bool shm_connection_is_quiet(struct connection *base);
-bool shm_is_quiet(struct transport *base);
 
 #endif
