@@ -7,6 +7,8 @@ static int code_of(int status)
     switch (status) {
     case WEIR_ENOMEM:
         return MPI_ERR_NO_MEM;
+    case WEIR_ETRUNCATED:
+        return MPI_ERR_TRUNCATE;
     case WEIR_EACCESS:
         return MPI_ERR_BUFFER;
     default:

@@ -4,16 +4,25 @@
 
 #include "host/adapters/common/log.h"
 
+/* What a rank tells all others. */
+struct published {
+    uint8_t address[WEIR_ADDRESS_SIZE];
+    uint8_t collectives;
+};
+
+/* In a process's word for the PML, above its peer plus one. */
+#define HAS_COLLECTIVES ((uintptr_t)1 << 32)
+
 int peers_publish(void)
 {
-    uint8_t address[WEIR_ADDRESS_SIZE];
-    int status = weir_address(pml.endpoint, address);
+    struct published own = {.collectives = pml.collectives};
+    int status = weir_address(pml.endpoint, own.address);
     if (status) {
         error_of_call(status);
         return OMPI_ERROR;
     }
-    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_pml_weir_component.pmlm_version, address,
-                    sizeof address);
+    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_pml_weir_component.pmlm_version, &own,
+                    sizeof own);
     return status;
 }
 
@@ -54,33 +63,39 @@ void peers_close_table(ompi_communicator_t *communicator)
     communicator->c_pml_comm = NULL;
 }
 
+/* The process remembers its peer, for the next communicator. Threads that race store the same. */
+static _Atomic uintptr_t *word_of(ompi_proc_t *process)
+{
+    return (void *)&process->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
+}
+
 /* Returns one of Weir's codes: WEIR_ENOTFOUND if the process has published no address. */
 static int add_peer(ompi_proc_t *process, weir_peer *peer)
 {
-    uint8_t *address = NULL;
+    struct published *theirs = NULL;
     size_t size = 0;
     int status;
     OPAL_MODEX_RECV(status, &mca_pml_weir_component.pmlm_version, &process->super.proc_name,
-                    &address, &size);
-    status = status == OPAL_SUCCESS && size == WEIR_ADDRESS_SIZE
-                 ? weir_peer_add(pml.endpoint, address, peer)
+                    &theirs, &size);
+    status = status == OPAL_SUCCESS && size == sizeof *theirs
+                 ? weir_peer_add(pml.endpoint, theirs->address, peer)
                  : WEIR_ENOTFOUND;
-    free(address);
+    if (!status)
+        atomic_store(word_of(process), (*peer + 1) | (theirs->collectives ? HAS_COLLECTIVES : 0));
+    free(theirs);
     return status;
 }
 
-/* The process remembers its peer, for the next communicator. Threads that race store the same. */
 static int find_peer(ompi_communicator_t *communicator, int rank, weir_peer *peer)
 {
     ompi_proc_t *process = ompi_comm_peer_lookup(communicator, rank);
-    _Atomic uintptr_t *known = (void *)&process->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
-    *peer = (weir_peer)atomic_load(known) - 1;
-    if (*peer != WEIR_ANY_PEER)
-        return WEIR_OK;
-    const int status = add_peer(process, peer);
-    if (!status)
-        atomic_store(known, *peer + 1);
-    return status;
+    *peer = (weir_peer)atomic_load(word_of(process)) - 1;
+    return *peer != WEIR_ANY_PEER ? WEIR_OK : add_peer(process, peer);
+}
+
+bool peer_has_collectives(ompi_communicator_t *communicator, int rank)
+{
+    return atomic_load(word_of(ompi_comm_peer_lookup(communicator, rank))) & HAS_COLLECTIVES;
 }
 
 static bool is_own_world(ompi_group_t *group)

@@ -13,7 +13,8 @@
 
 struct pml {
     weir_endpoint *endpoint;
-    bool threaded; /* MPI_THREAD_MULTIPLE */
+    bool threaded;    /* MPI_THREAD_MULTIPLE */
+    bool collectives; /* the `coll` component is open */
 };
 
 extern struct pml pml;
@@ -44,8 +45,14 @@ static inline bool is_finalizing(void)
 }
 
 /* Weir's user flags. */
-#define TO_WAITER (UINT32_C(1) << 16) /* the context is a waiter, not a request */
-#define UNWANTED (UINT32_C(1) << 17)  /* the receive discards its message, so it cannot fail */
+#define TO_WAITER (UINT32_C(1) << 16)  /* the context is a waiter, not a request */
+#define UNWANTED (UINT32_C(1) << 17)   /* the receive discards its message, so it cannot fail */
+#define TO_HANDLER (UINT32_C(1) << 24) /* the context is a handler */
+
+/* How another component on the PML's endpoint gets a completion. */
+struct handler {
+    void (*complete)(struct handler *handler, const struct weir_completion *completion);
+};
 
 /* communicator.c. These return one of Open MPI's own codes. */
 int pml_add_communicator(ompi_communicator_t *communicator);

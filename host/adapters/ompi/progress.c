@@ -12,8 +12,13 @@ static int delivered, polled;
 
 static inline void deliver(const struct weir_completion *completion)
 {
-    if (!(completion->flags & TO_WAITER)) {
+    if (!(completion->flags & (TO_WAITER | TO_HANDLER))) {
         request_complete(completion->context, completion);
+        return;
+    }
+    if (completion->flags & TO_HANDLER) {
+        struct handler *handler = completion->context;
+        handler->complete(handler, completion);
         return;
     }
     struct waiter *waiter = completion->context;
