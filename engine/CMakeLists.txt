@@ -1,4 +1,4 @@
-set(ENGINE_SOURCES hashed.c engine.c protocol.c publisher.c reduce.c)
+set(ENGINE_SOURCES hashed.c engine.c protocol.c publisher.c reduce.c schedule.c)
 target_sources(weir_sources INTERFACE ${ENGINE_SOURCES})
 
 # Fails to link if the engine needs anything from a C library.

@@ -3,6 +3,14 @@
 #include <float.h>
 #include <stdbool.h>
 #include <string.h>
+#include <weir_coll.h>
+
+#define SAME(ours, public) _Static_assert((int)(ours) == (int)(public), #public)
+SAME(REDUCE_LONG_DOUBLE_COMPLEX, WEIR_LONG_DOUBLE_COMPLEX);
+SAME(REDUCE_INT16_INT32, WEIR_INT16_PAIR);
+SAME(REDUCE_LONG_DOUBLE_INT32, WEIR_LONG_DOUBLE_PAIR);
+SAME(REDUCE_BIT_XOR, WEIR_BIT_XOR);
+SAME(REDUCE_MAX_LOCATION, WEIR_MAX_LOCATION);
 
 struct located {
     long double value;

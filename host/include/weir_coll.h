@@ -42,16 +42,18 @@ enum weir_collective_kind {
  * A reduction takes WEIR_MIN to WEIR_BIT_XOR on an enum weir_type, or these two on the pairs below.
  * Of equal values, the lower index wins.
  */
-enum weir_pair_operation { WEIR_MIN_LOCATION = 32, WEIR_MAX_LOCATION = 33 };
+enum weir_pair_operation { WEIR_MIN_LOCATION = 20, WEIR_MAX_LOCATION = 21 };
 
 /* Each is a struct of that value and an int32_t index, with the padding that C gives it. */
 enum weir_pair_type {
-    WEIR_INT16_PAIR = 32,
-    WEIR_INT32_PAIR = 33,
-    WEIR_INT64_PAIR = 34,
-    WEIR_FLOAT_PAIR = 35,
-    WEIR_DOUBLE_PAIR = 36,
-    WEIR_LONG_DOUBLE_PAIR = 37,
+    WEIR_INT16_PAIR = 15,
+    WEIR_INT32_PAIR = 16,
+    WEIR_INT64_PAIR = 17,
+    WEIR_FLOAT_PAIR = 18,
+    WEIR_DOUBLE_PAIR = 19,
+    WEIR_TWO_FLOATS = 20, /* in this and the next, the index has the value's type */
+    WEIR_TWO_DOUBLES = 21,
+    WEIR_LONG_DOUBLE_PAIR = 22,
 };
 
 /*

@@ -1,1 +1,2 @@
-target_sources(weir_sources INTERFACE draft.c)
+target_sources(weir_sources INTERFACE alltoall.c broadcast.c build.c circulant.c draft.c gather.c
+    neighbors.c party.c reduce.c tree.c)

@@ -73,15 +73,14 @@ struct draft {
      * them to different patterns of messages, so that the runner can end the wait.
      */
     uint32_t pattern;
-    bool failed; /* for want of memory; appending then does nothing */
+    bool failed;    /* for want of memory; appending then does nothing */
+    bool disagrees; /* a rank is its own neighbour, and what it sends is not what it receives */
+    /* The builders' own. */
+    uint32_t fence;        /* the steps before the current round */
+    uint64_t scratch_used; /* the rest is free again */
 };
 
-/* draft.c */
-void draft_append(struct draft *draft, const struct schedule_step *step);
-/* Sets aside scratch, aligned to a cache line. */
-struct schedule_place draft_scratch(struct draft *draft, uint64_t length);
-
-/* build.c: chooses an algorithm, and appends this rank's steps. */
+/* Chooses an algorithm, and appends this rank's steps. */
 void build_schedule(const struct problem *problem, struct draft *draft);
 
 #endif

@@ -1,36 +1,84 @@
+#include "host/collective/algorithms/draft.h"
+
 #include <stdlib.h>
 
-#include "host/base/base.h"
-#include "host/collective/algorithms/build.h"
+enum { FIRST_CAPACITY = 8 };
 
-static bool has_room(struct draft *draft)
+struct span span_share(struct span span, uint64_t index, uint64_t count, uint32_t element)
 {
-    if (draft->step_count < draft->capacity)
-        return true;
-    const size_t capacity = larger(2 * (size_t)draft->capacity, 8);
+    const uint64_t each = span.length / element / count, more = span.length / element % count;
+    return span_part(span, (index * each + smaller(index, more)) * element,
+                     (each + (index < more)) * element);
+}
+
+static bool grow(struct draft *draft)
+{
+    const uint32_t capacity = draft->capacity ? 2 * draft->capacity : FIRST_CAPACITY;
     struct schedule_step *steps =
         capacity <= SCHEDULE_MOST_STEPS ? realloc(draft->steps, capacity * sizeof *steps) : NULL;
     if (!steps)
         return false;
     draft->steps = steps;
-    draft->capacity = (uint32_t)capacity;
+    draft->capacity = capacity;
     return true;
 }
 
-void draft_append(struct draft *draft, const struct schedule_step *step)
+static void append(struct draft *draft, struct schedule_step step)
 {
-    if ((draft->failed = draft->failed || !has_room(draft)))
+    if (draft->failed || (draft->step_count == draft->capacity && !grow(draft))) {
+        draft->failed = true;
         return;
-    draft->steps[draft->step_count++] = *step;
-    draft->counter_count =
-        (uint32_t)larger(draft->counter_count, larger(step->awaits, step->raises) + 1);
+    }
+    step.threshold = draft->fence;
+    draft->steps[draft->step_count++] = step;
 }
 
-struct schedule_place draft_scratch(struct draft *draft, uint64_t length)
+/* The offset of an empty block may be anything. */
+static struct schedule_place place(struct span span)
 {
-    const uint64_t offset = round_up(draft->scratch, CACHE_LINE);
-    draft->failed |= length > (uint64_t)INT64_MAX || offset + length > (uint64_t)INT64_MAX;
-    if (!draft->failed)
-        draft->scratch = offset + length;
-    return (struct schedule_place){.offset = offset, .key = SCHEDULE_SCRATCH};
+    return span.length ? (struct schedule_place){.offset = span.offset, .key = span.key}
+                       : (struct schedule_place){.key = SCHEDULE_SCRATCH};
+}
+
+void draft_message(struct draft *draft, uint32_t action, uint32_t peer, struct span span)
+{
+    struct schedule_step step = {.action = action, .peer = peer, .length = span.length};
+    *(action == SCHEDULE_SEND ? &step.from : &step.to) = place(span);
+    append(draft, step);
+}
+
+void draft_copy(struct draft *draft, struct span to, struct span from)
+{
+    ASSERT(to.length == from.length);
+    if (to.length && !span_same(to, from))
+        append(draft, (struct schedule_step){.action = SCHEDULE_COPY,
+                                             .length = to.length,
+                                             .to = place(to),
+                                             .from = place(from)});
+}
+
+void draft_reduce(struct draft *draft, struct span to, struct span left, struct span right)
+{
+    ASSERT(to.length == left.length && to.length == right.length);
+    if (to.length)
+        append(draft, (struct schedule_step){.action = SCHEDULE_REDUCE,
+                                             .length = to.length,
+                                             .to = place(to),
+                                             .from = place(left),
+                                             .with = place(right)});
+}
+
+struct span draft_scratch(struct draft *draft, uint64_t length)
+{
+    const uint64_t offset = round_up(draft->scratch_used, CACHE_LINE);
+    draft->scratch_used = offset + length;
+    draft->scratch = larger(draft->scratch, draft->scratch_used);
+    return (struct span){SCHEDULE_SCRATCH, offset, length};
+}
+
+void *draft_allocate(struct draft *draft, size_t count, size_t size)
+{
+    void *memory = calloc(larger(count, 1), size);
+    draft->failed |= !memory;
+    return memory;
 }
