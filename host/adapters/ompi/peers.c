@@ -72,17 +72,18 @@ static _Atomic uintptr_t *word_of(ompi_proc_t *process)
 /* Returns one of Weir's codes: WEIR_ENOTFOUND if the process has published no address. */
 static int add_peer(ompi_proc_t *process, weir_peer *peer)
 {
-    struct published *theirs = NULL;
+    uint8_t *bytes = NULL;
     size_t size = 0;
     int status;
     OPAL_MODEX_RECV(status, &mca_pml_weir_component.pmlm_version, &process->super.proc_name,
-                    &theirs, &size);
+                    &bytes, &size);
+    const struct published *theirs = (const void *)bytes;
     status = status == OPAL_SUCCESS && size == sizeof *theirs
                  ? weir_peer_add(pml.endpoint, theirs->address, peer)
                  : WEIR_ENOTFOUND;
     if (!status)
         atomic_store(word_of(process), (*peer + 1) | (theirs->collectives ? HAS_COLLECTIVES : 0));
-    free(theirs);
+    free(bytes);
     return status;
 }
 
