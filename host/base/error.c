@@ -48,6 +48,9 @@ const char *weir_strerror(int status)
         [-WEIR_ESYSTEM] = "a system call or a device failed",
         [-WEIR_EENGINE] = "the endpoint has lost its engine",
         [-WEIR_EFORKED] = "the endpoint belongs to the parent process",
+        [-WEIR_ESYNC] = "the call does not fit the window's epochs",
+        [-WEIR_ERANGE] = "the access lies outside the window",
+        [-WEIR_EFLAVOR] = "the window is of the wrong flavor",
     };
     if (status > 0 || status <= -(int)(sizeof texts / sizeof *texts))
         return "unknown status";

@@ -34,6 +34,9 @@ enum weir_status {
     WEIR_ESYSTEM = -13,     /* a system call or a device failed */
     WEIR_EENGINE = -14,     /* the endpoint has lost its engine, and can only be closed */
     WEIR_EFORKED = -15,     /* the endpoint belongs to the parent process */
+    WEIR_ESYNC = -16,       /* the call does not fit the window's epochs */
+    WEIR_ERANGE = -17,      /* the access lies outside the target's part of a team's window */
+    WEIR_EFLAVOR = -18,     /* the window is not of the flavor that the call needs */
 };
 
 /* Flags of operations. Each call says which it takes. */
@@ -63,6 +66,7 @@ enum weir_status {
 
 typedef struct weir_endpoint weir_endpoint;
 typedef struct weir_layout weir_layout;
+typedef struct weir_team weir_team; /* see weir_coll.h */
 typedef uint32_t weir_peer;    /* small numbers from zero up, valid until the endpoint closes */
 typedef uint64_t weir_message; /* a claimed message; never zero */
 

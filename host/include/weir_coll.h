@@ -14,7 +14,6 @@
 extern "C" {
 #endif
 
-typedef struct weir_team weir_team;
 typedef struct weir_plan weir_plan; /* a persistent collective */
 
 #define WEIR_NO_RANK UINT32_MAX /* a neighbour that is not there; its block is left alone */

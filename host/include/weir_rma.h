@@ -175,6 +175,146 @@ WEIR_API int weir_fence_begin(weir_window *window, uint32_t flags);
 WEIR_API int weir_fence_test(weir_window *window);
 WEIR_API int weir_fence_end(weir_window *window);
 
+/*
+ * A team's windows: all of MPI's model, with MPI's rules. They take the calls above from weir_put()
+ * on, with these differences:
+ *  - an offset counts the target's units, and one out of bounds gives WEIR_ERANGE;
+ *  - an access needs an epoch, and a flush needs a lock. A call that does not fit the epochs gives
+ *    WEIR_ESYNC and changes nothing. A fence's epoch that has had no access gives way to any other;
+ *  - an access may wait: for its target's fence or post, for a lock, or for room on the wire;
+ *  - threads may call at once wherever MPI lets them.
+ * Completions that arise while a call waits are kept for weir_poll().
+ */
+
+enum weir_flavor {
+    WEIR_CREATED = 1,   /* over the caller's memory */
+    WEIR_ALLOCATED = 2, /* over zeros that Weir allocates, and the ranks of a node map */
+    WEIR_SHARED = 3,    /* likewise, but all ranks map all, or else it gives WEIR_EUNREACHABLE */
+    WEIR_DYNAMIC = 4,   /* over what is attached. An offset is an address, and the unit is 1 */
+};
+
+/* The parts of a shared window lie end to end, unless every rank gives this. */
+#define WEIR_NONCONTIGUOUS 0x01u
+
+struct weir_window_options {
+    size_t size;
+    uint32_t flavor; /* an enum weir_flavor; the same on all ranks */
+    uint32_t flags;  /* WEIR_NONCONTIGUOUS */
+    void *base;      /* of a created window */
+    size_t length;   /* of this rank's part, in bytes; may be zero */
+    uint64_t unit;   /* the bytes in one step of an offset into this part; zero stands for 1 */
+    /*
+     * May be NULL. The window's calls run it now and then while they wait, and so does a long row
+     * of flushes, unlocks or syncs that never has to. It may call Weir.
+     */
+    void (*idle)(void *context);
+    void *context;
+};
+
+/*
+ * A blocking collective of the team, which fails on every rank or on none. The window has the
+ * team's ranks, and makes no further use of the team. An allocated part is aligned to 64 bytes,
+ * and to a page if it is as long as one.
+ */
+WEIR_API int weir_window_open(weir_team *team, const struct weir_window_options *options,
+                              weir_window **window);
+
+/* Waits until every rank has called it. After any result but WEIR_ESYNC the window is gone. */
+WEIR_API int weir_window_close(weir_window *window);
+
+struct weir_window_part {
+    size_t size;
+    void *base; /* where this process can load and store it, or NULL */
+    size_t length;
+    uint64_t unit;
+};
+
+/* Local. For WEIR_ALL_RANKS it gives the first part that is not empty, or else rank 0's. */
+WEIR_API int weir_window_query(weir_window *window, uint32_t rank, struct weir_window_part *part);
+
+/*
+ * Local, and for dynamic windows (WEIR_EFLAVOR). Any number may be attached, and they may overlap.
+ * An unknown `base` gives WEIR_ENOTFOUND. Where the origin cannot see what its target has attached,
+ * WEIR_ERANGE comes from the call that completes the access.
+ */
+WEIR_API int weir_window_attach(weir_window *window, void *base, size_t length);
+WEIR_API int weir_window_detach(weir_window *window, const void *base);
+
+/* A flag of a transfer: it also completes through weir_poll(), once its buffers are free. */
+#define WEIR_REQUEST 0x80u
+
+/*
+ * Any access, of any length. The three sides have the same `length` bytes, each by its own layout
+ * from its own start; a NULL layout is contiguous. Layouts may be freed once the call returns.
+ *
+ *   kind          operation            origin   compare  result
+ *   WEIR_WRITE    ignored              source   ignored  ignored
+ *   WEIR_READ     ignored              ignored  ignored  destination
+ *   WEIR_ATOMIC   WEIR_FETCH           ignored  ignored  the values
+ *                 WEIR_SWAP_...        operand  needed   the old values, or none
+ *                 any other            operand  ignored  the old values, or none
+ *
+ * There is no result if `result` and `result_layout` are both NULL. With a layout, a start may be
+ * NULL, as MPI_BOTTOM is.
+ *
+ * Atomics are atomic by element against all others on the window, and those of one origin take
+ * effect in order. They also take the pairs of weir_coll.h, with its two operations, WEIR_FETCH and
+ * WEIR_REPLACE. Here a pair counts as MPI counts it: the value and then the index, with no padding,
+ * which is for the layouts to skip. So a WEIR_DOUBLE_PAIR is 12 bytes of `length`.
+ */
+struct weir_transfer {
+    size_t size;
+    uint16_t kind;       /* an enum weir_access */
+    uint8_t operation;   /* an enum weir_atomic_operation or weir_pair_operation */
+    uint8_t type;        /* an enum weir_type or weir_pair_type */
+    uint32_t flags;      /* WEIR_REQUEST, and with it WEIR_QUIET and WEIR_USER_FLAGS */
+    uint32_t rank;       /* of the target */
+    uint32_t reserved;   /* zero */
+    uint64_t offset;     /* of the target's start, in its units */
+    size_t length;       /* may be zero */
+    const void *origin;  /* Weir's until the access has completed here, as is `result` */
+    const void *compare; /* contiguous */
+    void *result;
+    weir_layout *target_layout, *origin_layout, *result_layout;
+    void *context; /* for the completion, whose `operation` is the kind */
+};
+
+/* After an error there is no completion. */
+WEIR_API int weir_window_access(weir_window *window, const struct weir_transfer *transfer);
+
+/* Flags of weir_lock(). */
+#define WEIR_EXCLUSIVE 0x01u
+#define WEIR_NOCHECK 0x02u /* no other rank holds or asks for a lock that conflicts */
+
+/*
+ * Starts an epoch of access to `rank`, or with a shared lock to WEIR_ALL_RANKS. Locks are granted
+ * in the order of asking. If a rank has died with a lock that conflicts, it gives WEIR_EPEER; for
+ * WEIR_ALL_RANKS that may come from the first access to a rank of another node.
+ */
+WEIR_API int weir_lock(weir_window *window, uint32_t rank, uint32_t flags);
+
+/* Flushes and ends that epoch. After any result but WEIR_ESYNC and WEIR_EINVAL it has ended. */
+WEIR_API int weir_unlock(weir_window *window, uint32_t rank);
+
+/* As weir_flush(), but waits only until the buffers are this rank's own again. */
+WEIR_API int weir_flush_local(weir_window *window, uint32_t rank);
+
+/* Orders this rank's loads and stores against the accesses of others. It needs no epoch. */
+WEIR_API int weir_window_sync(weir_window *window);
+
+/*
+ * MPI's post, start, complete, wait and test. `ranks` are the window's, each at most once, and
+ * there may be none. The first two never wait, and take no flags yet: MPI's assertions would change
+ * nothing. weir_window_test() gives 1 if it has ended the exposure epoch, and otherwise 0.
+ */
+WEIR_API int weir_window_post(weir_window *window, const uint32_t *ranks, uint32_t count,
+                              uint32_t flags);
+WEIR_API int weir_window_start(weir_window *window, const uint32_t *ranks, uint32_t count,
+                               uint32_t flags);
+WEIR_API int weir_window_complete(weir_window *window);
+WEIR_API int weir_window_wait(weir_window *window);
+WEIR_API int weir_window_test(weir_window *window);
+
 #ifdef __cplusplus
 }
 #endif

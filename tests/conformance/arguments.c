@@ -83,8 +83,8 @@ static void bad_options(struct rank *rank)
     CHECK_OK(weir_open(&options.known, &endpoint));
     CHECK_OK(weir_close(endpoint));
 
-    for (int status = WEIR_OK; status >= WEIR_EFORKED; status--)
-        for (int other = status - 1; other >= WEIR_EFORKED - 1; other--)
+    for (int status = WEIR_OK; status >= WEIR_EFLAVOR; status--)
+        for (int other = status - 1; other >= WEIR_EFLAVOR - 1; other--)
             CHECK_THAT(strcmp(weir_strerror(status), weir_strerror(other)) != 0);
     CHECK_THAT(*weir_strerror(1) && *weir_strerror(INT32_MIN) && strchr(weir_version(), '.'));
 }
