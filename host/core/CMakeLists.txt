@@ -1,2 +1,2 @@
 target_sources(weir_sources INTERFACE
-    chores.c endpoint.c gate.c operations.c placement.c registry.c service.c windows.c)
+    chores.c endpoint.c gate.c operations.c placement.c registry.c service.c tcp_path.c windows.c)

@@ -59,6 +59,7 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
     if (!endpoint)
         return FAIL(WEIR_ENOMEM, "out of memory for an endpoint");
     memset(endpoint, 0, sizeof *endpoint);
+    endpoint->nudge_fd = -1;
     gate_init(&endpoint->gate, options.flags & WEIR_THREAD_SAFE);
     const struct settings *settings = &endpoint->settings;
 

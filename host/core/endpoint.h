@@ -15,8 +15,8 @@ struct weir_endpoint {
 
     _Atomic uint64_t last_tick; /* tells the service thread whether anyone is polling */
     pthread_t service;
-    _Atomic bool stopping; /* set before `stop_fd` wakes the service thread; seq_cst */
-    int stop_fd;
+    _Atomic bool stopping; /* set before `nudge_fd` wakes the service thread; seq_cst */
+    int nudge_fd;          /* -1 while there is no such thread */
 
     struct hashed *tables[2]; /* the engine's lists, where they are in private memory */
     struct rtl_table *rtl;
@@ -89,8 +89,13 @@ void endpoint_sign_off(weir_endpoint *endpoint);
 int placement_open(weir_endpoint *endpoint);
 void placement_close(weir_endpoint *endpoint);
 
+/* tcp_path.c: offers TCP in the address, dormant unless it is known to be needed. */
+int tcp_path_open(weir_endpoint *endpoint, const struct transport_config *config, bool spans_hosts);
+
 /* service.c */
 int service_start(weir_endpoint *endpoint);
+/* Has it look at the paths again. */
+void service_nudge(weir_endpoint *endpoint);
 void service_stop(weir_endpoint *endpoint);
 
 /* registry.c: the process's open endpoints, for fork and exit. */

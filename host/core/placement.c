@@ -166,6 +166,14 @@ static int open_dpu(weir_endpoint *endpoint)
     return open_embedded(endpoint);
 }
 
+static int open_engine(weir_endpoint *endpoint)
+{
+    if (endpoint->settings.engine == PLACEMENT_DPU)
+        return open_dpu(endpoint);
+    return endpoint->settings.engine == PLACEMENT_RTL ? open_rtl(endpoint)
+                                                      : open_embedded(endpoint);
+}
+
 int placement_open(weir_endpoint *endpoint)
 {
     struct address *address = &endpoint->messenger.worker.address;
@@ -184,26 +192,34 @@ int placement_open(weir_endpoint *endpoint)
     const struct transport_config config = {address->identity, &messenger_handlers,
                                             &endpoint->messenger};
     const unsigned choice = endpoint->settings.transport;
-    int status = choice == CHOOSE_SHM ? WEIR_OK : open_rdma(endpoint, &config);
+    if (choice == CHOOSE_TCP && endpoint->settings.engine == PLACEMENT_DPU)
+        return FAIL(WEIR_EINVAL, "weir-dpu is reached by shared memory or RDMA, not by TCP; drop "
+                                 "--engine dpu or --transport tcp");
+    int status =
+        choice == CHOOSE_SHM || choice == CHOOSE_TCP ? WEIR_OK : open_rdma(endpoint, &config);
     if (!status && (choice == CHOOSE_AUTO || choice == CHOOSE_SHM))
         status = open_shm(endpoint, &config);
     if (status)
         return status;
-    if (endpoint->settings.engine == PLACEMENT_DPU)
-        return open_dpu(endpoint);
-    return endpoint->settings.engine == PLACEMENT_RTL ? open_rtl(endpoint)
-                                                      : open_embedded(endpoint);
+    status = open_engine(endpoint);
+    if (status || address->has_daemon || (choice != CHOOSE_AUTO && choice != CHOOSE_TCP))
+        return status;
+    return tcp_path_open(endpoint, &config, job.spans_hosts);
+}
+
+static void close_path(const struct path *path)
+{
+    if (path->memory)
+        memory_close(path->memory);
+    if (path->transport)
+        path->transport->ops->close(path->transport);
 }
 
 void placement_close(weir_endpoint *endpoint)
 {
-    for (size_t kind = 0; kind < PATHS; kind++) {
-        const struct path *path = &endpoint->messenger.worker.paths[kind];
-        if (path->memory)
-            memory_close(path->memory);
-        if (path->transport)
-            path->transport->ops->close(path->transport);
-    }
+    for (size_t kind = 0; kind < PATHS; kind++)
+        close_path(&endpoint->messenger.worker.paths[kind]);
+    close_path(&endpoint->messenger.worker.dormant);
     table_destroy(endpoint->tables[HASHED_POSTED]);
     table_destroy(endpoint->tables[HASHED_UNEXPECTED]);
     rtl_close(endpoint->rtl);

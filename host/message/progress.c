@@ -54,10 +54,14 @@ void messenger_await(struct messenger *messenger)
 bool messenger_owes(const struct messenger *messenger)
 {
     const struct worker *worker = &messenger->worker;
-    struct transport *network = worker->paths[PATH_NETWORK].transport;
-    return !worker->status &&
-           (worker->copied_bytes > 0 || links_are_opening(&worker->links) ||
-            (network && network->ops->handed_over && !network->ops->handed_over(network)));
+    if (worker->status)
+        return false;
+    bool owes = worker->copied_bytes > 0 || links_are_opening(&worker->links);
+    for (size_t kind = 0; kind < PATHS && !owes; kind++) {
+        struct transport *transport = worker->paths[kind].transport;
+        owes = transport && transport->ops->handed_over && !transport->ops->handed_over(transport);
+    }
+    return owes;
 }
 
 void messenger_explain_wait(const struct messenger *messenger)

@@ -18,6 +18,7 @@
     SUM(sent_eager, "messages sent with their payload") \
     SUM(sent_rendezvous, "messages whose payload waited for the match") \
     SUM(staged_bytes, "bytes of such payloads that had to be copied through the transport") \
+    SUM(tcp_bytes, "bytes sent over TCP, headers included") \
     PEAK(registered_peak_bytes, "the most application memory that a process had pinned") \
     PEAK(registered_mean_bytes, "the same, averaged over time") \
     SUM(registrations, "times that memory was pinned") \

@@ -148,16 +148,25 @@ static bool in_slurm_step(void)
     return number_variable("SLURM_STEP_ID", -1) >= 0 && !getenv("SLURM_PTY_PORT");
 }
 
+static bool is_more_than(int32_t size, const char *local_size)
+{
+    return size > number_variable(local_size, size);
+}
+
 /* The innermost launcher comes first: mpirun's ranks inherit Slurm's variables. */
 static uint64_t ask_launcher(struct job *job)
 {
     int32_t *rank = &job->self.rank;
     *rank = number_variable("OMPI_COMM_WORLD_RANK", NO_RANK);
     job->size = number_variable("OMPI_COMM_WORLD_SIZE", 0);
+    job->spans_hosts = is_more_than(job->size, "OMPI_COMM_WORLD_LOCAL_SIZE");
     if (*rank != NO_RANK)
         return open_mpi_key();
     *rank = number_variable("PMI_RANK", NO_RANK);
     job->size = number_variable("PMI_SIZE", 0);
+    job->spans_hosts = getenv("MPI_LOCALNRANKS")
+                           ? is_more_than(job->size, "MPI_LOCALNRANKS")
+                           : in_slurm_step() && number_variable("SLURM_STEP_NUM_NODES", 1) > 1;
     if (*rank != NO_RANK)
         return pmi_key();
     if (in_slurm_step()) {

@@ -23,6 +23,7 @@ struct job {
     int32_t size;         /* the number of ranks; zero if unknown */
     struct job_name name; /* the same in all ranks, and another in every other job */
     bool launched;        /* if not, the name is that of this process */
+    bool spans_hosts;     /* false if unknown */
     uint16_t world;       /* a hash that also tells a spawned world from its parent */
 };
 

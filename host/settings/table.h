@@ -15,17 +15,23 @@
 #define WEIR_SETTINGS_TABLE_H
 
 enum engine_placement { PLACEMENT_EMBEDDED, PLACEMENT_DPU, PLACEMENT_RTL };
-enum transport_choice { CHOOSE_AUTO, CHOOSE_SHM, CHOOSE_VERBS, CHOOSE_MLX5 };
+enum transport_choice { CHOOSE_AUTO, CHOOSE_SHM, CHOOSE_VERBS, CHOOSE_MLX5, CHOOSE_TCP };
+enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
 
 /* clang-format off */
 #define SETTINGS_TABLE(NUMBER, SIZE, CHOICE, SWITCH, TEXT) \
     NUMBER(posted, "1024", 0, 1 << 20, "receives that an endpoint's engine holds") \
     NUMBER(unexpected, "1024", 0, 1 << 20, "unexpected headers that an endpoint's engine holds") \
     CHOICE(engine, "embedded", "embedded|dpu|rtl", "where the engine runs") \
-    CHOICE(transport, "auto", "auto|shm|verbs|mlx5", "forces one transport, even within a node; auto chooses for each peer") \
+    CHOICE(transport, "auto", "auto|shm|verbs|mlx5|tcp", "forces one transport, even within a node; auto chooses for each peer") \
     TEXT(device, "NAME", "the RDMA device; by default the fastest that is active") \
     NUMBER(device_port, "auto", 1, 255, "the RDMA device's port") \
     NUMBER(gid_index, "auto", 0, 255, "the port's GID index") \
+    TEXT(interface, "NAME|SUBNET", "the one network interface for TCP; by default Weir finds a path") \
+    TEXT(tcp_ports, "FIRST-LAST", "the ports on which TCP may listen, one for each endpoint on a host; by default any") \
+    CHOICE(tcp_listen, "auto", "auto|always", "auto listens only once a peer is known to need TCP") \
+    NUMBER(tcp_connect_timeout, "10", 1, 86400, "seconds in which TCP must find a path to a peer") \
+    NUMBER(tcp_timeout, "60", 1, 86400, "seconds after which a host that answers nothing over TCP has vanished") \
     CHOICE(registration, "cache", "cache|helper", "buffers stay pinned for RDMA until room is needed, or are pinned just in time") \
     SIZE(registration_limit, "0", 0, UINT64_C(1) << 50, "the most application memory that a process may pin; 0 leaves it to ulimit -l") \
     SWITCH(registration_watch, "on", "watch cached registrations with userfaultfd; off pins afresh for each transfer") \

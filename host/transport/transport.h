@@ -173,6 +173,11 @@ struct transport_sharing {
 
 struct transport_ops {
     /*
+     * Lets peers connect to a transport that was opened dormant. Until then it needs no poll(), and
+     * has no wake_fd. Its old contact stays valid. NULL if the transport is never dormant.
+     */
+    int (*listen)(struct transport *transport);
+    /*
      * Takes note of a peer that may be connected to later, so that connect() can then tell whether
      * it has closed or died. Does what it can, and the peer learns nothing of it. May be NULL.
      */
@@ -242,7 +247,10 @@ struct transport_ops {
      */
     bool (*handed_over)(struct transport *transport);
 
-    /* Hands over the messages already sent, waiting a bounded time, and disconnects everything. */
+    /*
+     * Hands over the messages already sent, and disconnects everything. Over TCP that lasts as long
+     * as a peer lives and has yet to take them; elsewhere the wait is bounded.
+     */
     void (*close)(struct transport *transport);
 };
 

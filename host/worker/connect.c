@@ -7,18 +7,28 @@ static bool shares_memory(const struct address *mine, const struct address *thei
     return mine->has_path[PATH_LOCAL] && theirs->has_path[PATH_LOCAL] && mine->node == theirs->node;
 }
 
-static bool shares_network(const struct address *mine, const struct address *theirs)
+/* The faster of the networks that both have, or PATHS. */
+static enum path_kind common_network(const struct address *mine, const struct address *theirs)
 {
-    return mine->has_path[PATH_NETWORK] && theirs->has_path[PATH_NETWORK];
+    enum path_kind kind = PATH_NETWORK;
+    while (kind < PATHS && !(mine->has_path[kind] && theirs->has_path[kind]))
+        kind++;
+    return kind;
 }
 
 static int no_path(const struct address *mine, const struct address *theirs)
 {
-    const char *lacking = mine->has_path[PATH_NETWORK] ? theirs->host : mine->host;
-    return FAIL(WEIR_EUNREACHABLE,
-                "no path from host %s to host %s: they share no memory, and the endpoint on %s has "
-                "no RDMA transport; run `weir info` there, and give both the same --transport",
-                mine->host, theirs->host, lacking);
+    if (mine->has_daemon || theirs->has_daemon)
+        return FAIL(WEIR_EUNREACHABLE,
+                    "no path from host %s to host %s: they share neither memory nor RDMA, and the "
+                    "engine on %s is in weir-dpu, which TCP does not reach; use --engine embedded",
+                    mine->host, theirs->host, mine->has_daemon ? mine->host : theirs->host);
+    const char *lacking = mine->has_path[PATH_TCP] ? theirs->host : mine->host;
+    return FAIL(
+        WEIR_EUNREACHABLE,
+        "no path from host %s to host %s: they share neither memory nor RDMA, and the endpoint on "
+        "%s has no TCP transport; run `weir info` there, and give both the same --transport",
+        mine->host, theirs->host, lacking);
 }
 
 static struct transport_contact contact_of(const struct address *address, enum path_kind kind)
@@ -28,11 +38,26 @@ static struct transport_contact contact_of(const struct address *address, enum p
     return contact;
 }
 
+int worker_listen(struct worker *worker)
+{
+    struct transport *transport = worker->dormant.transport;
+    if (!transport)
+        return WEIR_OK;
+    const int status = transport->ops->listen(transport);
+    if (status)
+        return status;
+    worker->paths[PATH_TCP] = worker->dormant;
+    worker->dormant = (struct path){0};
+    memcpy(worker->address.route[PATH_TCP], transport->contact.route, TRANSPORT_ROUTE_SIZE);
+    worker->on_listening(worker);
+    return WEIR_OK;
+}
+
 int peer_add(struct worker *worker, const void *bytes, struct peer **result)
 {
     const struct address *mine = &worker->address;
     struct address theirs;
-    const int status = address_unpack(bytes, &theirs);
+    int status = address_unpack(bytes, &theirs);
     if (status == WEIR_EVERSION)
         return FAIL(status,
                     "host %s speaks Weir's wire version %d, and host %s version %d; install one "
@@ -40,13 +65,18 @@ int peer_add(struct worker *worker, const void *bytes, struct peer **result)
                     mine->host, WIRE_VERSION, theirs.host, theirs.version);
     if (status)
         return status;
-    if (!shares_memory(mine, &theirs) && !shares_network(mine, &theirs))
+    const enum path_kind kind =
+        shares_memory(mine, &theirs) ? PATH_LOCAL : common_network(mine, &theirs);
+    if (kind == PATHS)
         return no_path(mine, &theirs);
+    /* The peer may be the first to speak. */
+    if (kind == PATH_TCP && (status = worker_listen(worker)))
+        return status;
     struct peer *peer = *result = peer_with(worker, theirs.identity);
     if (!peer)
         return FAIL(WEIR_ENOMEM, "out of memory for peer number %u", worker->peer_count);
     struct transport *local = worker->paths[PATH_LOCAL].transport;
-    if (!peer->addressed && !peer->connection && !peer->status && shares_memory(mine, &theirs) &&
+    if (!peer->addressed && !peer->connection && !peer->status && kind == PATH_LOCAL &&
         local->ops->expect) {
         const struct transport_contact contact = contact_of(&theirs, PATH_LOCAL);
         local->ops->expect(local, &contact);
@@ -58,21 +88,24 @@ int peer_add(struct worker *worker, const void *bytes, struct peer **result)
 
 static void bind(struct peer *peer, struct connection *connection)
 {
-    struct path *paths = peer->worker->paths;
     connection->owner = peer;
     peer->worker->credits.senders++;
     peer->connection = peer->control.connection = peer->payloads.connection = connection;
-    peer->path =
-        &paths[connection->transport == paths[PATH_LOCAL].transport ? PATH_LOCAL : PATH_NETWORK];
+    peer->path = peer->worker->paths;
+    while (peer->path->transport != connection->transport)
+        peer->path++;
     peer->worker->handlers->connected(peer);
 }
 
 static int connect_by(struct peer *peer, const struct address *theirs, enum path_kind kind)
 {
+    int status = kind == PATH_TCP ? worker_listen(peer->worker) : WEIR_OK;
+    if (status)
+        return status;
     struct transport *transport = peer->worker->paths[kind].transport;
     const struct transport_contact contact = contact_of(theirs, kind);
     struct connection *connection;
-    const int status = transport->ops->connect(transport, &contact, &connection);
+    status = transport->ops->connect(transport, &contact, &connection);
     if (!status)
         bind(peer, connection);
     return status;
@@ -82,13 +115,14 @@ static int connect_by(struct peer *peer, const struct address *theirs, enum path
 static int connect_host(struct peer *peer, const struct address *theirs)
 {
     const struct address *mine = &peer->worker->address;
+    const enum path_kind network = common_network(mine, theirs);
     if (!shares_memory(mine, theirs))
-        return connect_by(peer, theirs, PATH_NETWORK);
+        return network == PATHS ? no_path(mine, theirs) : connect_by(peer, theirs, network);
     const int status = connect_by(peer, theirs, PATH_LOCAL);
     /* Two nodes of a large job can have the same number. */
-    if ((status == WEIR_EPEER || status == WEIR_ECLOSED) && shares_network(mine, theirs) &&
+    if ((status == WEIR_EPEER || status == WEIR_ECLOSED) && network != PATHS &&
         strncmp(mine->host, theirs->host, strlen(theirs->host)) != 0)
-        return connect_by(peer, theirs, PATH_NETWORK);
+        return connect_by(peer, theirs, network);
     return status;
 }
 
@@ -111,6 +145,7 @@ ASIDE int peer_connect(struct peer *peer)
     /* So that it can answer without having added us. A daemon passes the address on by itself. */
     uint8_t address[WEIR_ADDRESS_SIZE];
     address_pack(&peer->worker->address, address);
+    address_set_identity(address, 0);
     peer->headers.connection = peer->connection;
     if (peer->path->transport->is_shm)
         peer->near = peer->connection;
@@ -122,12 +157,14 @@ ASIDE int peer_connect(struct peer *peer)
 void peer_on_address(struct peer *peer, const void *bytes, size_t length)
 {
     struct address theirs;
-    if (length != WEIR_ADDRESS_SIZE || address_unpack(bytes, &theirs) ||
-        theirs.identity != peer->identity) {
-        peer_reject(peer, "an address that is not its own");
+    uint8_t address[WEIR_ADDRESS_SIZE] = {0};
+    memcpy(address, bytes, smaller(length, sizeof address));
+    address_set_identity(address, peer->identity);
+    if (length != sizeof address || address_unpack(address, &theirs)) {
+        peer_reject(peer, "a malformed address");
         return;
     }
-    memcpy(peer->address, bytes, sizeof peer->address);
+    memcpy(peer->address, address, sizeof peer->address);
     peer->addressed = true;
 }
 

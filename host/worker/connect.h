@@ -13,4 +13,7 @@ int peer_connect(struct peer *peer);
 void peer_on_accepted(struct worker *worker, struct connection *connection);
 void peer_on_address(struct peer *peer, const void *bytes, size_t length);
 
+/* Makes the dormant path, if there is one, an ordinary one. */
+int worker_listen(struct worker *worker);
+
 #endif

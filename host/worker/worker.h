@@ -66,7 +66,10 @@ struct worker {
 
     const struct worker_handlers *handlers;
     struct worker_client rma;
-    struct hashed *identities; /* to the indices of peers */
+    /* TCP, until a peer needs it: it is in the address, but in none of the paths. */
+    struct path dormant;
+    void (*on_listening)(struct worker *worker); /* it has joined them */
+    struct hashed *identities;                   /* to the indices of peers */
     struct address address;
     char reason[ERROR_TEXT_SIZE];
 };

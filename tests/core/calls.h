@@ -26,6 +26,7 @@
     CALL(mkdir, -1, ENOSPC) CALL(open, -1, EMFILE) CALL(pread, -1, EIO) CALL(pwrite, -1, ENOSPC) \
     CALL(read, -1, EIO) CALL(readlink, -1, ENOMEM) CALL(realpath, 0, ENOMEM) \
     CALL(stat, -1, ENOMEM) CALL(unlink, -1, EIO) CALL(write, -1, ENOSPC) \
+    CALL(glob, 1, ENOMEM) \
     \
     CALL(accept4, -1, EMFILE) CALL(bind, -1, ENOMEM) CALL(connect, -1, ENOBUFS) \
     CALL(getaddrinfo, EAI_MEMORY, ENOMEM) CALL(getsockname, -1, ENOBUFS) \
@@ -63,7 +64,7 @@ static const char *const INFALLIBLE_CALLS[] = {
     /* They give back what Weir holds. shmctl() fails only for a segment that is gone. */
     "free", "freeaddrinfo", "close", "fclose", "dlclose", "munmap", "shmdt", "shmctl",
     "fi_freeinfo", "ibv_ack_*", "ibv_close_*", "ibv_de*", "ibv_free_*", "rte_hash_free",
-    "freeifaddrs", "malloc_trim", "shutdown", "tdelete",
+    "freeifaddrs", "globfree", "malloc_trim", "shutdown", "tdelete",
     /* They compute, or look up what the process has. The tables of rte_hash are sized for all. */
     "_*", "mem*", "str*", "bcmp", "to*er", "qsort", "bsearch", "*snprintf", "inet_?to?",
     "gai_strerror", "dladdr*", "basename", "dlerror", "dlsym", "dlvsym", "dl_iterate_phdr", "*getenv", "unsetenv",
@@ -75,7 +76,7 @@ static const char *const INFALLIBLE_CALLS[] = {
     "clock_gettime", "get*id", "getrlimit", "getrusage", "uname", "sched_getcpu", "sched_yield",
     "*sleep", "pthread_cond_*", "pthread_detach", "pthread_join", "pthread_mutex*", "pthread_once",
     "pthread_self", "pthread_sigmask", "sem_init", "sem_post", "signal", "sigprocmask",
-    "eventfd_write", "rte_eal_mp_wait_lcore", "ftello", "lseek", "pthread_attr_*",
+    "eventfd_write", "eventfd_read", "rte_eal_mp_wait_lcore", "ftello", "lseek", "pthread_attr_*",
     /* A failure looks like the end of the file, and only the stream itself can tell them apart. */
     "getc", "ungetc",
     /* They print to the terminal, or to memory that fmemopen() or open_memstream() gave. */

@@ -63,7 +63,7 @@ static void wrong_secret(void)
     if (self.index == 0) {
         const struct peer *peer = connect_to(1);
         WAIT(peer->ended);
-        CHECK_EQUAL(peer->status, WEIR_ECLOSED);
+        CHECK_EQUAL(peer->status, WEIR_EUNREACHABLE);
         CHECK(strstr(last_reason, "127.0.0.1 (another program answers)"));
     }
     MEET();

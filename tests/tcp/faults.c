@@ -177,7 +177,7 @@ static void closed_before_contact(void)
     }
     connect_to(1);
     WAIT_BY(step_asleep, peer->ended);
-    CHECK_EQUAL(peer->status, WEIR_ECLOSED);
+    CHECK_EQUAL(peer->status, WEIR_EUNREACHABLE);
 }
 
 /* Neither reads, and each has more to hand over than the other's socket takes. */

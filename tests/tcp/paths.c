@@ -83,7 +83,8 @@ static void closed_behind_a_dead_link(void)
     if (self.index == 0) {
         const struct peer *peer = connect_to(1);
         WAIT_BY(step_asleep, peer->ended);
-        CHECK(peer->status == WEIR_ECLOSED && strstr(last_reason, "10.2.0.2 (Connection refused)"));
+        CHECK(peer->status == WEIR_EUNREACHABLE &&
+              strstr(last_reason, "10.2.0.2 (Connection refused)"));
         side_close();
     }
     MEET_BY(step_absent);
@@ -176,7 +177,7 @@ static void dormant(void)
     reopen((struct tcp_config){.dormant = true});
     CHECK_EQUAL(call_port(port_of(&MINE->contact)), -1);
     for (int i = 0; i < 2 && self.index == 1; i++)
-        CHECK_EQUAL(tcp_transport_listen(self.transport), WEIR_OK);
+        CHECK_EQUAL(self.transport->ops->listen(self.transport), WEIR_OK);
     MEET_BY(step_absent);
     pair_up();
 }

@@ -1,3 +1,5 @@
+target_sources(weir_sources INTERFACE config.c)
+
 pkg_check_modules(NETTLE IMPORTED_TARGET GLOBAL nettle>=3.3)
 if(NOT NETTLE_FOUND)
     weir_leave_out("the TCP transport" nettle-dev)

@@ -2,18 +2,12 @@
 #include "host/base/error.h"
 #include "host/transport/tcp/tcp.h"
 
-int tcp_transport_listen(struct transport *transport)
-{
-    (void)transport;
-    return FAIL(WEIR_ENOTFOUND,
-                "this build of Weir has no TCP support: install nettle-dev and build it again");
-}
-
 int tcp_transport_open(const struct transport_config *config, const struct tcp_config *tcp,
                        struct transport **result)
 {
     (void)config;
     (void)tcp;
     *result = NULL;
-    return tcp_transport_listen(NULL);
+    return FAIL(WEIR_ENOTFOUND,
+                "this build of Weir has no TCP support: install nettle-dev and build it again");
 }

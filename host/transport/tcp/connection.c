@@ -291,7 +291,7 @@ void tcp_connections_check_hosts(struct tcp_transport *transport)
         tcp_connection_fail(
             connection, WEIR_EPEER,
             "has vanished: %s has answered nothing for %.3g s; check that host and the "
-            "network, or raise the TCP timeout",
+            "network, or raise --tcp-timeout",
             tcp_address_text(&connection->address).text, (double)transport->timeout_ns / SECOND);
         tcp_connection_close_socket(connection);
     }

@@ -4,6 +4,9 @@
  *
  * The time limit runs only while no address has a TCP connection. A kernel that has taken one
  * may belong to a peer that is stopped or busy, and that is no reason to give up.
+ *
+ * A port that was dormant when its peer gave out the contact may refuse because it still is. It is
+ * called again, less and less often, for as long as a silent host would be waited for.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -34,7 +37,7 @@ struct dial {
     LIST_ENTRY(dial) link;
     uint16_t port;
     uint64_t started, last_timer, waited;
-    bool warned;
+    bool warned, dormant;
     unsigned count;
     struct attempt attempts[];
 };
@@ -48,11 +51,16 @@ static bool is_under_way(const struct attempt *attempt)
     return attempt->handshake.socket.fd >= 0;
 }
 
+static bool may_be_dormant(const struct attempt *attempt)
+{
+    return attempt->error == ECONNREFUSED && attempt->dial->dormant;
+}
+
 /* Some host has said that the endpoint is not there. */
 static bool is_denied(const struct attempt *attempt)
 {
-    return attempt->error == ECONNREFUSED || attempt->error == EPROTO ||
-           attempt->hangups >= MAX_HANGUPS;
+    return (attempt->error == ECONNREFUSED && !may_be_dormant(attempt)) ||
+           attempt->error == EPROTO || attempt->hangups >= MAX_HANGUPS;
 }
 
 bool tcp_dial_has_committed(const struct dial *dial)
@@ -91,7 +99,10 @@ static void fail_attempt(struct attempt *attempt, int error)
     hang_up(attempt);
     attempt->error = error;
     attempt->hangups += error == ECONNRESET;
-    attempt->due = is_denied(attempt) ? UINT64_MAX : now_ns() + RETRY_NS;
+    const uint64_t now = now_ns();
+    const uint64_t pause =
+        may_be_dormant(attempt) ? smaller((now - attempt->dial->started) / 8, SECOND) : RETRY_NS;
+    attempt->due = is_denied(attempt) ? UINT64_MAX : now + pause;
     /* The next address that has not been tried need not wait for its turn. */
     FOR_EACH_ATTEMPT (other, attempt->dial) {
         if (!other->error && !is_under_way(other)) {
@@ -168,6 +179,7 @@ int tcp_dial_start(struct tcp_connection *connection, const struct route *route)
         return FAIL(WEIR_ENOMEM, "out of memory for a TCP connection");
     dial->connection = connection;
     dial->port = route->port;
+    dial->dormant = route->dormant;
     dial->started = dial->last_timer = now_ns();
     dial->count = route->count;
     for (unsigned i = 0; i < route->count; i++)
@@ -239,19 +251,22 @@ static void judge(struct dial *dial, uint64_t now)
     struct tcp_connection *connection = dial->connection;
     const struct tcp_transport *transport = transport_of(connection);
     bool connected = false, hopeful = false, denied = false, full = false, other_version = false;
+    bool dormant = false;
     FOR_EACH_ATTEMPT (attempt, dial) {
+        dormant |= may_be_dormant(attempt);
         connected |= is_under_way(attempt) && attempt->handshake.sent;
         denied |= is_denied(attempt);
         full |= attempt->error == EUSERS;
         other_version |= attempt->error == EPROTONOSUPPORT;
-        hopeful |= !attempt->error || attempt->error == EALREADY || attempt->error == ETIMEDOUT ||
+        hopeful |= !attempt->error || may_be_dormant(attempt) || attempt->error == EALREADY ||
+                   attempt->error == ETIMEDOUT ||
                    (attempt->error == ECONNRESET && !is_denied(attempt));
     }
     if (!connected)
         dial->waited += smaller(now - dial->last_timer, LONGEST_COUNTED_NS);
     dial->last_timer = now;
     const bool late = dial->waited >= transport->connect_ns &&
-                      (dial->waited >= transport->timeout_ns || !is_outage(dial));
+                      (dial->waited >= transport->timeout_ns || !(dormant || is_outage(dial)));
     if (connected) {
         if (!dial->warned && now - dial->started >= transport->timeout_ns) {
             dial->warned = true;
@@ -268,8 +283,14 @@ static void judge(struct dial *dial, uint64_t now)
             connection, WEIR_EVERSION,
             "speaks another version of Weir's TCP protocol; run the same release on "
             "every host");
+    } else if (dormant && late) {
+        tcp_connection_fail(
+            connection, WEIR_EUNREACHABLE,
+            "has gone, or has not added this endpoint and so does not listen: tried "
+            "%s; give it --tcp-listen always",
+            list_attempts(dial).text);
     } else if (denied && (late || !hopeful)) {
-        tcp_connection_fail(connection, WEIR_ECLOSED, "has gone, unless a firewall rejects %s",
+        tcp_connection_fail(connection, WEIR_EUNREACHABLE, "has gone, unless a firewall rejects %s",
                             list_attempts(dial).text);
     } else if (late) {
         tcp_connection_fail(connection, WEIR_EUNREACHABLE,

@@ -25,13 +25,15 @@ int tcp_events_open(struct tcp_transport *transport)
     int *wake = &transport->base.wake_fd;
     events->armed = true;
     events->alarm = UINT64_MAX;
-    if ((*wake = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        (events->sockets = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        (events->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0 ||
-        control(*wake, EPOLL_CTL_ADD, events->sockets, EPOLLIN, NULL) ||
-        control(*wake, EPOLL_CTL_ADD, events->timer, EPOLLIN, NULL))
-        return tcp_descriptor_failure(errno);
-    return WEIR_OK;
+    if ((*wake = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
+        (events->sockets = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
+        (events->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) >= 0 &&
+        !control(*wake, EPOLL_CTL_ADD, events->sockets, EPOLLIN, NULL) &&
+        !control(*wake, EPOLL_CTL_ADD, events->timer, EPOLLIN, NULL))
+        return WEIR_OK;
+    const int status = tcp_descriptor_failure(errno);
+    tcp_events_close(transport);
+    return status;
 }
 
 void tcp_events_close(struct tcp_transport *transport)
@@ -40,6 +42,7 @@ void tcp_events_close(struct tcp_transport *transport)
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         if (fds[i] >= 0)
             close(fds[i]);
+    transport->base.wake_fd = transport->events.sockets = transport->events.timer = -1;
 }
 
 bool tcp_events_add(struct tcp_transport *transport, struct watched *watched, uint32_t events)

@@ -1,6 +1,7 @@
 /*
- * port:2, forms:2, addresses:16. Each address has two bits of `forms`, the first the lowest. A
- * sparse IPv6 address is a mask of 16 bits, and then the bytes that are not zero.
+ * port:2, forms:2, addresses:16. Each address has two bits of `forms`, the first the lowest, and
+ * the highest bit marks a dormant port. A sparse IPv6 address is a mask of 16 bits, and then the
+ * bytes that are not zero.
  */
 #include "host/transport/tcp/route.h"
 
@@ -9,6 +10,7 @@
 
 enum form { FORM_NONE, FORM_IPV4, FORM_IPV6, FORM_SPARSE };
 enum { FIRST_ADDRESS = 4, IPV4_AT = 12, IPV4_BYTES = 4, IPV6_BYTES = 16, MASK_BYTES = 2 };
+enum { DORMANT = 1 << 15 };
 
 static unsigned get16(const uint8_t *bytes)
 {
@@ -46,15 +48,27 @@ static struct packed pack(const struct in6_addr *address)
     return packed;
 }
 
+static size_t packed_size(const struct route *route)
+{
+    size_t size = FIRST_ADDRESS;
+    for (unsigned i = 0; i < route->count; i++)
+        size += pack(&route->addresses[i]).size;
+    return size;
+}
+
+void tcp_route_shorten(struct route *route, size_t room)
+{
+    while (route->count > 1 && packed_size(route) > room)
+        route->count--;
+}
+
 bool tcp_route_add(struct route *route, const struct in6_addr *address)
 {
-    size_t size = FIRST_ADDRESS + pack(address).size;
-    for (unsigned i = 0; i < route->count; i++) {
+    for (unsigned i = 0; i < route->count; i++)
         if (IN6_ARE_ADDR_EQUAL(&route->addresses[i], address))
             return true;
-        size += pack(&route->addresses[i]).size;
-    }
-    if (size > TRANSPORT_ROUTE_SIZE || route->count == ROUTE_MAX_ADDRESSES)
+    if (packed_size(route) + pack(address).size > TRANSPORT_ROUTE_SIZE ||
+        route->count == ROUTE_MAX_ADDRESSES)
         return false;
     route->addresses[route->count++] = *address;
     return true;
@@ -63,7 +77,7 @@ bool tcp_route_add(struct route *route, const struct in6_addr *address)
 void tcp_route_pack(const struct route *route, uint8_t bytes[TRANSPORT_ROUTE_SIZE])
 {
     uint8_t *next = bytes + FIRST_ADDRESS;
-    unsigned forms = 0;
+    unsigned forms = route->dormant ? DORMANT : 0;
     memset(bytes, 0, TRANSPORT_ROUTE_SIZE);
     for (unsigned i = 0; i < route->count; i++) {
         const struct packed packed = pack(&route->addresses[i]);
@@ -77,8 +91,8 @@ void tcp_route_pack(const struct route *route, uint8_t bytes[TRANSPORT_ROUTE_SIZ
 bool tcp_route_unpack(const uint8_t bytes[TRANSPORT_ROUTE_SIZE], struct route *route)
 {
     const uint8_t *next = bytes + FIRST_ADDRESS, *end = bytes + TRANSPORT_ROUTE_SIZE;
-    *route = (struct route){.port = (uint16_t)get16(bytes)};
-    for (unsigned forms = get16(bytes + 2); forms; forms >>= 2) {
+    *route = (struct route){.port = (uint16_t)get16(bytes), .dormant = get16(bytes + 2) & DORMANT};
+    for (unsigned forms = get16(bytes + 2) % DORMANT; forms; forms >>= 2) {
         const enum form form = forms & 3;
         if (form == FORM_NONE || route->count == ROUTE_MAX_ADDRESSES || end - next < MASK_BYTES)
             return false;

@@ -11,6 +11,7 @@ enum { ROUTE_MAX_ADDRESSES = 5 };
 /* In this folder, an IPv4 address is always in its mapped IPv6 form. */
 struct route {
     uint16_t port;
+    bool dormant; /* the port was not listening yet */
     unsigned count;
     struct in6_addr addresses[ROUTE_MAX_ADDRESSES];
 };
@@ -21,6 +22,8 @@ struct address_text {
 
 /* False, with the route unchanged, if a contact has no room for the address. */
 bool tcp_route_add(struct route *route, const struct in6_addr *address);
+/* Drops addresses from the end, but never the first, until the route packs into `room` bytes. */
+void tcp_route_shorten(struct route *route, size_t room);
 void tcp_route_pack(const struct route *route, uint8_t bytes[TRANSPORT_ROUTE_SIZE]);
 bool tcp_route_unpack(const uint8_t bytes[TRANSPORT_ROUTE_SIZE], struct route *route);
 

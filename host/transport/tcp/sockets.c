@@ -191,7 +191,8 @@ int tcp_socket_reserve_port(struct tcp_transport *transport, const struct tcp_co
     struct route *offered = &transport->interfaces.offered;
     const unsigned first = config->first_port, last = config->last_port ? config->last_port : first;
     if (last < first || (last && !first))
-        return FAIL(WEIR_EINVAL, "%u-%u is no range of ports; give one such as 50000-50100", first,
+        return FAIL(WEIR_EINVAL,
+                    "%u-%u is no range of ports; give --tcp-ports one such as 50000-50100", first,
                     last);
     struct in6_addr address = tcp_address_from_ipv4(&(uint32_t){INADDR_ANY});
     for (unsigned i = 0; i < offered->count; i++)
@@ -209,7 +210,7 @@ int tcp_socket_reserve_port(struct tcp_transport *transport, const struct tcp_co
     if (first && (error == EADDRINUSE || error == EACCES))
         return FAIL(WEIR_ELIMIT,
                     "no TCP port from %u to %u is free (%s); each endpoint on a host needs its "
-                    "own, so widen the range",
+                    "own, so widen --tcp-ports",
                     first, last, strerror(error));
     if (error)
         return tcp_descriptor_failure(error);

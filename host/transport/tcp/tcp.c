@@ -165,6 +165,25 @@ static void tcp_rearm(struct transport *base)
     tcp_events_arm(transport);
 }
 
+/* Takes what a dormant transport does without. After a failure it can be tried again. */
+static int wake(struct tcp_transport *transport)
+{
+    if (!transport->input && !(transport->input = malloc(TCP_BUFFER)))
+        return FAIL(WEIR_ENOMEM, "out of memory for the tcp transport");
+    return transport->base.wake_fd < 0 ? tcp_events_open(transport) : WEIR_OK;
+}
+
+static int tcp_listen(struct transport *base)
+{
+    struct tcp_transport *transport = (struct tcp_transport *)base;
+    int status = wake(transport);
+    if (!status)
+        status = tcp_accept_start(transport);
+    transport->interfaces.offered.dormant = !transport->listening;
+    tcp_route_pack(&transport->interfaces.offered, base->contact.route);
+    return status;
+}
+
 static int connect_to_self(struct tcp_connection *connection)
 {
     struct tcp_transport *transport = transport_of(connection);
@@ -194,12 +213,14 @@ static int tcp_connect(struct transport *base, const struct transport_contact *c
         if (!contact->identity || !tcp_route_unpack(contact->route, &route))
             return FAIL(WEIR_EINVAL, "the peer's address holds no route for TCP; pass what "
                                      "weir_address() gave it, and give both the same --transport");
+        int status = wake(transport);
+        if (status)
+            return status;
         if (!(connection = tcp_connection_create(transport, contact->identity)))
             return FAIL(WEIR_ENOMEM, "out of memory for a TCP connection");
         tcp_interfaces_sift(&transport->interfaces, &route);
-        const int status = contact->identity == base->contact.identity
-                               ? connect_to_self(connection)
-                               : tcp_dial_start(connection, &route);
+        status = contact->identity == base->contact.identity ? connect_to_self(connection)
+                                                             : tcp_dial_start(connection, &route);
         if (status) {
             tcp_disconnect(&connection->base);
             return status;
@@ -261,6 +282,7 @@ static void tcp_close(struct transport *base)
 }
 
 static const struct transport_ops tcp_ops = {
+    .listen = tcp_listen,
     .connect = tcp_connect,
     .disconnect = tcp_disconnect,
     .send = tcp_connection_send,
@@ -274,21 +296,17 @@ static const struct transport_ops tcp_ops = {
     .close = tcp_close,
 };
 
-int tcp_transport_listen(struct transport *transport)
-{
-    return tcp_accept_start((struct tcp_transport *)transport);
-}
-
 static int set_up(struct tcp_transport *transport, const struct tcp_config *tcp)
 {
-    int status;
-    if (!(transport->input = malloc(TCP_BUFFER)))
-        return FAIL(WEIR_ENOMEM, "out of memory for the tcp transport");
-    if ((status = tcp_interfaces_find(&transport->interfaces, tcp->interface)) ||
-        (status = tcp_events_open(transport)) || (status = tcp_socket_reserve_port(transport, tcp)))
+    struct route *offered = &transport->interfaces.offered;
+    int status = tcp_interfaces_find(&transport->interfaces, tcp->interface);
+    if (status || (status = tcp_socket_reserve_port(transport, tcp)))
         return status;
-    tcp_route_pack(&transport->interfaces.offered, transport->base.contact.route);
-    return tcp->dormant ? WEIR_OK : tcp_accept_start(transport);
+    if (tcp->route_room)
+        tcp_route_shorten(offered, tcp->route_room);
+    offered->dormant = true;
+    tcp_route_pack(offered, transport->base.contact.route);
+    return tcp->dormant ? WEIR_OK : tcp_listen(&transport->base);
 }
 
 int tcp_transport_open(const struct transport_config *config, const struct tcp_config *tcp,

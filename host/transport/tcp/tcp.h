@@ -12,18 +12,13 @@ struct tcp_config {
     uint16_t first_port, last_port; /* where to listen; zero: any */
     uint32_t connect_ms;            /* how long to look for a path to a peer */
     uint32_t timeout_ms;            /* a host that answers nothing for this long has vanished */
-    bool dormant;                   /* only reserve the port, until tcp_transport_listen() */
+    bool dormant;                   /* only reserve the port, until listen() or connect() */
+    size_t route_room;              /* for more addresses than the first; zero: all of the route */
     uint64_t *sent_bytes;           /* counts what sockets have taken; may be NULL */
 };
 
 /* The identity is the secret that admits peers, so all its 64 bits must be random. */
 int tcp_transport_open(const struct transport_config *config, const struct tcp_config *tcp,
                        struct transport **result);
-
-/*
- * A dormant transport has its contact and can connect, but peers take it for closed. Call this
- * before any of them may use the contact. A second call does nothing.
- */
-int tcp_transport_listen(struct transport *transport);
 
 #endif
