@@ -18,12 +18,11 @@
 
 enum {
     LEAST_CLASS_BYTES = 32 * 1024,
-    SIZE_CLASSES = 8, /* the last has no bound */
-    BLOCK_CLASSES = 3,
-    LARGE_BLOCK = 4096,
+    SIZE_CLASSES = 8,   /* the last has no bound */
+    LARGE_BLOCK = 4096, /* a read of smaller ones never wins while the sender is there */
     LONGEST_CONTIGUOUS = 256 * 1024,
-    BURSTS_PER_TRIAL = 64,
-    BURSTS_PER_HOPELESS_TRIAL = 512,
+    FIRST_PAUSE = 4, /* bursts between two trials; it doubles while they change nothing */
+    LONGEST_PAUSE = 256,
     PATIENCE_NS = 1500,
     PATIENCE_NS_PER_BLOCK = 32,   /* a fraction of what the block would cost to read */
     FIXED_COST_BYTES = 16 * 1024, /* makes the times of different sizes in a class comparable */
@@ -31,7 +30,9 @@ enum {
 };
 
 struct times {
-    uint32_t cost[2], bursts; /* by a read, and by the pipeline */
+    uint32_t cost[2]; /* by a read, and by the pipeline */
+    uint16_t bursts, pause;
+    bool reads_win;
 };
 
 struct race_state {
@@ -39,7 +40,7 @@ struct race_state {
     bool pipes;
     uint32_t *cost; /* that the last burst is a sample of */
     uint64_t start, end, bytes;
-    struct times times[2][BLOCK_CLASSES][SIZE_CLASSES]; /* the second for exchanges */
+    struct times times[2][2][SIZE_CLASSES]; /* by whether it is an exchange, and strided */
 };
 
 /* One payload. */
@@ -122,14 +123,15 @@ static size_t mean_block(const struct request *receive, const struct wire_rts *r
     return mine && rts->mean_block ? smaller(mine, rts->mean_block) : mine + rts->mean_block;
 }
 
+/* NULL if there is no choice. */
 static struct times *times_of(const struct peer *peer, size_t length, size_t block)
 {
     size_t size = 0;
     while (size < SIZE_CLASSES - 1 && length > (size_t)LEAST_CLASS_BYTES << size)
         size++;
-    return &peer->race->times[peer->rendezvous_sends > 0][!block                ? 0
-                                                          : block < LARGE_BLOCK ? 1
-                                                                                : 2][size];
+    return block && block < LARGE_BLOCK
+               ? NULL
+               : &peer->race->times[peer->rendezvous_sends > 0][block > 0][size];
 }
 
 /* A cost falls at once and rises slowly, since chance only ever makes a transfer slower. */
@@ -142,17 +144,26 @@ static void learn(const struct race_state *state, uint64_t now)
         (uint32_t)smaller(time * 1024 / state->bytes + 1, old ? old + old / 8 + 1 : UINT32_MAX / 4);
 }
 
+static bool should_pipe(struct times *times)
+{
+    const bool reads_win = times->cost[false] && times->cost[false] < times->cost[true];
+    if (reads_win != times->reads_win || !times->pause)
+        *times = (struct times){{times->cost[0], times->cost[1]}, 0, FIRST_PAUSE, reads_win};
+    /* The first burst after a change of ways finds the caches cold, so a trial is two. */
+    const bool is_trial = ++times->bursts > times->pause;
+    if (times->bursts == times->pause + 2) {
+        times->bursts = 0;
+        times->pause = (uint16_t)smaller(2 * (size_t)times->pause, LONGEST_PAUSE);
+    }
+    return reads_win == is_trial;
+}
+
 static void begin_burst(struct race_state *state, struct times *times, uint64_t now)
 {
     if (state->cost)
         learn(state, now);
-    const bool better = times->cost[true] <= times->cost[false];
-    const uint32_t period = times->cost[!better] > 2 * times->cost[better]
-                                ? BURSTS_PER_HOPELESS_TRIAL
-                                : BURSTS_PER_TRIAL;
-    /* The first burst after a change of ways finds the caches cold, so a trial is two. */
-    state->pipes = better != (++times->bursts % period >= period - 2);
-    state->cost = &times->cost[state->pipes];
+    state->pipes = !times || should_pipe(times);
+    state->cost = times ? &times->cost[state->pipes] : NULL;
     state->start = now;
     state->bytes = 0;
 }

@@ -196,6 +196,7 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
         if (trouble == CHUNK_REFUSED)
             note_refusal(connection, channel, side);
     }
+    connection->copies++;
     connection->base.indirect |= refused == BOTH_REFUSED;
     finish(descriptor, count, verdict_on(descriptor, trouble));
     return true;

@@ -53,6 +53,7 @@ struct shm_connection {
     bool urgent;
     uint32_t urgent_cells;
     uint64_t urgent_operation;
+    uint64_t copies; /* that we have made for either side */
     uint64_t mark, wake_at, patience;
 
     bool hot, working, watched, ended;

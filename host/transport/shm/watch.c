@@ -70,8 +70,8 @@ static bool inspect(struct shm_connection *connection, uint64_t now)
         connection->patience = 0;
         return false;
     }
-    const uint64_t mark =
-        (uint64_t)peer_read + connection->cells_read + connection->completed + connection->served;
+    const uint64_t mark = (uint64_t)peer_read + connection->cells_read + connection->completed +
+                          connection->served + connection->copies;
     if (!connection->patience || mark != connection->mark) {
         connection->mark = mark;
         connection->patience = TRANSPORT_PATIENCE_NS;
