@@ -33,7 +33,7 @@ static int send_pieces(struct request *send)
             return status;
         if (header.type == WIRE_EAGER) {
             send_count_eager(peer->worker, peer, send->length);
-            send_announce(peer, &header);
+            send_announce(send, &header);
         }
     } while (send->offset < send->length);
     send_finish(send, WEIR_OK);

@@ -13,6 +13,18 @@ struct movement {
 /* Whether the transport can move this buffer by itself, and that pays. */
 bool movement_is_possible(const struct request *request, const struct path *path);
 
+/*
+ * For how many rounds of progress to wait for a peer that may be about to poll, before moving a
+ * payload without it. That costs about half of what the move would, at some 50 ns a round.
+ * `block` is zero for contiguous bytes.
+ */
+static inline uint32_t movement_patience(size_t length, size_t block)
+{
+    enum { LEAST = 32, BYTES_PER_ROUND = 256, ROUNDS_PER_BLOCK = 2, MOST = 2048 };
+    return (uint32_t)smaller(
+        LEAST + length / BYTES_PER_ROUND + (block ? length / block * ROUNDS_PER_BLOCK : 0), MOST);
+}
+
 /* Registers the buffer on a path. False if that cannot be done now. */
 bool movement_register(struct request *request, struct path *path, unsigned access);
 

@@ -18,7 +18,7 @@ struct protocol {
     /* As the send of a struct outgoing in the peer's `headers`, or PROTOCOL_DECLINED. */
     int (*send)(struct request *send);
     /* Some protocol has sent this message's header. */
-    void (*sent)(struct peer *peer, const union wire_header *header);
+    void (*sent)(const struct request *send, const union wire_header *header);
     /* False if it leaves the payload to the next. */
     bool (*fetch)(struct request *receive, const struct wire_rts *rts);
 };

@@ -13,14 +13,15 @@
 #include "host/protocol/sending.h"
 #include "host/wire/shared_table.h"
 
-enum { POLLS_BETWEEN_TRIES = 32 }; /* a receiver that is polling reads an RTS sooner than this */
+enum { ROUNDS_PER_LOOK = 16 }; /* each takes two lines from the receiver's cache */
 
 struct put_state {
     struct task task;
     struct peer *peer;
-    bool is_fresh;       /* an RTS has left since the last try */
-    uint32_t generation; /* of the table's lock, at that try */
-    uint32_t polls;
+    uint32_t generation; /* of the table's lock, which changes with the receiver's calls */
+    uint32_t rounds;     /* since that has changed, or the watch began */
+    uint32_t patience;
+    bool has_tried; /* with this generation, and every RTS */
     /* During a try. */
     struct hashed *table;
     int matches;
@@ -89,15 +90,19 @@ static int try_to_match(struct put_state *state, struct shared_table *shared)
 {
     struct peer *peer = state->peer;
     const uint64_t word = shared_table_word(shared);
-    if ((!state->is_fresh && word >> 32 == state->generation) ||
+    if (word >> 32 != state->generation) {
+        state->generation = (uint32_t)(word >> 32);
+        state->rounds = ROUNDS_PER_LOOK;
+        state->has_tried = false;
+    }
+    if (state->has_tried || (state->rounds < state->patience && !peer->worker->in_service) ||
         !shared_table_try_lock(shared, word, sharing_of(peer)->process(peer->path->transport) + 1))
         return 0;
     state->table = (struct hashed *)shared->table;
     state->matches = 0;
     sharing_of(peer)->revisit(peer->connection, match_one, state);
     atomic_store_explicit(&shared->lock, word, memory_order_release);
-    state->is_fresh = false;
-    state->generation = (uint32_t)(word >> 32);
+    state->has_tried = true;
     return state->matches;
 }
 
@@ -107,7 +112,7 @@ static int watch(struct task *task)
     struct peer *peer = state->peer;
     struct shared_table *shared = NULL;
     if (peer->status || !peer->rendezvous_sends ||
-        (++state->polls % POLLS_BETWEEN_TRIES == 0 &&
+        (++state->rounds % ROUNDS_PER_LOOK == 0 &&
          (sharing_of(peer)->all_read(peer->connection) ||
           !(shared = sharing_of(peer)->peer_memory(peer->connection)))))
         return 0;
@@ -115,14 +120,21 @@ static int watch(struct task *task)
     return shared ? try_to_match(state, shared) : 0;
 }
 
-static void on_sent(struct peer *peer, const union wire_header *header)
+/* A receiver that is polling reads an RTS within the least patience. One in an exchange may be
+ * late. */
+static void on_sent(const struct request *send, const union wire_header *header)
 {
+    struct peer *peer = send->peer;
     struct put_state *state = peer->put;
     if (header->type != WIRE_RTS || peer->route)
         return;
-    state->is_fresh = true;
+    const struct weir_layout *layout = buffer_layout(&send->buffer);
+    const bool may_be_late = layout || peer->worker->keyed_receives;
+    state->patience =
+        movement_patience(may_be_late ? send->length : 0, layout ? layout->mean_block : 0);
+    state->has_tried = false;
     if (!state->task.link)
-        state->polls = 0;
+        state->rounds = 0;
     task_schedule(&peer->worker->tasks, &state->task);
 }
 

@@ -23,8 +23,6 @@ enum {
     LONGEST_CONTIGUOUS = 256 * 1024,
     FIRST_PAUSE = 4, /* bursts between two trials; it doubles while they change nothing */
     LONGEST_PAUSE = 256,
-    PATIENCE_NS = 1500,
-    PATIENCE_NS_PER_BLOCK = 32,   /* a fraction of what the block would cost to read */
     FIXED_COST_BYTES = 16 * 1024, /* makes the times of different sizes in a class comparable */
     LONGEST_AFTERMATH = 2, /* times a burst's own duration; any more is the application's work */
 };
@@ -49,7 +47,7 @@ struct heat {
     struct peer *peer;
     uint32_t receive, serial;
     struct wire_rts rts;
-    uint64_t last_news, patience;
+    uint32_t patience, silent_rounds;
     uint32_t pieces_seen;
     bool may_read;
 };
@@ -103,15 +101,10 @@ static int watch(struct task *task)
     task_schedule(&peer->worker->tasks, task);
     if (!heat->may_read)
         return 0;
-    if (heat->pieces_seen != peer->pieces) {
-        heat->pieces_seen = peer->pieces;
-        heat->last_news = 0;
-        return 0;
-    }
-    const uint64_t now = now_ns();
-    if (!heat->last_news)
-        heat->last_news = now;
-    heat->may_read = now - heat->last_news <= heat->patience || !read_the_rest(heat, receive);
+    heat->silent_rounds = heat->pieces_seen == peer->pieces ? heat->silent_rounds + 1 : 0;
+    heat->pieces_seen = peer->pieces;
+    heat->may_read = (heat->silent_rounds <= heat->patience && !peer->worker->in_service) ||
+                     !read_the_rest(heat, receive);
     return !heat->may_read;
 }
 
@@ -189,9 +182,8 @@ static bool enter(struct request *receive, const struct wire_rts *rts)
     struct heat *heat = is_eligible(receive, rts, block) ? malloc(sizeof *heat) : NULL;
     if (!heat)
         return false;
-    const uint64_t now = now_ns();
     if (!state->heats++)
-        begin_burst(state, times_of(peer, receive->length, block), now);
+        begin_burst(state, times_of(peer, receive->length, block), now_ns());
     state->bytes += receive->length + FIXED_COST_BYTES;
     *heat = (struct heat){
         .task.run = watch,
@@ -199,8 +191,7 @@ static bool enter(struct request *receive, const struct wire_rts *rts)
         .receive = receive->index,
         .serial = receive->serial,
         .rts = *rts,
-        .last_news = now,
-        .patience = PATIENCE_NS + (block ? receive->length / block * PATIENCE_NS_PER_BLOCK : 0),
+        .patience = movement_patience(receive->length, block),
         .pieces_seen = peer->pieces,
         .may_read = state->pipes,
     };

@@ -21,7 +21,7 @@ static int send_rts(struct request *send)
         connection_send(peer->headers.connection, &header, &rts, sizeof rts, TRANSPORT_URGENT);
     if (!status) {
         send_await_match(send);
-        send_announce(peer, &header);
+        send_announce(send, &header);
     }
     return status;
 }

@@ -24,11 +24,11 @@ static inline void send_count_eager(struct worker *worker, struct peer *peer, si
 }
 
 /* Tells the peer's protocols that a message's header has left. */
-static inline void send_announce(struct peer *peer, const union wire_header *header)
+static inline void send_announce(const struct request *send, const union wire_header *header)
 {
-    FOR_EACH_PROTOCOL (each, peer)
+    FOR_EACH_PROTOCOL (each, send->peer)
         if ((*each)->sent)
-            (*each)->sent(peer, header);
+            (*each)->sent(send, header);
 }
 
 /* Sends the next `length` bytes of the buffer in one message, packing them on the way. */

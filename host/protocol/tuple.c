@@ -112,10 +112,10 @@ static int try_to_send(struct request *send)
     return worker_survives(peer->worker, status) ? PROTOCOL_DECLINED : status;
 }
 
-static void on_sent(struct peer *peer, const union wire_header *header)
+static void on_sent(const struct request *send, const union wire_header *header)
 {
     if (!(header->flags & WIRE_UNTAGGED))
-        adverts_log(&peer->tuple->adverts, header->tag);
+        adverts_log(&send->peer->tuple->adverts, header->tag);
 }
 
 static bool open_state(struct peer *peer)
