@@ -23,7 +23,10 @@ enum { RANKS = 9, TEXT_SIZE = 1 << 18 };
 
 static struct event event_of(int32_t rank, bool closed, uint64_t amount)
 {
-    struct event event = {closed, 1, {rank, 100 + rank, "node-1.test"}, RANKS, {0}, 0};
+    struct event event = {.closed = closed,
+                          .identity = 1,
+                          .origin = {rank, 100 + rank, "node-1.test"},
+                          .size = RANKS};
     for (size_t i = 0; closed && i < counter_row_count; i++)
         counter_set(&event.counters, &counter_rows[i], amount + i);
     return event;
