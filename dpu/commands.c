@@ -171,7 +171,7 @@ static bool is_sound(const struct route *route, const struct record *record)
 {
     const union wire_header *header = &record->header;
     const struct wire_rts *rts = (const struct wire_rts *)record->payload;
-    const bool may_begin = !route->expected && !(header->flags & ~WIRE_UNTAGGED);
+    const bool may_begin = !route->expected && !(header->flags & ~(WIRE_UNTAGGED | WIRE_FOR_TEAM));
     switch (header->type) {
     case WIRE_EAGER:
         return may_begin && record->length <= header->length && header->length <= EAGER_MOST;

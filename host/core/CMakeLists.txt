@@ -1,2 +1,3 @@
 target_sources(weir_sources INTERFACE
-    chores.c endpoint.c gate.c operations.c placement.c registry.c service.c tcp_path.c windows.c)
+    chores.c collectives.c endpoint.c gate.c operations.c placement.c registry.c service.c
+    tcp_path.c windows.c)

@@ -33,6 +33,7 @@ ASIDE void endpoint_tick(weir_endpoint *endpoint)
         return;
     atomic_store_explicit(&endpoint->last_tick, now, memory_order_relaxed);
     messenger_tick(&endpoint->messenger, now);
+    collectives_tick(&endpoint->collectives, now);
     if (endpoint->messenger.refusing)
         messenger_refuse(&endpoint->messenger);
     if (now - endpoint->last_published >= LIVE_PERIOD_NS)
@@ -45,15 +46,17 @@ void endpoint_linger(weir_endpoint *endpoint, bool for_all_sends, uint64_t deadl
     uint64_t now = now_ns(), last_work = now;
     bool explained = false;
     worker->closing = true;
-    while (now < deadline && (messenger_owes(&endpoint->messenger) ||
-                              (for_all_sends && worker->sends && !worker->status))) {
+    while (now < deadline &&
+           (messenger_owes(&endpoint->messenger) ||
+            (for_all_sends && !worker->status &&
+             (worker->sends || collectives_are_running(&endpoint->collectives))))) {
         const uint32_t sends = worker->sends;
         endpoint->messenger.refusing = true;
         worker->polls++;
         endpoint_tick(endpoint);
         const bool worked = messenger_progress(&endpoint->messenger);
         now = now_ns();
-        if (sends != worker->sends)
+        if (sends != worker->sends || (worked && collectives_are_running(&endpoint->collectives)))
             last_work = now;
         if (!worked && now - last_work > LINGER_SPIN_NS)
             usleep(200);

@@ -14,7 +14,9 @@
 static void destroy(weir_endpoint *endpoint)
 {
     endpoint_sign_off(endpoint);
+    collectives_stop(&endpoint->collectives);
     messenger_destroy(&endpoint->messenger);
+    collectives_destroy(&endpoint->collectives);
     placement_close(endpoint);
     gate_destroy(&endpoint->gate);
     free(endpoint);
@@ -61,6 +63,7 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
     memset(endpoint, 0, sizeof *endpoint);
     endpoint->nudge_fd = -1;
     gate_init(&endpoint->gate, options.flags & WEIR_THREAD_SAFE);
+    collectives_init(&endpoint->collectives, &endpoint->messenger);
     const struct settings *settings = &endpoint->settings;
 
     status = settings_load(&endpoint->settings, options.settings);

@@ -3,6 +3,7 @@
 #define WEIR_CORE_ENDPOINT_H
 
 #include "host/base/idle.h"
+#include "host/collective/collectives.h"
 #include "host/core/gate.h"
 #include "host/message/messenger.h"
 #include "host/settings/settings.h"
@@ -12,11 +13,14 @@ struct weir_endpoint {
     struct idle idle;
     uint32_t polls_put_off;
     struct messenger messenger;
+    struct collectives collectives;
 
     _Atomic uint64_t last_tick; /* tells the service thread whether anyone is polling */
     pthread_t service;
-    _Atomic bool stopping; /* set before `nudge_fd` wakes the service thread; seq_cst */
-    int nudge_fd;          /* -1 while there is no such thread */
+    _Atomic bool stopping;  /* set before `nudge_fd` wakes the service thread; seq_cst */
+    _Atomic bool new_paths; /* likewise; cleared with the gate */
+    _Atomic bool unwatched; /* the service thread does not look for collectives that have stalled */
+    int nudge_fd;           /* -1 while there is no such thread */
 
     struct hashed *tables[2]; /* the engine's lists, where they are in private memory */
     struct rtl_table *rtl;
@@ -74,8 +78,9 @@ static inline int endpoint_progress(weir_endpoint *endpoint)
 }
 
 /*
- * Waits until the sends that have completed, or all sends, are out of our hands. Meanwhile it
- * refuses the messages that no receive accepts, since their senders may be waiting likewise.
+ * Waits until the sends that have completed, or all sends, and collectives, are out of our hands.
+ * Meanwhile it refuses the messages that no receive accepts, since their senders may be waiting
+ * likewise.
  */
 void endpoint_linger(weir_endpoint *endpoint, bool for_all_sends, uint64_t deadline);
 
@@ -97,6 +102,8 @@ int service_start(weir_endpoint *endpoint);
 /* Has it look at the paths again. */
 void service_nudge(weir_endpoint *endpoint);
 void service_stop(weir_endpoint *endpoint);
+/* After a call that leaves a collective under way, if `unwatched`. */
+void service_watch(weir_endpoint *endpoint);
 
 /* registry.c: the process's open endpoints, for fork and exit. */
 void registry_add(weir_endpoint *endpoint);

@@ -2,6 +2,10 @@
  * The service thread. It sleeps until a peer has waited too long for this endpoint, and then runs
  * ordinary progress in the application's place. A slow timer covers a wake-up that cannot be
  * delivered, and finds dead peers.
+ *
+ * Nobody wakes it for a collective that all ranks have left alone, and a system call at each start
+ * would cost more than a small one does. So while they are in use it looks in now and then, without
+ * the gate. Once it has taken one over, it answers each round at once.
  */
 #include <errno.h>
 #include <poll.h>
@@ -12,21 +16,49 @@
 
 #include "host/base/thread.h"
 #include "host/core/endpoint.h"
+#include "host/transport/shm/shm.h"
 
-enum { LONGEST_SLEEP_MS = 250 };
+#define LONGEST_SLEEP_NS (250 * MILLISECOND)
+
+/* Between looks at collectives, and for how long after the last of them. */
+#define LOOK_PERIOD_NS (2 * MILLISECOND)
+#define WATCH_NS (100 * MILLISECOND)
+#define SHORTEST_NAP_NS (50 * MICROSECOND)
 
 /* How long to go on polling after the last work, for the peer's next step. */
 #define AFTERMATH_NS (200 * MICROSECOND)
 #define LONGEST_RUN_NS (20 * MILLISECOND)
 
+struct watch {
+    struct outlook seen;
+    uint64_t seen_at, last_use, last_work;
+    uint32_t polls; /* the application's, when we last had the gate */
+    bool stalled;   /* some run is, and we have yet to take over */
+    bool in_charge; /* the application has not polled since we did */
+};
+
+/* With the gate. */
+static void review_charge(weir_endpoint *endpoint, struct watch *watch)
+{
+    struct messenger *messenger = &endpoint->messenger;
+    watch->in_charge =
+        (watch->stalled || (watch->in_charge && watch->polls == messenger->worker.polls)) &&
+        collectives_outlook(&endpoint->collectives).open;
+    watch->polls = messenger->worker.polls;
+    watch->stalled = false;
+    if (collectives_shm(&endpoint->collectives))
+        shm_ask_to_be_woken(collectives_shm(&endpoint->collectives), watch->in_charge);
+}
+
 /* Returns whether there may be more to do soon. `fds` gets what to sleep on for each path. */
-static bool serve(weir_endpoint *endpoint, struct pollfd fds[PATHS])
+static bool serve(weir_endpoint *endpoint, struct watch *watch, struct pollfd fds[PATHS])
 {
     struct worker *worker = &endpoint->messenger.worker;
     const uint64_t start = now_ns();
     if (!gate_seize(&endpoint->gate, start + MILLISECOND))
         return true;
     worker->in_service = true;
+    endpoint->new_paths = false;
     for (size_t kind = 0; kind < PATHS; kind++) {
         struct transport *transport = worker->paths[kind].transport;
         if (transport) {
@@ -47,9 +79,37 @@ static bool serve(weir_endpoint *endpoint, struct pollfd fds[PATHS])
              !gate_is_wanted(&endpoint->gate));
     worker->counters.service_runs += last_work != 0;
     worker->in_service = false;
+    if (last_work || watch->stalled)
+        watch->last_work = now;
+    review_charge(endpoint, watch);
     messenger_leave(&endpoint->messenger);
     gate_release(&endpoint->gate);
     return last_work != 0;
+}
+
+/* A run has stalled if neither the application nor a peer has moved it for a while. */
+static void look(weir_endpoint *endpoint, struct watch *watch, uint64_t now, uint64_t unpolled)
+{
+    const struct outlook outlook = collectives_outlook(&endpoint->collectives);
+    const bool same = outlook.events == watch->seen.events && outlook.open == watch->seen.open;
+    watch->stalled = same && outlook.open && !watch->in_charge &&
+                     smaller(now - watch->seen_at, unpolled) >= TRANSPORT_PATIENCE_NS;
+    if (!same)
+        watch->seen_at = now;
+    if (!same || outlook.open)
+        watch->last_use = now;
+    watch->seen = outlook;
+    /* Looks go on for a while after this, for a start that has just missed it. */
+    if (watch->last_use == now || now - watch->last_use >= WATCH_NS / 2)
+        atomic_store_explicit(&endpoint->unwatched, watch->last_use != now, memory_order_relaxed);
+}
+
+/* Peers on this node wake us for each round. For the others, a nap is a fraction of the wait. */
+static uint64_t next_look(const struct watch *watch, uint64_t now)
+{
+    if (watch->in_charge)
+        return smaller(larger((now - watch->last_work) / 8, SHORTEST_NAP_NS), 4 * LOOK_PERIOD_NS);
+    return now - watch->last_use < WATCH_NS ? LOOK_PERIOD_NS : LONGEST_SLEEP_NS;
 }
 
 static void *run(void *argument)
@@ -63,31 +123,49 @@ static void *run(void *argument)
         fds[1 + kind] = (struct pollfd){transport ? transport->wake_fd : -1, POLLIN, 0};
     }
     gate_prepare(&endpoint->gate);
-    for (int sleep_ms = LONGEST_SLEEP_MS; !endpoint->stopping;) {
-        const int ready = poll(fds, COUNT_OF(fds), sleep_ms);
+    struct watch watch = {0};
+    for (uint64_t sleep = LONGEST_SLEEP_NS, due = now_ns() + sleep; !endpoint->stopping;) {
+        uint64_t now = now_ns();
+        const uint64_t nap = smaller(due > now ? due - now : 0, next_look(&watch, now));
+        const int ready = ppoll(fds, COUNT_OF(fds), &(struct timespec){0, (long)nap}, NULL);
+        const bool nudged = ready > 0 && fds[0].revents;
+        if (ready < 0 || (nudged && eventfd_read(endpoint->nudge_fd, &(eventfd_t){0}) < 0))
+            usleep(1000); /* it may go on failing, as under a lowered `ulimit -n` */
         if (endpoint->stopping)
             return NULL;
-        if (ready < 0)
-            usleep(1000); /* it may go on failing, as under a lowered `ulimit -n` */
         const uint64_t last_tick = atomic_load_explicit(&endpoint->last_tick, memory_order_relaxed);
-        const bool attended = now_ns() - last_tick < (uint64_t)sleep_ms * MILLISECOND / 2;
-        if ((ready > 0 || !attended) && serve(endpoint, fds + 1))
-            sleep_ms = 1;
+        now = now_ns();
+        if (nudged && !atomic_load_explicit(&endpoint->unwatched, memory_order_relaxed))
+            watch.last_use = now;
+        look(endpoint, &watch, now, now - last_tick);
+        const bool woken = ready > nudged || endpoint->new_paths, is_due = now >= due;
+        const bool wanted =
+            woken || (is_due && now - last_tick >= sleep / 2) || watch.stalled || watch.in_charge;
+        if (wanted && serve(endpoint, &watch, fds + 1))
+            sleep = MILLISECOND;
+        else if (woken || is_due)
+            sleep = smaller(4 * sleep, LONGEST_SLEEP_NS);
         else
-            sleep_ms = (int)smaller(4 * (size_t)sleep_ms, LONGEST_SLEEP_MS);
-        if (ready > 0 && fds[0].revents && fds[1 + PATH_TCP].fd >= 0)
-            eventfd_read(endpoint->nudge_fd, &(eventfd_t){0});
+            continue;
+        due = now_ns() + sleep;
     }
     return NULL;
 }
 
+void service_watch(weir_endpoint *endpoint)
+{
+    atomic_store_explicit(&endpoint->unwatched, false, memory_order_relaxed);
+    eventfd_write(endpoint->nudge_fd, 1);
+}
+
 int service_start(weir_endpoint *endpoint)
 {
-    const bool has_tcp = endpoint->messenger.worker.paths[PATH_TCP].transport;
-    if ((endpoint->nudge_fd = eventfd(has_tcp, EFD_CLOEXEC)) < 0)
+    endpoint->new_paths = endpoint->messenger.worker.paths[PATH_TCP].transport;
+    if ((endpoint->nudge_fd = eventfd(endpoint->new_paths, EFD_CLOEXEC)) < 0)
         return FAIL(WEIR_ESYSTEM,
                     "cannot open a descriptor for the service thread: %s; raise `ulimit -n`",
                     strerror(errno));
+    endpoint->unwatched = true;
     const int status = thread_start(&endpoint->service, "weir-service", run, endpoint);
     if (status)
         close(endpoint->nudge_fd);
@@ -96,6 +174,7 @@ int service_start(weir_endpoint *endpoint)
 
 void service_nudge(weir_endpoint *endpoint)
 {
+    endpoint->new_paths = true;
     if (endpoint->nudge_fd >= 0)
         eventfd_write(endpoint->nudge_fd, 1);
 }
@@ -103,7 +182,7 @@ void service_nudge(weir_endpoint *endpoint)
 void service_stop(weir_endpoint *endpoint)
 {
     endpoint->stopping = true;
-    service_nudge(endpoint);
+    eventfd_write(endpoint->nudge_fd, 1);
     pthread_join(endpoint->service, NULL);
     close(endpoint->nudge_fd);
     endpoint->nudge_fd = -1;

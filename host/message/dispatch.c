@@ -8,7 +8,9 @@
 static inline bool on_header(struct messenger *messenger, struct peer *peer,
                              const union wire_header *header, const void *payload, size_t length)
 {
-    struct matching *matching = matching_for(messenger, header->flags & WIRE_UNTAGGED);
+    struct matching *matching =
+        matching_for(messenger, (header->flags & WIRE_UNTAGGED ? WEIR_UNTAGGED : 0) |
+                                    (header->flags & WIRE_FOR_TEAM ? REQUEST_FOR_TEAM : 0));
     const bool is_sound = !peer->assembly.length && wire_header_is_sound(header, length);
     if (LIKELY(is_sound))
         matching->ops->arrive(matching, peer, header, payload, length);
@@ -29,7 +31,7 @@ static void on_tuple(struct messenger *messenger, struct peer *peer,
 ASIDE static void on_other(struct messenger *messenger, struct peer *peer,
                            const union wire_header *header, const void *payload, size_t length)
 {
-    const struct worker_client *rma = &messenger->worker.rma;
+    const struct worker_client *rma = &messenger->worker.rma, *teams = &messenger->worker.teams;
     peer->pieces++;
     if (header->type >= WIRE_FIRST_RMA && rma->message)
         rma->message(rma->context, peer, header, payload, length);
@@ -47,6 +49,8 @@ ASIDE static void on_other(struct messenger *messenger, struct peer *peer,
         credits_on_grant(peer, header);
     else if (header->type == WIRE_CREDIT_REQUEST)
         credits_on_request(peer);
+    else if (header->type == WIRE_TEAM_FAILED && teams->message)
+        teams->message(teams->context, peer, header, payload, length);
     else if (header->type == WIRE_ADDRESS)
         peer_on_address(peer, payload, length);
     else if (header->type >= WIRE_FIRST_TUPLE && header->type < WIRE_FIRST_RMA)

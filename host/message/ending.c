@@ -6,7 +6,7 @@
 ASIDE void receive_withdraw(struct messenger *messenger, struct request *receive, int status,
                             const char *reason)
 {
-    struct matching *matching = matching_for(messenger, receive->flags & WEIR_UNTAGGED);
+    struct matching *matching = matching_for(messenger, receive->flags);
     if (!receive->status) {
         receive->status = (int8_t)status;
         receive->reason = reason;

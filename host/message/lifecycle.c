@@ -22,11 +22,12 @@ int messenger_init(struct messenger *messenger)
     struct worker *worker = &messenger->worker;
     messenger->claims = FIRST_COUNT;
     messenger->embedded.local.base = (struct matching){.worker = worker, .is_tagged = true};
-    messenger->untagged.base.worker = worker;
-    const int status = worker_init(worker, &handlers);
-    return status ? status
-                  : local_matching_open(&messenger->untagged, none, none, false,
-                                        &messenger->untagged_counters);
+    messenger->untagged.base.worker = messenger->for_teams.base.worker = worker;
+    struct counters *apart = &messenger->untagged_counters;
+    int status = worker_init(worker, &handlers);
+    if (!status)
+        status = local_matching_open(&messenger->untagged, none, none, false, apart);
+    return status ? status : local_matching_open(&messenger->for_teams, none, none, false, apart);
 }
 
 static int await_attachment(struct messenger *messenger)
@@ -71,6 +72,7 @@ void messenger_destroy(struct messenger *messenger)
     if (messenger->tagged)
         messenger->tagged->ops->destroy(messenger->tagged);
     local_matching_ops.destroy(&messenger->untagged.base);
+    local_matching_ops.destroy(&messenger->for_teams.base);
     groups_destroy(&messenger->groups);
     worker_destroy(worker);
 }

@@ -1,4 +1,4 @@
-/* Tagged messages for one endpoint: a worker, and the matching of its two streams. */
+/* Tagged messages for one endpoint: a worker, and the matching of its three streams. */
 #ifndef WEIR_MESSAGE_MESSENGER_H
 #define WEIR_MESSAGE_MESSENGER_H
 
@@ -18,7 +18,8 @@ struct messenger {
         orphaned_at; /* since when a patient receive may have waited for a peer that has left */
     bool previewed;  /* a probe may have reported a message that has yet to be read */
     bool wound_up;
-    bool refusing; /* the messages that no receive accepts */
+    bool refusing;                   /* the messages that no receive accepts */
+    struct local_matching for_teams; /* as `untagged`, with whose counters it counts */
 };
 
 static inline struct messenger *messenger_of(struct worker *worker)
@@ -26,9 +27,12 @@ static inline struct messenger *messenger_of(struct worker *worker)
     return CONTAINER_OF(worker, struct messenger, worker);
 }
 
-static inline struct matching *matching_for(struct messenger *messenger, bool untagged)
+/* `flags` are those of a request. */
+static inline struct matching *matching_for(struct messenger *messenger, uint32_t flags)
 {
-    return untagged ? &messenger->untagged.base : messenger->tagged;
+    if (LIKELY(!(flags & WEIR_UNTAGGED)))
+        return messenger->tagged;
+    return flags & REQUEST_FOR_TEAM ? &messenger->for_teams.base : &messenger->untagged.base;
 }
 
 /* Before control returns to the application. */
@@ -85,6 +89,9 @@ void messenger_mention_orphans(struct messenger *messenger, uint64_t now);
 /* send.c */
 int message_send(struct messenger *messenger, struct peer *peer, const void *buffer, size_t length,
                  uint64_t tag, uint64_t data, uint32_t flags, void *context);
+/* The same, with no attempt to do without a request. */
+int send_by_request(struct messenger *messenger, struct peer *peer, const void *buffer,
+                    size_t length, uint64_t tag, uint64_t data, uint32_t flags, void *context);
 
 /* receive.c. A NULL peer stands for any of the group `source`. */
 int message_receive(struct messenger *messenger, struct peer *peer, weir_peer source, void *buffer,
@@ -96,5 +103,8 @@ int message_receive_claimed(struct messenger *messenger, weir_message message, v
 /* Drops every message that waits for a receive, and tells the senders that wait. Not in a handler.
  */
 void messenger_refuse(struct messenger *messenger);
+/* The same for the oldest message of a collective with this source and tag. False if there is none.
+ */
+bool messenger_refuse_for_team(struct messenger *messenger, struct peer *peer, uint64_t tag);
 
 #endif

@@ -40,6 +40,7 @@ void messenger_tick(struct messenger *messenger, uint64_t now)
         worker_trim(worker);
         messenger->tagged->ops->trim(messenger->tagged);
         local_matching_ops.trim(&messenger->untagged.base);
+        local_matching_ops.trim(&messenger->for_teams.base);
     }
 }
 

@@ -16,7 +16,7 @@ int message_receive(struct messenger *messenger, struct peer *peer, weir_peer so
                     size_t length, uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
 {
     struct worker *worker = &messenger->worker;
-    struct matching *matching = matching_for(messenger, flags & WEIR_UNTAGGED);
+    struct matching *matching = matching_for(messenger, flags);
     if (!peer) /* another sender could take it for itself */
         messenger_catch_up(messenger);
     int status = UNLIKELY(worker->status) ? worker_error(worker) : watch(peer);
@@ -26,6 +26,8 @@ int message_receive(struct messenger *messenger, struct peer *peer, weir_peer so
     request_describe(receive, WEIR_RECEIVE, peer, buffer, length, tag, ignore, flags, context);
     receive->state = REQUEST_POSTED;
     receive->source = source;
+    if (UNLIKELY(flags & REQUEST_FOR_TEAM))
+        request_continue_with(receive, context);
     if (LIKELY(!(flags & WEIR_DESCRIBED)) ||
         !(status = buffer_open(&receive->buffer, buffer, length, true))) {
         const struct match_entry key = posted_key(receive);
@@ -59,7 +61,7 @@ int message_probe(struct messenger *messenger, struct peer *peer, uint64_t tag, 
                   uint32_t flags, struct weir_completion *found)
 {
     struct requests *requests = &messenger->worker.requests;
-    struct matching *matching = matching_for(messenger, flags & WEIR_UNTAGGED);
+    struct matching *matching = matching_for(messenger, flags);
     messenger_catch_up(messenger);
     int status = messenger->worker.status ? worker_error(&messenger->worker) : watch(peer);
     if (status)
@@ -133,9 +135,9 @@ void messenger_refuse(struct messenger *messenger)
     const struct match_entry any = match_key(NULL, 0, UINT64_MAX, 0);
     if (worker->status || LIST_EMPTY(&worker->unexpected))
         return;
-    for (int untagged = 0; untagged < 2; untagged++)
+    for (uint32_t flags = 0; flags <= WEIR_UNTAGGED; flags += WEIR_UNTAGGED)
         for (struct message *message;
-             search(messenger, matching_for(messenger, untagged), &any, true, &message) > 0;)
+             search(messenger, matching_for(messenger, flags), &any, true, &message) > 0;)
             refuse(message);
     FOR_EACH_REQUEST (request, &worker->requests) {
         if (request->state == REQUEST_CLAIMED) {
@@ -143,4 +145,14 @@ void messenger_refuse(struct messenger *messenger)
             request_free(&worker->requests, request);
         }
     }
+}
+
+bool messenger_refuse_for_team(struct messenger *messenger, struct peer *peer, uint64_t tag)
+{
+    const struct match_entry key = match_key(peer, tag, 0, 0);
+    struct message *message;
+    const bool found = search(messenger, &messenger->for_teams.base, &key, true, &message) > 0;
+    if (found)
+        refuse(message);
+    return found;
 }

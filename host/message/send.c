@@ -53,14 +53,17 @@ static int start(struct worker *worker, struct request *send)
     return WEIR_OK;
 }
 
-ASIDE static int send_by_request(struct messenger *messenger, struct peer *peer, const void *buffer,
-                                 size_t length, uint64_t tag, uint64_t data, uint32_t flags,
-                                 void *context)
+ASIDE int send_by_request(struct messenger *messenger, struct peer *peer, const void *buffer,
+                          size_t length, uint64_t tag, uint64_t data, uint32_t flags, void *context)
 {
     static const struct outgoing_kind kind = {offer_to_protocols, send_drop};
     struct worker *worker = &messenger->worker;
-    /* Credits and adverts come in messages, which a program that only sends would never read. */
-    if (length <= worker->eager_limit && peer->credits < EAGER_CREDITS / 4)
+    /*
+     * Credits and adverts come in messages, which a program that only sends would never read. A
+     * collective sends from within its tasks, and reads them by itself.
+     */
+    if (length <= worker->eager_limit && peer->credits < EAGER_CREDITS / 4 &&
+        !(flags & REQUEST_FOR_TEAM))
         messenger_progress(messenger);
     else if (peer->tuple && !peer->status)
         peer->path->transport->ops->poll(peer->path->transport);
@@ -79,6 +82,8 @@ ASIDE static int send_by_request(struct messenger *messenger, struct peer *peer,
     send->offset = 0;
     send->state = REQUEST_QUEUED;
     send->outgoing.kind = &kind;
+    if (flags & REQUEST_FOR_TEAM)
+        request_continue_with(send, context);
     worker->sends++;
     return start(worker, send);
 }

@@ -7,7 +7,9 @@
 static inline union wire_header send_header(enum wire_type type, uint32_t flags, size_t length,
                                             uint64_t tag, uint64_t data)
 {
-    return wire_header_of(type, flags & WEIR_UNTAGGED ? WIRE_UNTAGGED : 0, length, tag, data);
+    const unsigned stream = (flags & WEIR_UNTAGGED ? WIRE_UNTAGGED : 0) |
+                            (flags & REQUEST_FOR_TEAM ? WIRE_FOR_TEAM : 0);
+    return wire_header_of(type, stream, length, tag, data);
 }
 
 static inline bool send_may_be_eager(const struct worker *worker, const struct peer *peer,

@@ -25,6 +25,7 @@
     SUM(registrations_waited, "registrations that the application's thread made or waited for") \
     SUM(registration_wait_ns, "the time that this took it") \
     SUM(registration_hits, "transfers that found their buffer pinned") \
+    SUM(collectives, "collective calls that Weir served") \
     SUM(region_accesses, "writes, reads and atomics to the regions of peers") \
     SUM(firehose_hits, "one-sided accesses that found their target pinned by a firehose") \
     SUM(firehose_moves, "firehoses that were moved") \

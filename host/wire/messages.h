@@ -24,7 +24,8 @@ enum wire_type {
     WIRE_FIN,  /* id: a send that is over; tag: that serial number, if it is by choice */
     WIRE_GIVEN_UP, /* id: a receive that the sender could not write to after all; a struct wire_rts
                     */
-    WIRE_WAKE,     /* means nothing, but is urgent */
+    WIRE_TEAM_FAILED, /* tag: of the first collective that fails; data: the status; the cause */
+    WIRE_WAKE,        /* means nothing, but is urgent */
 
     WIRE_FIRST_LINK = 32,  /* between a host and weir-dpu */
     WIRE_FIRST_TUPLE = 64, /* TupleQ */
@@ -38,6 +39,7 @@ enum wire_flags {
     WIRE_LAST = 8,          /* of a CTS: no other follows */
     WIRE_BY_CHOICE = 16,    /* of a CTS or a FIN: a read races with the pipeline */
     WIRE_REFUSED = 32,      /* of a FIN: the receiver is closing, and will never match it */
+    WIRE_FOR_TEAM = 64,     /* beside WIRE_UNTAGGED: the stream of collectives */
 };
 
 union wire_header {

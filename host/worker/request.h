@@ -32,6 +32,12 @@ enum request_marks {
     REQUEST_RACING = 64,     /* see host/protocol/race.c */
 };
 
+/*
+ * A flag of Weir's own sends and receives, beside WEIR_UNTAGGED: a third stream, for collectives.
+ * The context of such a request is a struct continuation.
+ */
+#define REQUEST_FOR_TEAM 0x8000u
+
 struct request {
     union {
         struct outgoing outgoing;

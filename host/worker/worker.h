@@ -20,7 +20,7 @@ struct worker_handlers {
     int (*settle)(struct task *ending);
 };
 
-/* What host/rma hears of. Each may be NULL. */
+/* What host/rma hears of, or host/collective, which has only `message`. Each may be NULL. */
 struct worker_client {
     void (*message)(void *context, struct peer *peer, const union wire_header *header,
                     const void *payload, size_t length);
@@ -65,7 +65,7 @@ struct worker {
     uint64_t heap_bytes, heap_peak, earlier_heap_peak;
 
     const struct worker_handlers *handlers;
-    struct worker_client rma;
+    struct worker_client rma, teams;
     /* TCP, until a peer needs it: it is in the address, but in none of the paths. */
     struct path dormant;
     void (*on_listening)(struct worker *worker); /* it has joined them */

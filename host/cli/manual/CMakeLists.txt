@@ -1,5 +1,5 @@
 # A header's page takes its names and prototypes from the header. Each function gets a page that leads there.
-foreach(name weir weir_rma)
+foreach(name weir weir_rma weir_coll)
     set(header ${PROJECT_SOURCE_DIR}/host/include/${name}.h)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
     file(READ ${header} text)

@@ -4,11 +4,7 @@
 #include "host/collective/algorithms/families.h"
 #include "host/collective/algorithms/tree.h"
 
-enum {
-    TINY_BLOCK = 256,        /* up to here, fewer messages are worth more copies */
-    BRUCK_RANKS = 16,        /* and beyond so many ranks */
-    LEADER_BLOCKS = 1 << 13, /* the most that a leader sorts, in a step each */
-};
+enum { LEADER_BLOCKS = 1 << 13 }; /* the most that a leader sorts, in a step each */
 
 static uint32_t ahead(uint32_t index, uint64_t distance, uint32_t count)
 {

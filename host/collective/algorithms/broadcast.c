@@ -5,8 +5,6 @@
 #include "host/collective/algorithms/families.h"
 #include "host/collective/algorithms/tree.h"
 
-enum { LONG_BROADCAST = 256 << 10 };
-
 static const struct span nothing = {.key = SCHEDULE_SCRATCH};
 
 /* After each round a member has heard, at first or second hand, of `radix` times as many. */

@@ -12,11 +12,25 @@
 #include "host/collective/algorithms/build.h"
 
 enum {
-    ROUND_STEPS = 64,       /* where a round that could grow with the ranks is cut */
-    SEGMENT = 4 << 20,      /* the most data that go through scratch at a time */
-    FLAT_RANKS = 8,         /* so many ranks of a node all talk to each other, or to one */
-    SHORT_MESSAGE = 8 << 10 /* up to here a message costs about as much as an empty one */
+    ROUND_STEPS = 64, /* where a round that could grow with the ranks is cut */
+    FLAT_RANKS = 8,   /* so many ranks of a node all talk to each other, or to one */
+    BRUCK_RANKS = 16, /* beyond so many, tiny blocks of an all-to-all travel together */
 };
+
+/* Every choice that rests on a length must show in size_class_of(). */
+enum {
+    TINY_BLOCK = 256,          /* up to here, fewer messages are worth more copies */
+    FLAT_BYTES = 2 << 10,      /* the most that a member takes in from an exchange among all */
+    SHORT_MESSAGE = 8 << 10,   /* up to here a message costs about as much as an empty one */
+    LONG_REDUCTION = 32 << 10, /* from here on the members share the arithmetic */
+    LONG_BROADCAST = 256 << 10,
+    SEGMENT = 4 << 20, /* the most data that go through scratch at a time */
+};
+
+static inline uint64_t segments_of(uint64_t length)
+{
+    return length ? (length - 1) / SEGMENT + 1 : 1;
+}
 
 struct span {
     uint32_t key;

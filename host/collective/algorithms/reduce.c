@@ -9,11 +9,6 @@
 #include "host/collective/algorithms/families.h"
 #include "host/collective/algorithms/tree.h"
 
-enum {
-    LONG_REDUCTION = 32 << 10, /* from here on the members share the arithmetic */
-    FLAT_BYTES = 2 << 10,      /* the most that a member takes in from an exchange among all */
-};
-
 /* Leaves in `to` the reduction of this member's share. Returns the shares of `to`, or NULL. */
 static struct span *reduce_shares(struct draft *draft, const struct party *party, struct span to,
                                   struct span from, uint32_t element)
@@ -130,11 +125,6 @@ static void reduce_for_all(struct draft *draft, const struct party *members, str
         tree_reduce(draft, &tree, to, from);
         tree_broadcast(draft, &tree, &to, 1);
     }
-}
-
-static uint64_t segments_of(uint64_t length)
-{
-    return length ? (length - 1) / SEGMENT + 1 : 1;
 }
 
 void build_reduce(const struct problem *problem, struct draft *draft)

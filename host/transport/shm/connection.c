@@ -17,6 +17,8 @@ static void detach(struct shm_transport *transport, struct shm_connection *conne
         munmap(connection->data, SHM_WIDE_BYTES);
     if (connection->out)
         munmap(connection->out, SHM_STRIDE);
+    if (connection->room)
+        munmap(connection->room, SHM_ROOM_BYTES);
     if (connection->exported)
         munmap(connection->exported, connection->peer->exported_bytes);
     if (connection->peer && connection->peer != transport->segment)

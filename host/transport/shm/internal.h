@@ -44,7 +44,9 @@ struct shm_connection {
     struct shm_segment *peer; /* its header and keys */
     void *exported;           /* the peer's, once it has been asked for */
     bool exported_failed;
-    pid_t pid; /* zero if the peer is in a PID namespace that we cannot see */
+    void *room;           /* likewise */
+    uint64_t attached_at; /* when cross-memory attach was last seen to be allowed */
+    pid_t pid;            /* zero if the peer is in a PID namespace that we cannot see */
     int liveness;
     uint32_t in_index, out_index;
     uint64_t seen_alive;
@@ -95,7 +97,7 @@ struct shm_transport {
         uint8_t *ring; /* NULL unless it is lent */
         uint32_t channel;
     } loans[SHM_WIDE_RINGS];
-    void *exported;
+    void *exported, *room;
 
     struct hashed *connections_by_identity, *witnesses_by_identity;
     struct shm_witnesses witnesses, verdicts; /* of peers that lived when last seen, and the rest */

@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 #include "host/base/base.h"
-#include "host/transport/transport.h"
+#include "host/transport/shm/shm.h"
 
 enum {
     SHM_MAGIC = 0x52494557,
@@ -145,6 +145,8 @@ struct shm_segment {
     _Atomic uint32_t channels_used;   /* none at or above this has been claimed */
     _Atomic uint32_t unmapped_groups; /* a bit for each that the owner has failed to map */
 
+    _Atomic uint32_t wants_waking; /* see shm_ask_to_be_woken(); orders nothing */
+
     /* Bit n asks for a look at the channels n, n + 64, and so on. */
     _Alignas(CACHE_LINE) _Atomic uint64_t doorbell;
     /* The identity of each channel's sender. The receiver releases it when the channel is clean. */
@@ -155,7 +157,8 @@ enum {
     SHM_HEADER_BYTES = SHM_STRIDE,
     SHM_KEYS_OFFSET = SHM_HEADER_BYTES,
     SHM_CHANNELS_OFFSET = SHM_KEYS_OFFSET + SHM_KEYS * sizeof(struct shm_key),
-    SHM_WIDE_OFFSET = SHM_CHANNELS_OFFSET + SHM_CHANNELS * SHM_STRIDE,
+    SHM_ROOM_OFFSET = SHM_CHANNELS_OFFSET + SHM_CHANNELS * SHM_STRIDE,
+    SHM_WIDE_OFFSET = SHM_ROOM_OFFSET + SHM_ROOM_BYTES,
     SHM_EXPORTED_OFFSET = SHM_WIDE_OFFSET + SHM_WIDE_RINGS * SHM_WIDE_BYTES,
 };
 

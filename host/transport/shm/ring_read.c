@@ -76,6 +76,20 @@ bool shm_peek(struct connection *base, unsigned earlier, struct shm_message *mes
     return LIKELY(message->payload && place >> CELL_KIND_SHIFT == CELL_MESSAGE);
 }
 
+bool shm_expect(struct connection *base, unsigned looks, struct shm_message *message)
+{
+    struct shm_connection *connection = (struct shm_connection *)base;
+    if (UNLIKELY(!connection->in || connection->status))
+        return false;
+    transport_of(connection)->polls++;
+    for (; looks && !ring_next(connection); looks--)
+        if (UNLIKELY(connection->claimed < connection->burst))
+            ring_claim_more(connection);
+        else
+            cpu_await_loads();
+    return shm_peek(base, 0, message);
+}
+
 const struct transport_header *shm_header_ahead(struct connection *base, unsigned distance)
 {
     const struct shm_connection *connection = (struct shm_connection *)base;

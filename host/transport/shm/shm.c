@@ -194,6 +194,8 @@ static void shm_close(struct transport *base)
             connection_close(&LIST_FIRST(&transport->connections)->base);
         channels_await_copies(transport);
         channels_close(transport);
+        if (transport->room)
+            munmap(transport->room, SHM_ROOM_BYTES);
         if (transport->exported)
             munmap(transport->exported, segment->exported_bytes);
         segment_leave(segment);

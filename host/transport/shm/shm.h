@@ -53,4 +53,27 @@ bool shm_peek(struct connection *base, unsigned earlier, struct shm_message *mes
 const struct transport_header *shm_header_ahead(struct connection *base, unsigned distance);
 void shm_consume(struct connection *base, size_t length);
 
+/* For work that processes share, with no operation and no message: room.c. */
+
+enum { SHM_ROOM_BYTES = 1 << 20 };
+
+/* Zeroed at first, and mapped on first use. NULL if that fails. */
+void *shm_room(struct transport *base);
+/* A peer's, until the disconnect. NULL too unless this process may copy to and from that one. */
+void *shm_peer_room(struct connection *base);
+
+/*
+ * Copies now, to or from an address under one of the peer's keys. WEIR_ECLOSED if the key is dead
+ * or the peer is gone, WEIR_EACCESS for bad memory, and WEIR_ESYSTEM if the system refuses.
+ */
+int shm_copy(struct connection *base, bool outward, void *local, uint32_t key, uint64_t address,
+             size_t length);
+
+/* Until one has, any peer's shm_wake_if_asked() makes our wake_fd readable. It may be missed. */
+void shm_ask_to_be_woken(struct transport *base, bool wanted);
+void shm_wake_if_asked(struct connection *base);
+
+/* As shm_peek(), on any connection, after looking for the message up to `looks` times. */
+bool shm_expect(struct connection *base, unsigned looks, struct shm_message *message);
+
 #endif

@@ -1,0 +1,366 @@
+/*
+ * A run that meets a wrong length is *spoilt*: it goes on, but computes nothing, and its messages
+ * carry only that news. So every message is still received, and the team stays usable. Anything
+ * worse aborts the run, and fails the team.
+ */
+#include "host/collective/run.h"
+
+#include "host/collective/direct.h"
+#include "host/collective/failure.h"
+#include "host/collective/plan.h"
+#include "host/protocol/sending.h"
+
+enum { STREAM = WEIR_UNTAGGED | REQUEST_FOR_TEAM };
+
+/* A message's `data` is the plan's signature, above these. */
+enum { DATA_SPOILT = 1, DATA_WHEREABOUTS = 2, DATA_SHIFT = 32 };
+
+#define LENGTHS_DISAGREE                                                                           \
+    "the lengths of a collective disagree; what one rank sends must be as long as what the other " \
+    "expects"
+#define CALLS_DISAGREE                                                                             \
+    "the ranks disagree on the kind, the root or the lengths of a collective; they must make the " \
+    "same calls in the same order"
+
+static uint32_t state_count(const struct weir_plan *plan)
+{
+    return plan->schedule.step_count + 2 * plan->pair_count;
+}
+
+static void spoil(struct weir_plan *plan)
+{
+    if (!plan->status) {
+        plan->status = WEIR_ETRUNCATED;
+        plan->reason = LENGTHS_DISAGREE;
+    }
+    if (plan->slot)
+        slot_spoil(plan->slot, WEIR_ETRUNCATED);
+}
+
+ASIDE void run_abort(struct weir_plan *plan, int status, const char *reason)
+{
+    struct messenger *messenger = plan->team->collectives->messenger;
+    if (plan->aborted)
+        return;
+    plan->aborted = true;
+    plan->status = status;
+    plan->reason = reason;
+    if (plan->slot) {
+        direct_close(plan);
+        count_by(&plan->team->collectives->on_host, plan->completion != NULL);
+    }
+    for (uint32_t i = 0; i < state_count(plan); i++) {
+        struct request *request = plan->states[i].continuation.request;
+        if (request && request->state == REQUEST_POSTED)
+            receive_withdraw(messenger, request, WEIR_ECANCELLED, NULL);
+    }
+    task_schedule(&messenger->worker.tasks, &plan->task);
+}
+
+ASIDE static void fail(struct weir_plan *plan, int status, const char *reason)
+{
+    if (!plan->aborted)
+        run_abort(plan, status,
+                  failure_declare(plan->team, plan->tag, status,
+                                  reason ? reason : weir_strerror(status)));
+}
+
+/* A peer may have set it, so this comes after the counters that let a step start. */
+static inline bool is_spoilt(struct weir_plan *plan)
+{
+    const int status = UNLIKELY(plan->slot) ? atomic_load(&plan->slot->status) : WEIR_OK;
+    if (UNLIKELY(status == WEIR_ETRUNCATED))
+        spoil(plan);
+    else if (UNLIKELY(status))
+        fail(plan, status,
+             status == WEIR_EACCESS
+                 ? "a buffer of a collective is not mapped, or cannot be written"
+                 : "cross-memory attach stopped working in a collective; pass --single-copy off");
+    return plan->status;
+}
+
+static inline void end_step(struct weir_plan *plan, uint32_t index)
+{
+    if (UNLIKELY(plan->slot)) {
+        slot_end_step(plan->slot, index);
+    } else {
+        schedule_end(&plan->steps[index], plan->counters, true);
+        plan->left--;
+    }
+}
+
+static inline uint64_t data_of(const struct weir_plan *plan, unsigned flags)
+{
+    return (uint64_t)plan->signature << DATA_SHIFT | flags;
+}
+
+static int on_request_end(struct task *task);
+
+static inline struct continuation *continuation_at(struct weir_plan *plan, uint32_t index)
+{
+    plan->states[index].continuation.task.run = on_request_end;
+    return &plan->states[index].continuation;
+}
+
+ASIDE static void note_request(struct weir_plan *plan, uint32_t index, int status)
+{
+    if (status) {
+        plan->states[index].continuation.request = NULL;
+        fail(plan, status, weir_last_error());
+    } else {
+        plan->requests++;
+    }
+}
+
+/* Returns whether the message has left. */
+static inline bool send(struct weir_plan *plan, uint32_t index, struct peer *peer, const void *from,
+                        size_t length, unsigned flags)
+{
+    const uint64_t data = data_of(plan, flags);
+    const bool left = eager_send_at_once(peer, from, length, plan->tag, data, STREAM);
+    if (UNLIKELY(!left))
+        note_request(plan, index,
+                     send_by_request(plan->team->collectives->messenger, peer, from, length,
+                                     plan->tag, data, STREAM, continuation_at(plan, index)));
+    if (peer->near)
+        shm_wake_if_asked(peer->near);
+    return left;
+}
+
+ASIDE static void post(struct weir_plan *plan, uint32_t index, struct peer *peer, void *to,
+                       size_t length)
+{
+    note_request(plan, index,
+                 message_receive(plan->team->collectives->messenger, peer, peer->index, to, length,
+                                 plan->tag, 0, STREAM, continuation_at(plan, index)));
+}
+
+/* Whether waiting for this receive holds up nothing but other receives. */
+static inline bool holds_up_nothing(const struct weir_plan *plan, uint32_t index)
+{
+    uint32_t cursor = plan->states[index].next_other;
+    return !schedule_next(&plan->schedule, plan->steps, plan->counters, &cursor);
+}
+
+/*
+ * A small message within the node needs no matching if it is the next in its sender's ring, and
+ * neither a message nor a receive of this run can be waiting ahead of it.
+ */
+static inline bool take_from_ring(struct weir_plan *plan, uint32_t index, struct peer *peer,
+                                  unsigned looks)
+{
+    struct messenger *messenger = plan->team->collectives->messenger;
+    const struct schedule_step *step = &plan->steps[index];
+    struct shm_message message;
+    if (plan->requests || plan->pair_count || step->length > WEIR_INJECT_SIZE || !peer->near ||
+        peer->status || peer->assembly.length || messenger->worker.links.engine ||
+        messenger->for_teams.matcher.forwarded->count ||
+        !shm_expect(peer->near, holds_up_nothing(plan, index) ? looks : 0, &message))
+        return false;
+    const union wire_header expected =
+        send_header(WIRE_EAGER, STREAM, step->length, plan->tag, data_of(plan, 0));
+    if (UNLIKELY(memcmp(message.header, &expected, sizeof expected) != 0 ||
+                 message.length != step->length))
+        return false;
+    copy_bytes(plan_address(plan, step->to), message.payload, message.length);
+    shm_consume(peer->near, message.length);
+    credits_return(peer, eager_cost(message.length));
+    return true;
+}
+
+static inline void start_message(struct weir_plan *plan, uint32_t index, unsigned looks)
+{
+    const struct schedule_step *step = &plan->steps[index];
+    struct peer *peer = plan->team->peers[step->peer];
+    if (step->action == SCHEDULE_SEND) {
+        const bool spoilt = is_spoilt(plan);
+        if (!plan->aborted && send(plan, index, peer, plan_address(plan, step->from),
+                                   spoilt ? 0 : step->length, spoilt ? DATA_SPOILT : 0))
+            end_step(plan, index);
+    } else if (take_from_ring(plan, index, peer, looks)) {
+        end_step(plan, index);
+    } else {
+        post(plan, index, peer, plan_address(plan, step->to), step->length);
+    }
+}
+
+/* `hurried`: the caller is owed a quick return, so large work is left for a round of progress. */
+static inline void start_steps(struct weir_plan *plan, unsigned looks, bool hurried)
+{
+    for (const struct schedule_step *step;
+         !plan->aborted &&
+         (step = schedule_next(&plan->schedule, plan->steps, plan->counters, &plan->cursor));) {
+        const uint32_t index = plan->cursor - 1;
+        if (step->action <= SCHEDULE_RECEIVE) {
+            const struct pair *pair = plan->states[index].pair;
+            if (LIKELY(!pair) || pair->state == PAIR_BY_MESSAGES)
+                start_message(plan, index, looks);
+        } else if (UNLIKELY(hurried && step->length >= LARGE_STEP && !plan->slot)) {
+            plan->cursor--;
+            task_schedule(&worker_of(plan->team)->tasks, &plan->task);
+            return;
+        } else if (LIKELY(!plan->slot)) {
+            if (LIKELY(!plan->status))
+                step_compute(plan, step, 0, step->length);
+            end_step(plan, index);
+        }
+    }
+}
+
+static inline void hand_over(struct weir_plan *plan)
+{
+    plan->busy = false;
+    if (UNLIKELY(plan->unwanted))
+        plan_discard(plan);
+}
+
+int run_take_result(struct weir_plan *plan)
+{
+    const int status = UNLIKELY(plan->status) ? FAIL(plan->status, "%s", plan->reason) : WEIR_OK;
+    hand_over(plan);
+    return status;
+}
+
+static inline void finish(struct weir_plan *plan)
+{
+    struct collectives *collectives = plan->team->collectives;
+    struct requests *requests = &collectives->messenger->worker.requests;
+    if (UNLIKELY(plan->slot))
+        direct_close(plan);
+    else if (plan->completion)
+        count_by(&collectives->on_host, -1);
+    plan_close_memory(plan);
+    task_cancel(&plan->task);
+    LIST_REMOVE(plan, among_running);
+    plan->over = true;
+    if (!plan->completion)
+        return;
+    count_by(&collectives->events, 1);
+    if (UNLIKELY(plan->status))
+        request_fail(requests, plan->completion, plan->status, plan->reason);
+    else
+        request_succeed(requests, plan->completion);
+    hand_over(plan);
+}
+
+/* Returns whether the run is over, and then the plan may be gone. */
+static inline bool advance(struct weir_plan *plan, unsigned looks, bool hurried)
+{
+    start_steps(plan, looks, hurried);
+    const uint32_t left = UNLIKELY(plan->slot) ? atomic_load(&plan->slot->left) : plan->left;
+    is_spoilt(plan);
+    if (!plan->requests && (!left || plan->aborted)) {
+        finish(plan);
+        return true;
+    }
+    /* Nothing announces what peers do in a slot. */
+    if (plan->slot)
+        task_schedule(&worker_of(plan->team)->tasks, &plan->task);
+    return false;
+}
+
+static int resume(struct task *task)
+{
+    struct weir_plan *plan = CONTAINER_OF(task, struct weir_plan, task);
+    const uint32_t cursor = plan->cursor;
+    start_steps(plan, 0, false);
+    const bool worked = (plan->slot && direct_work(plan)) || plan->cursor != cursor;
+    const struct peer *missing = plan->slot && !worked ? direct_missing_peer(plan) : NULL;
+    if (missing)
+        fail(plan, missing->status, missing->reason);
+    return advance(plan, 0, false) || worked;
+}
+
+static void on_whereabouts(struct weir_plan *plan, struct pair *pair)
+{
+    if (pair->state != PAIR_UNDECIDED)
+        return;
+    if (!direct_decide(plan, pair))
+        fail(plan, WEIR_ETRUNCATED, CALLS_DISAGREE);
+    for (uint32_t index = 0; pair->state == PAIR_BY_MESSAGES && index < plan->cursor; index++)
+        if (plan->states[index].pair == pair && !plan->aborted)
+            start_message(plan, index, 0);
+}
+
+static void take_note(struct weir_plan *plan, uint32_t index, const struct request *request)
+{
+    const bool is_step = index < plan->schedule.step_count;
+    const size_t length = is_step ? plan->steps[index].length : sizeof(struct whereabouts);
+    const bool received = request->operation == WEIR_RECEIVE;
+    if (request->status && request->status != WEIR_ETRUNCATED)
+        fail(plan, request->status, request->reason);
+    else if (received && (request->data & ~(uint64_t)DATA_SPOILT) !=
+                             data_of(plan, is_step ? 0 : DATA_WHEREABOUTS))
+        fail(plan, WEIR_ETRUNCATED, CALLS_DISAGREE);
+    else if (received && (request->data & DATA_SPOILT || request->message_length != length))
+        spoil(plan);
+    if (is_step && !plan->aborted)
+        end_step(plan, index);
+    else if (received && !plan->aborted)
+        on_whereabouts(plan, plan->states[index].pair);
+}
+
+static int on_request_end(struct task *task)
+{
+    struct step_state *state = CONTAINER_OF(task, struct step_state, continuation.task);
+    struct weir_plan *plan = state->plan;
+    struct request *request = state->continuation.request;
+    state->continuation.request = NULL;
+    plan->requests--;
+    take_note(plan, (uint32_t)(state - plan->states), request);
+    request->status = WEIR_OK;
+    request_free(&worker_of(plan->team)->requests, request);
+    advance(plan, 0, false);
+    return 1;
+}
+
+/* The first message of the run in each direction. */
+ASIDE static void trade_whereabouts(struct weir_plan *plan)
+{
+    direct_open(plan);
+    count_by(&plan->team->collectives->on_host, -(plan->slot && plan->completion));
+    for (uint32_t i = 0; i < plan->pair_count && !plan->aborted; i++) {
+        struct pair *pair = &plan->pairs[i];
+        struct peer *peer = plan->team->peers[pair->rank];
+        const uint32_t index = plan->schedule.step_count + 2 * i;
+        send(plan, index, peer, &pair->ours, sizeof pair->ours, DATA_WHEREABOUTS);
+        if (!plan->aborted)
+            post(plan, index + 1, peer, &pair->theirs, sizeof pair->theirs);
+    }
+}
+
+int run_begin(struct weir_plan *plan, struct request *completion, unsigned looks)
+{
+    struct weir_team *team = plan->team;
+    struct collectives *collectives = team->collectives;
+    if (!plan->persistent)
+        plan->tag = team->tag | (team->calls & TAG_CALLS);
+    if (failure_covers(team->failure, plan->tag))
+        return FAIL(team->failure->status, "%s", team->failure->reason);
+    const int status = plan_open_memory(plan);
+    if (UNLIKELY(status))
+        return status;
+    team->calls += !plan->persistent;
+    collectives->messenger->worker.counters.collectives++;
+    plan->busy = true;
+    plan->over = plan->aborted = false;
+    plan->status = WEIR_OK;
+    plan->completion = completion;
+    plan->task.run = resume;
+    plan->cursor = 0;
+    plan->left = plan->schedule.step_count;
+    plan->counters = plan->own_counters;
+    for (uint32_t i = 0; i < plan->schedule.counter_count; i++)
+        atomic_store_explicit(&plan->counters[i], 0, memory_order_relaxed);
+    LIST_INSERT_HEAD(&collectives->running, plan, among_running);
+    if (completion) {
+        count_by(&collectives->on_host, 1);
+        count_by(&collectives->events, 1);
+    }
+    if (UNLIKELY(plan->call.disagrees))
+        spoil(plan);
+    if (UNLIKELY(plan->pair_count))
+        trade_whereabouts(plan);
+    advance(plan, looks, completion != NULL);
+    return WEIR_OK;
+}

@@ -1,0 +1,143 @@
+/* The collectives of one endpoint. One thread at a time is in here; host/core sees to that. */
+#ifndef WEIR_COLLECTIVE_STATE_H
+#define WEIR_COLLECTIVE_STATE_H
+
+#include "host/collective/blocks.h"
+#include "host/collective/room.h"
+#include "host/message/messenger.h"
+
+/* A tag names the team, above a bit for persistent plans and the number of the call. */
+enum { TAG_PERSISTENT = 1 << 23, TAG_CALLS = TAG_PERSISTENT - 1, TAG_TEAM_SHIFT = 24 };
+
+enum { KEPT_PLANS = 16 };
+
+struct collectives {
+    struct messenger *messenger;
+    LIST_HEAD(, weir_plan) running;
+    uint32_t calls; /* blocking ones; wraps */
+    /* The service thread reads these without the gate. They order nothing. */
+    _Atomic uint32_t on_host; /* runs that nobody waits for, and that have no slot */
+    _Atomic uint32_t events;  /* counts the starts and ends of runs that nobody waits for */
+    struct room room;
+
+    LIST_HEAD(, weir_team) teams;
+    LIST_HEAD(, weir_plan) plans;
+    struct failure *failures;
+    struct task review; /* ends the runs that a new failure concerns */
+
+    /* One large block of scratch, between the runs that need it. */
+    void *spare;
+    size_t spare_bytes;
+    bool spare_used; /* since the last trim */
+    uint64_t next_trim;
+
+    /* For help.c. */
+    struct absentee *absentees;
+    struct task help;
+    char *bounce;
+};
+
+struct weir_team {
+    struct collectives *collectives;
+    uint64_t tag;
+    uint32_t rank, ranks;
+    uint32_t calls, persistent_plans; /* so far; both wrap */
+    const struct failure *failure;
+    struct weir_plan *kept[KEPT_PLANS]; /* for repeated calls, the latest first */
+    void (*idle)(void *context);
+    void *context;
+    uint32_t references; /* the application's, and one for each plan */
+    struct node_map map; /* once a plan has needed it */
+    LIST_ENTRY(weir_team) link;
+    struct peer *peers[];
+};
+
+/* How a rank's part in a run is to be found. */
+struct whereabouts {
+    uint32_t slot; /* from one; zero asks for messages */
+    uint32_t generation;
+};
+
+enum pair_state { PAIR_UNDECIDED, PAIR_DIRECT, PAIR_BY_MESSAGES };
+
+/* A rank of this node with which some transfer is large. All that pass between us go one way. */
+struct pair {
+    uint32_t rank;
+    enum pair_state state;
+    struct whereabouts ours, theirs;
+    struct slot *slots, *slot; /* its room, and its place there */
+};
+
+/* What the host keeps beside each step, and twice for each pair. */
+struct step_state {
+    struct continuation continuation; /* its request is NULL unless one is under way */
+    struct weir_plan *plan;
+    struct pair *pair; /* may be NULL */
+    union {
+        uint32_t partner;    /* in a direct pair: the other's step */
+        uint32_t next_other; /* with no pair: the first later step that is no receive */
+    };
+};
+
+/* A schedule with what it takes to run it, once at a time. */
+struct weir_plan {
+    struct weir_team *team;
+    struct schedule schedule;
+    struct schedule_step *steps;
+    struct step_state *states;
+    uint32_t signature; /* which every message of the run carries */
+    uint32_t pair_count;
+    struct pair *pairs;
+    bool persistent;
+    bool busy;     /* from the start until the result has been handed over */
+    bool unwanted; /* to be freed then */
+
+    /* The run. */
+    bool over, aborted;
+    int status;
+    const char *reason;
+    uint64_t tag;
+    char *memory[SCHEDULE_KEYS];
+    _Atomic uint32_t *counters; /* its own, or those of its slot */
+    uint32_t cursor, first_open;
+    uint32_t left;     /* steps that have not ended, unless it has a slot */
+    uint32_t requests; /* under way */
+    struct slot *slot;
+    struct transport_region *regions[SCHEDULE_KEYS];
+    struct request *completion; /* NULL if a thread is waiting for it */
+    struct task task;
+    LIST_ENTRY(weir_plan) among_running;
+
+    _Atomic uint32_t *own_counters;
+    char *block;                      /* the scratch, and then the sides that are packed */
+    size_t block_bytes, block_needed; /* what it has, and what it must have */
+    struct call call;
+    LIST_ENTRY(weir_plan) among_all;
+};
+
+static inline struct worker *worker_of(const struct weir_team *team)
+{
+    return &team->collectives->messenger->worker;
+}
+
+/* NULL if there is none. */
+static inline struct transport *collectives_shm(const struct collectives *collectives)
+{
+    struct transport *local = collectives->messenger->worker.paths[PATH_LOCAL].transport;
+    return local && local->is_shm ? local : NULL;
+}
+
+static inline char *plan_address(const struct weir_plan *plan, struct schedule_place place)
+{
+    return (char *)((uintptr_t)plan->memory[place.key] + place.offset);
+}
+
+/* For the counts that only the thread inside the endpoint changes. */
+static inline void count_by(_Atomic uint32_t *count, int change)
+{
+    atomic_store_explicit(count,
+                          atomic_load_explicit(count, memory_order_relaxed) + (uint32_t)change,
+                          memory_order_relaxed);
+}
+
+#endif
