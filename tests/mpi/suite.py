@@ -14,6 +14,7 @@ OPEN_MPI = ["ompi4", "ompi5"]
 PYTHON = "/usr/bin/python3"
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+WAITS = ["mixed", "failure", "probes-drive", "tests-drive"]
 SPILLED = "spilled_posted + spilled_unexpected > 0"
 
 
@@ -349,6 +350,16 @@ def modes() -> Iterator[Case]:
     for entries in (None, 1):
         command = ["modes.c", "by-pml", *common, *only_pml]
         yield Case(f"pml/{label(entries)}", command, 2, capacity(entries), components, libraries=DEBIAN)
+        yield Case(
+            f"pml/threads/{label(entries)}",
+            ["threads.c", "more"],
+            2,
+            capacity(entries),
+            ["matched >= 10000"],
+            libraries=DEBIAN,
+        )
+    yield Case("pml/waits", ["waits.c", *WAITS], libraries=DEBIAN)
+    yield Case("pml/waits/threaded", ["waits.c", *WAITS], defines=["THREADED"], libraries=DEBIAN)
     command = ["modes.c", "by-libfabric", *common]
     yield Case("features/modes", command, 2, ["--pml", "off"], provider, libraries=DEBIAN)
     # The PML's selector is offered to every Open MPI, and must leave version 5 alone.

@@ -5,16 +5,14 @@
  * that follows every member's call.
  */
 #include "host/adapters/ompi/peers.h"
-#include "host/adapters/ompi/progress.h"
 
 static void discard_messages(const ompi_communicator_t *communicator)
 {
-    static struct waiter nobody = {.status = MPI_STATUS_IGNORE};
     struct weir_completion found = {.size = sizeof found};
     while (weir_probe(pml.endpoint, WEIR_ANY_PEER, tag_of(communicator, 0), UINT32_MAX, WEIR_CLAIM,
                       &found) > 0) {
-        const int status = weir_receive_claimed(pml.endpoint, found.message, NULL, 0,
-                                                TO_WAITER | UNWANTED, &nobody);
+        const int status =
+            weir_receive_claimed(pml.endpoint, found.message, NULL, 0, UNWANTED, NULL);
         if (status)
             error_of_call(status);
     }

@@ -5,12 +5,14 @@
 #include "host/adapters/ompi/peers.h"
 #include "host/adapters/ompi/pool.h"
 #include "host/adapters/ompi/progress.h"
+#include "host/adapters/ompi/waits.h"
 
-struct pml pml;
+extern mca_pml_base_component_t mca_pml_weir_component;
 
 static int enable(bool enabled)
 {
-    (void)enabled;
+    if (enabled)
+        waits_install();
     return OMPI_SUCCESS;
 }
 
@@ -56,6 +58,7 @@ static mca_pml_base_module_t module = {
 
 static int finalize(void)
 {
+    waits_remove();
     opal_progress_unregister(progress_once);
     if (pml.endpoint)
         plugin_close(pml.endpoint, true);
@@ -68,6 +71,7 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
 {
     plugin_log_start();
     layouts_start();
+    pml.component = &mca_pml_weir_component.pmlm_version;
     pml.threaded = progress_threads || mpi_threads;
     const struct weir_options options = {
         sizeof options, WEIR_AS_COMPONENTS | (pml.threaded ? WEIR_THREAD_SAFE : 0), NULL};

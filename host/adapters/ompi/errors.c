@@ -27,7 +27,7 @@ int error_of_completion(const struct weir_completion *completion)
     const int status = completion->status;
     if (status == WEIR_ETRUNCATED)
         return MPI_ERR_TRUNCATE;
-    if (status == WEIR_ECANCELLED || completion->flags & UNWANTED ||
+    if (status == WEIR_ECANCELLED ||
         (completion->operation == WEIR_SEND &&
          send_may_be_dropped(status, completion->message_length, completion->flags)))
         return MPI_SUCCESS;

@@ -21,8 +21,7 @@ int peers_publish(void)
         error_of_call(status);
         return OMPI_ERROR;
     }
-    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_pml_weir_component.pmlm_version, &own,
-                    sizeof own);
+    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, pml.component, &own, sizeof own);
     return status;
 }
 
@@ -75,8 +74,7 @@ static int add_peer(ompi_proc_t *process, weir_peer *peer)
     uint8_t *bytes = NULL;
     size_t size = 0;
     int status;
-    OPAL_MODEX_RECV(status, &mca_pml_weir_component.pmlm_version, &process->super.proc_name,
-                    &bytes, &size);
+    OPAL_MODEX_RECV(status, pml.component, &process->super.proc_name, &bytes, &size);
     const struct published *theirs = (const void *)bytes;
     status = status == OPAL_SUCCESS && size == sizeof *theirs
                  ? weir_peer_add(pml.endpoint, theirs->address, peer)

@@ -13,12 +13,20 @@
 
 struct pml {
     weir_endpoint *endpoint;
-    bool threaded;    /* MPI_THREAD_MULTIPLE */
-    bool collectives; /* the `coll` component is open */
+    bool threaded;                         /* MPI_THREAD_MULTIPLE */
+    bool collectives;                      /* the `coll` component is open */
+    const mca_base_component_t *component; /* names the address that each rank publishes */
 };
 
 extern struct pml pml;
-extern mca_pml_base_component_t mca_pml_weir_component;
+
+/* Reached without a call. The few bytes come from what the C library reserves for plug-ins. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+static inline void *this_thread(void)
+{
+    return __builtin_thread_pointer();
+}
 
 /*
  * Weir's tag is the communicator's context above MPI's tag, and its data is the sender's rank.
@@ -46,7 +54,7 @@ static inline bool is_finalizing(void)
 
 /* Weir's user flags. */
 #define TO_WAITER (UINT32_C(1) << 16)  /* the context is a waiter, not a request */
-#define UNWANTED (UINT32_C(1) << 17)   /* the receive discards its message, so it cannot fail */
+#define UNWANTED (UINT32_C(1) << 17)   /* the receive discards its message, and has no context */
 #define TO_HANDLER (UINT32_C(1) << 24) /* the context is a handler */
 
 /* How another component on the PML's endpoint gets a completion. */

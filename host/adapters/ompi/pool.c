@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 enum { REQUESTS_PER_CHUNK = 341, KEPT_CHUNKS = 16, CALLS_PER_CLOCK_READ = 16 };
+enum { MOST_CACHED = 256, MOVED_AT_ONCE = 64 };
 
 #define SHORTEST_PAUSE SECOND
 #define LONGEST_PAUSE (8 * SECOND)
@@ -23,7 +24,27 @@ static struct {
     size_t chunk_count;
     uint64_t next_sweep, pause;
     pthread_mutex_t lock;
+    pthread_key_t key; /* empties the cache of a thread that ends */
+    bool has_key;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static THREAD_LOCAL struct {
+    struct request *free;
+    unsigned room; /* zero too until the thread has set the key */
+} cache;
+
+static inline void push(struct request **list, struct request *request)
+{
+    request->next_free = *list;
+    *list = request;
+}
+
+static inline struct request *pop(struct request **list)
+{
+    struct request *request = *list;
+    *list = request->next_free;
+    return request;
+}
 
 static inline void lock_pool(void)
 {
@@ -104,10 +125,10 @@ ASIDE static bool grow(void)
     pool.chunks = chunk;
     for (uint16_t i = REQUESTS_PER_CHUNK; i-- > 0;) {
         struct request *request = &chunk->requests[i];
-        request_construct(request);
+        OBJ_CONSTRUCT(&request->base, ompi_request_t);
+        request->base.req_type = OMPI_REQUEST_PML;
         request->place = i;
-        request->next_free = pool.free;
-        pool.free = request;
+        push(&pool.free, request);
     }
     pool.pause = SHORTEST_PAUSE;
     pool.next_sweep = now_ns() + pool.pause;
@@ -116,28 +137,76 @@ ASIDE static bool grow(void)
     return true;
 }
 
-struct request *pool_take(void)
+/* The thread may outlive MPI_Finalize, and so its requests. */
+static void close_cache(void *unused)
+{
+    (void)unused;
+    lock_pool();
+    while (pool.chunks && cache.free)
+        push(&pool.free, pop(&cache.free));
+    cache.free = NULL;
+    cache.room = 0;
+    unlock_pool();
+}
+
+/* With the lock. If this fails, the thread does without. */
+static void open_cache(void)
+{
+    if (cache.free || cache.room)
+        return;
+    pool.has_key = pool.has_key || pthread_key_create(&pool.key, close_cache) == 0;
+    if (pool.has_key && pthread_setspecific(pool.key, &cache) == 0)
+        cache.room = MOST_CACHED;
+}
+
+ASIDE static struct request *take_and_fill_cache(void)
 {
     lock_pool();
-    struct request *request = LIKELY(pool.free) || grow() ? pool.free : NULL;
-    if (LIKELY(request))
-        pool.free = request->next_free;
+    open_cache();
+    struct request *request = pool.free || grow() ? pop(&pool.free) : NULL;
+    for (unsigned i = 0; i < MOVED_AT_ONCE && pool.free && cache.room; i++, cache.room--)
+        push(&cache.free, pop(&pool.free));
     unlock_pool();
     return request;
+}
+
+ASIDE static void give_and_drain_cache(struct request *request)
+{
+    lock_pool();
+    open_cache();
+    push(&pool.free, request);
+    for (unsigned i = 0; i < MOVED_AT_ONCE && cache.free; i++, cache.room++)
+        push(&pool.free, pop(&cache.free));
+    unlock_pool();
+}
+
+struct request *pool_take(void)
+{
+    if (LIKELY(!pml.threaded))
+        return LIKELY(pool.free) || grow() ? pop(&pool.free) : NULL;
+    if (UNLIKELY(!cache.free))
+        return take_and_fill_cache();
+    cache.room++;
+    return pop(&cache.free);
 }
 
 void pool_give(struct request *request)
 {
     ASSERT(!request->references && !request->held && !request->call);
-    lock_pool();
-    request->next_free = pool.free;
-    pool.free = request;
-    unlock_pool();
+    if (LIKELY(!pml.threaded)) {
+        push(&pool.free, request);
+    } else if (LIKELY(cache.room)) {
+        cache.room--;
+        push(&cache.free, request);
+    } else {
+        give_and_drain_cache(request);
+    }
 }
 
 /* MPI_Finalize has destroyed the communicators, so the references to them are not given back. */
 void pool_destroy(void)
 {
+    lock_pool();
     if (pool.chunk_count > KEPT_CHUNKS)
         opal_progress_unregister(shrink);
     for (struct chunk *chunk; (chunk = pool.chunks); munmap(chunk, sizeof *chunk)) {
@@ -150,4 +219,5 @@ void pool_destroy(void)
     }
     pool.free = NULL;
     pool.chunk_count = 0;
+    unlock_pool();
 }

@@ -1,4 +1,7 @@
-/* The memory of requests. It grows by chunks, and gives back those that a burst has left idle. */
+/*
+ * The memory of requests. It grows by chunks, and gives back those that a burst has left idle.
+ * Under MPI_THREAD_MULTIPLE each thread keeps a few requests, so that it seldom takes the lock.
+ */
 #ifndef WEIR_OMPI_POOL_H
 #define WEIR_OMPI_POOL_H
 

@@ -1,93 +1,137 @@
 /* MPI's probes. A matched probe claims its message. */
 #include "host/adapters/ompi/peers.h"
+#include "host/adapters/ompi/progress.h"
 #include "host/adapters/ompi/request.h"
+#include "host/adapters/ompi/turns.h"
 
 struct probe {
     int rank, tag;
     ompi_communicator_t *communicator;
-    bool claims, waits;
 };
 
-/* Without a wait, a peer that has closed is only one that has no message. */
-static int search(const struct probe *probe, int *matched, struct weir_completion *found)
+/*
+ * This thread's last probe found nothing, so the next had better make progress before it looks.
+ * After a hit it looks first: progress for each message would let a backlog grow.
+ */
+static THREAD_LOCAL bool has_missed;
+
+/* It makes no progress. Without a wait, a peer that has closed is only one that has no message. */
+static inline int look(const struct probe *probe, uint32_t flags, int *matched,
+                       struct weir_completion *found)
 {
     weir_peer peer;
+    *matched = false;
     const int code = peer_of(probe->communicator, probe->rank, &peer);
-    if (code)
+    if (UNLIKELY(code))
         return code;
-    const uint32_t flags =
-        WEIR_NO_PROGRESS | (probe->claims ? WEIR_CLAIM : 0) | (probe->waits ? 0 : WEIR_PATIENT);
-    for (bool is_last = false;; is_last = !probe->waits) {
-        const int hits =
-            weir_probe(pml.endpoint, peer, wanted_tag_of(probe->communicator, probe->tag),
-                       ignore_of(probe->tag), flags, found);
-        if (hits < 0)
-            return error_of_call(hits);
-        *matched = hits > 0;
-        if (*matched || is_last)
-            return MPI_SUCCESS;
-        opal_progress();
-    }
+    found->size = sizeof *found;
+    const int hits = weir_probe(pml.endpoint, peer, wanted_tag_of(probe->communicator, probe->tag),
+                                ignore_of(probe->tag), flags | WEIR_NO_PROGRESS, found);
+    if (UNLIKELY(hits < 0))
+        return error_of_call(hits);
+    *matched = hits;
+    return MPI_SUCCESS;
 }
 
-static int look(const struct probe *probe, int *matched, struct weir_completion *found,
-                ompi_status_public_t *status)
+static inline int look_once(const struct probe *probe, uint32_t flags, int *matched,
+                            struct weir_completion *found)
 {
-    *matched = false;
-    found->size = sizeof *found;
-    const int code = search(probe, matched, found);
-    if (!*matched)
-        return code;
+    if (!has_missed) {
+        const int code = look(probe, flags | WEIR_PATIENT, matched, found);
+        if (code || *matched)
+            return code;
+    }
+    opal_progress();
+    const int code = look(probe, flags | WEIR_PATIENT, matched, found);
+    has_missed = !*matched;
+    return code;
+}
+
+static int look_until_found(const struct probe *probe, uint32_t flags, int *matched,
+                            struct weir_completion *found)
+{
+    int code = look(probe, flags, matched, found);
+    struct turn turn = turn_begin();
+    while (!code && !*matched) {
+        turn_progress(&turn);
+        code = look(probe, flags, matched, found);
+    }
+    turn_end(&turn);
+    return code;
+}
+
+static inline int report(struct weir_completion *found, ompi_status_public_t *status)
+{
     found->length = found->message_length;
     return status_fill(status, found);
 }
 
-static int claim(const struct probe *probe, int *matched, ompi_message_t **result,
-                 ompi_status_public_t *status)
-{
-    /* Before the search: a message that has been claimed cannot be put back. */
-    ompi_message_t *message = ompi_message_alloc();
-    *result = MPI_MESSAGE_NULL;
-    if (!message)
-        return error_out_of_memory("a matched probe");
-    struct weir_completion found;
-    const int code = look(probe, matched, &found, status);
-    if (!*matched) {
-        ompi_message_return(message);
-        return code;
-    }
-    message->comm = probe->communicator;
-    OBJ_RETAIN(message->comm);
-    message->req_ptr = (void *)(uintptr_t)found.message;
-    message->peer = (int)found.data;
-    message->count = found.message_length;
-    *result = message;
-    return code;
-}
-
-int pml_try_probe(int rank, int tag, ompi_communicator_t *communicator, int *matched,
-                  ompi_status_public_t *status)
+FLAT int pml_try_probe(int rank, int tag, ompi_communicator_t *communicator, int *matched,
+                       ompi_status_public_t *status)
 {
     struct weir_completion found;
-    return look(&(struct probe){rank, tag, communicator, false, false}, matched, &found, status);
+    const int code = look_once(&(struct probe){rank, tag, communicator}, 0, matched, &found);
+    return *matched ? report(&found, status) : code;
 }
 
 int pml_probe(int rank, int tag, ompi_communicator_t *communicator, ompi_status_public_t *status)
 {
     struct weir_completion found;
     int matched;
-    return look(&(struct probe){rank, tag, communicator, false, true}, &matched, &found, status);
+    blocking_begin(communicator);
+    const int code =
+        look_until_found(&(struct probe){rank, tag, communicator}, 0, &matched, &found);
+    blocking_end(communicator);
+    return matched ? report(&found, status) : code;
 }
 
-int pml_try_claim(int rank, int tag, ompi_communicator_t *communicator, int *matched,
-                  ompi_message_t **message, ompi_status_public_t *status)
+ASIDE static int claim(struct probe probe, bool waits, int *matched, ompi_message_t **result,
+                       ompi_status_public_t *status)
 {
-    return claim(&(struct probe){rank, tag, communicator, true, false}, matched, message, status);
+    /* Before the search: a message that has been claimed cannot be put back. */
+    ompi_message_t *message = ompi_message_alloc();
+    *matched = false;
+    if (!message)
+        return error_out_of_memory("a matched probe");
+    struct weir_completion found;
+    const int code = waits ? look_until_found(&probe, WEIR_CLAIM, matched, &found)
+                           : look_once(&probe, WEIR_CLAIM, matched, &found);
+    if (!*matched) {
+        ompi_message_return(message);
+        return code;
+    }
+    message->comm = probe.communicator;
+    OBJ_RETAIN(message->comm);
+    message->req_ptr = (void *)(uintptr_t)found.message;
+    message->peer = (int)found.data;
+    message->count = found.message_length;
+    *result = message;
+    return report(&found, status);
+}
+
+/* A loop that finds nothing allocates nothing. */
+FLAT int pml_try_claim(int rank, int tag, ompi_communicator_t *communicator, int *matched,
+                       ompi_message_t **message, ompi_status_public_t *status)
+{
+    const struct probe probe = {rank, tag, communicator};
+    *message = MPI_MESSAGE_NULL;
+    if (has_missed) {
+        struct weir_completion found;
+        const int code = look_once(&probe, 0, matched, &found);
+        if (!*matched)
+            return code;
+    }
+    return claim(probe, false, matched, message, status);
 }
 
 int pml_claim(int rank, int tag, ompi_communicator_t *communicator, ompi_message_t **message,
               ompi_status_public_t *status)
 {
     int matched;
-    return claim(&(struct probe){rank, tag, communicator, true, true}, &matched, message, status);
+    *message = MPI_MESSAGE_NULL;
+    blocking_begin(communicator);
+    const int code =
+        claim((struct probe){rank, tag, communicator}, true, &matched, message, status);
+    blocking_end(communicator);
+    return code;
 }

@@ -38,10 +38,22 @@ ASIDE static int post_described(struct receive receive, uint32_t flags, struct r
     return code ? code : post(&receive, &description, flags | WEIR_DESCRIBED, request);
 }
 
-/* The flag is WEIR_PATIENT unless the call blocks: a program may yet cancel any other receive. */
-static inline int begin(const struct receive *receive, uint32_t flags, struct request *request)
+static int cancel(ompi_request_t *request, int complete)
 {
-    request_begin(request);
+    (void)complete;
+    if (REQUEST_COMPLETE(request))
+        return OMPI_SUCCESS;
+    const int status = weir_cancel(pml.endpoint, request);
+    if (status && status != WEIR_ENOTFOUND)
+        error_of_call(status);
+    progress_once();
+    return OMPI_SUCCESS;
+}
+
+/* The request has begun. The flag is WEIR_PATIENT if the program may yet cancel the receive. */
+static inline int post_request(const struct receive *receive, uint32_t flags,
+                               struct request *request)
+{
     const int code = LIKELY(data_is_contiguous(&receive->data))
                          ? post(receive, data_start(&receive->data), flags, request)
                          : post_described(*receive, flags, request);
@@ -52,37 +64,53 @@ static inline int begin(const struct receive *receive, uint32_t flags, struct re
 
 static inline int start(const struct receive *receive, uint32_t flags, ompi_request_t **result)
 {
-    struct request *request = request_new(receive->communicator, false);
+    struct request *request = request_new(receive->communicator, cancel);
     if (UNLIKELY(!request))
         return MPI_ERR_NO_MEM;
-    const int code = begin(receive, flags, request);
+    const int code = post_request(receive, flags, request);
     if (UNLIKELY(code))
         request_release(request);
     *result = code ? MPI_REQUEST_NULL : &request->base;
     return code;
 }
 
-ASIDE static int start_and_wait(struct receive receive, ompi_status_public_t *status)
+ASIDE static int receive_described(struct receive receive, ompi_status_public_t *status)
 {
-    ompi_request_t *request;
-    const int code = start(&receive, 0, &request);
-    return code ? code : request_await((struct request *)request, status);
+    struct waiter waiter = {status, MPI_SUCCESS, false};
+    struct weir_buffer description;
+    struct cursor *cursor;
+    int code = data_describe(&receive.data, &description, &cursor);
+    if (!code)
+        code = post(&receive, &description, TO_WAITER | WEIR_DESCRIBED, &waiter);
+    if (!code)
+        code = progress_until(&waiter);
+    cursor_close(cursor);
+    return code;
 }
 
 static inline int receive_and_wait(const struct receive *receive, ompi_status_public_t *status)
 {
-    if (UNLIKELY(pml.threaded || !data_is_contiguous(&receive->data)))
-        return start_and_wait(*receive, status);
+    if (UNLIKELY(!data_is_contiguous(&receive->data)))
+        return receive_described(*receive, status);
     struct waiter waiter = {status, MPI_SUCCESS, false};
     const int code = post(receive, data_start(&receive->data), TO_WAITER, &waiter);
     return UNLIKELY(code) ? code : progress_until(&waiter);
 }
 
+ASIDE FLAT static int receive_among_threads(struct receive receive, ompi_status_public_t *status)
+{
+    blocking_begin(receive.communicator);
+    const int code = receive_and_wait(&receive, status);
+    blocking_end(receive.communicator);
+    return code;
+}
+
 FLAT int pml_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
                      ompi_communicator_t *communicator, ompi_status_public_t *status)
 {
-    return receive_and_wait(&(struct receive){{buffer, count, type}, rank, tag, communicator, 0},
-                            status);
+    const struct receive receive = {{buffer, count, type}, rank, tag, communicator, 0};
+    return UNLIKELY(pml.threaded) ? receive_among_threads(receive, status)
+                                  : receive_and_wait(&receive, status);
 }
 
 FLAT int pml_start_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
@@ -93,14 +121,15 @@ FLAT int pml_start_receive(void *buffer, size_t count, ompi_datatype_t *type, in
 }
 
 /* A failure shows in the request's status, since MPI_Startall() drops what this returns. */
-static int start_persistent(size_t count, ompi_request_t **handles)
+FLAT static int start_persistent(size_t count, ompi_request_t **handles)
 {
     for (size_t i = 0; i < count; i++) {
         struct request *request = (struct request *)handles[i];
         const struct call *call = request->call;
-        begin(&(struct receive){call->data, call->rank, call->tag,
-                                request->base.req_mpi_object.comm, 0},
-              WEIR_PATIENT, request);
+        request_begin(request);
+        post_request(&(struct receive){call->data, call->rank, call->tag,
+                                       request->base.req_mpi_object.comm, 0},
+                     WEIR_PATIENT, request);
     }
     return OMPI_SUCCESS;
 }
@@ -109,7 +138,7 @@ int pml_prepare_receive(void *buffer, size_t count, ompi_datatype_t *type, int r
                         ompi_communicator_t *communicator, ompi_request_t **result)
 {
     const struct call call = {{buffer, count, type}, .rank = rank, .tag = tag};
-    return request_new_persistent(communicator, false, call, start_persistent, result);
+    return request_new_persistent(communicator, cancel, call, start_persistent, result);
 }
 
 static struct receive receive_of(const ompi_message_t *message, struct data data)

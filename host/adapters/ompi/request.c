@@ -1,19 +1,27 @@
 #include "host/adapters/ompi/request.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "host/adapters/ompi/pool.h"
-#include "host/adapters/ompi/progress.h"
 
-/* The last release acquires what the holders of the other references have done. */
+static inline int32_t references_of(struct request *request)
+{
+    return atomic_load_explicit(&request->references, memory_order_acquire);
+}
+
+static inline void set_references(struct request *request, int32_t count)
+{
+    atomic_store_explicit(&request->references, count, memory_order_relaxed);
+}
+
+/* The caller holds one. If that is the only one, no other thread can be here. */
 static inline int32_t add_references(struct request *request, int32_t change)
 {
-    if (UNLIKELY(pml.threaded))
+    const int32_t before = references_of(request);
+    if (UNLIKELY(before != 1) && pml.threaded)
         return atomic_fetch_add(&request->references, change) + change;
-    const int32_t sum = atomic_load_explicit(&request->references, memory_order_relaxed) + change;
-    atomic_store_explicit(&request->references, sum, memory_order_relaxed);
-    return sum;
+    set_references(request, before + change);
+    return before + change;
 }
 
 FLAT static int free_request(ompi_request_t **handle)
@@ -24,49 +32,34 @@ FLAT static int free_request(ompi_request_t **handle)
     return OMPI_SUCCESS;
 }
 
-/* A send is never cancelled: it completes as usual, which MPI allows. */
-static int cancel_request(ompi_request_t *handle, int complete)
-{
-    (void)complete;
-    struct request *request = (struct request *)handle;
-    if (request->is_send || REQUEST_COMPLETE(handle))
-        return OMPI_SUCCESS;
-    const int status = weir_cancel(pml.endpoint, request);
-    if (status && status != WEIR_ENOTFOUND)
-        error_of_call(status);
-    progress_once();
-    return OMPI_SUCCESS;
-}
-
-void request_construct(struct request *request)
-{
-    OBJ_CONSTRUCT(&request->base, ompi_request_t);
-    request->base.req_type = OMPI_REQUEST_PML;
-    request->base.req_free = free_request;
-    request->base.req_cancel = cancel_request;
-}
-
-struct request *request_new(ompi_communicator_t *communicator, bool is_send)
+struct request *request_new(ompi_communicator_t *communicator, ompi_request_cancel_fn_t cancel)
 {
     struct request *request = pool_take();
     if (UNLIKELY(!request)) {
         error_out_of_memory("a request");
         return NULL;
     }
-    OMPI_REQUEST_INIT(&request->base, false)
-    request->base.req_mpi_object.comm = communicator;
+    ompi_request_t *base = &request->base;
+    base->req_complete = REQUEST_PENDING;
+    base->req_state = OMPI_REQUEST_ACTIVE;
+    base->req_status.MPI_ERROR = MPI_SUCCESS; /* error handlers read it while it is pending */
+    base->req_persistent = false;
+    base->req_free = free_request;
+    base->req_cancel = cancel;
+    base->req_complete_cb = NULL;
+    base->req_mpi_object.comm = communicator;
     OBJ_RETAIN(communicator);
-    atomic_store_explicit(&request->references, 1, memory_order_relaxed);
-    request->is_send = is_send;
+    set_references(request, 2);
     return request;
 }
 
-int request_new_persistent(ompi_communicator_t *communicator, bool is_send, struct call call,
-                           ompi_request_start_fn_t start, ompi_request_t **result)
+int request_new_persistent(ompi_communicator_t *communicator, ompi_request_cancel_fn_t cancel,
+                           struct call call, ompi_request_start_fn_t start, ompi_request_t **result)
 {
-    struct request *request = request_new(communicator, is_send);
+    struct request *request = request_new(communicator, cancel);
     if (!request)
         return MPI_ERR_NO_MEM;
+    set_references(request, 1);
     if (!(request->call = malloc(sizeof call))) {
         request_release(request);
         return error_out_of_memory("a request");
@@ -107,7 +100,7 @@ void request_begin(struct request *request)
     add_references(request, 1);
 }
 
-ASIDE static void drop_held(struct request *request)
+static void drop_held(struct request *request)
 {
     if (request->buffered)
         mca_pml_base_bsend_request_free(request->held);
@@ -118,21 +111,43 @@ ASIDE static void drop_held(struct request *request)
 }
 
 /* A callback may free the request, or start it again. */
-static inline void finish(struct request *request, int code)
+ASIDE static void finish_generally(struct request *request)
 {
-    ASSERT(!REQUEST_COMPLETE(&request->base));
-    if (UNLIKELY(request->held))
+    if (request->held)
         drop_held(request);
-    request->base.req_status.MPI_ERROR = code;
-    opal_atomic_wmb(); /* pairs with the barrier that ends ompi_request_wait_completion() */
+    opal_atomic_wmb(); /* pairs with the barrier that ends a wait */
     ompi_request_complete(&request->base, true);
     request_release(request);
 }
 
+/* Whether the program still holds it, and nobody has to be told of its end. */
+static inline bool is_unwatched(struct request *request)
+{
+    const ompi_request_t *base = &request->base;
+    return (!pml.threaded ||
+            atomic_load_explicit(&request->awaiter, memory_order_relaxed) == this_thread()) &&
+           !((uintptr_t)base->req_complete | (uintptr_t)base->req_complete_cb |
+             (uintptr_t)request->held) &&
+           references_of(request) == 2;
+}
+
+static inline void finish(struct request *request, int code)
+{
+    ASSERT(!REQUEST_COMPLETE(&request->base));
+    request->base.req_status.MPI_ERROR = code;
+    if (LIKELY(is_unwatched(request))) {
+        set_references(request, 1);
+        atomic_thread_fence(memory_order_release); /* for MPI_Request_get_status() elsewhere */
+        request->base.req_complete = REQUEST_COMPLETED;
+    } else {
+        finish_generally(request);
+    }
+}
+
 void request_complete(struct request *request, const struct weir_completion *completion)
 {
-    ASSERT(request->is_send == (completion->operation == WEIR_SEND));
-    finish(request, status_fill(&request->base.req_status, completion));
+    ompi_status_public_t *status = &request->base.req_status;
+    finish(request, status_fill(status, completion));
 }
 
 void request_end(struct request *request, int code)
@@ -141,12 +156,15 @@ void request_end(struct request *request, int code)
     finish(request, code);
 }
 
-int request_await(struct request *request, ompi_status_public_t *status)
+void request_begin_and_end(struct request *request, int code)
 {
-    ompi_request_wait_completion(&request->base);
-    const int code = request->base.req_status.MPI_ERROR;
-    if (status != MPI_STATUS_IGNORE)
-        OMPI_COPY_STATUS(status, request->base.req_status, false);
-    request_release(request);
-    return code;
+    ompi_request_t *base = &request->base;
+    if (UNLIKELY(base->req_complete_cb || !REQUEST_COMPLETE(base))) {
+        request_begin(request);
+        request_end(request, code);
+        return;
+    }
+    base->req_status = ompi_status_empty;
+    base->req_status.MPI_ERROR = code;
+    base->req_state = OMPI_REQUEST_ACTIVE;
 }

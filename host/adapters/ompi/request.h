@@ -2,6 +2,8 @@
 #ifndef WEIR_OMPI_REQUEST_H
 #define WEIR_OMPI_REQUEST_H
 
+#include <stdatomic.h>
+
 #include "host/adapters/ompi/data.h"
 
 /* What a persistent request needs for each start. */
@@ -14,23 +16,26 @@ struct call {
 /* Three cache lines. With four, the two that are used would crowd into half of a cache's sets. */
 struct request {
     _Alignas(CACHE_LINE) ompi_request_t base;
-    struct request *next_free;
+    union {
+        struct request *next_free;
+        _Atomic(void *) awaiter; /* a thread, which compares it only with itself */
+    };
     void *held; /* until the operation ends: a cursor, or room in the attached buffer */
     struct call *call;
-    _Atomic int32_t references;
-    bool is_send;
-    bool buffered;  /* `held` lies in the buffer of MPI_Buffer_attach() */
-    uint16_t place; /* in its chunk of the pool */
+    _Atomic int32_t references; /* the last release acquires what the other holders have done */
+    bool buffered;              /* `held` lies in the buffer of MPI_Buffer_attach() */
+    uint16_t place;             /* in its chunk of the pool */
 };
 
-/* For the pool: prepares zeroed memory, once. */
-void request_construct(struct request *request);
-
-/* NULL, with the cause printed, if memory has run out. */
-struct request *request_new(ompi_communicator_t *communicator, bool is_send);
+/*
+ * Its operation has begun. NULL, with the cause printed, if memory has run out. Without `cancel`,
+ * MPI_Cancel() does nothing.
+ */
+struct request *request_new(ompi_communicator_t *communicator, ompi_request_cancel_fn_t cancel);
 /* Returns an error code, and prints its cause. */
-int request_new_persistent(ompi_communicator_t *communicator, bool is_send, struct call call,
-                           ompi_request_start_fn_t start, ompi_request_t **result);
+int request_new_persistent(ompi_communicator_t *communicator, ompi_request_cancel_fn_t cancel,
+                           struct call call, ompi_request_start_fn_t start,
+                           ompi_request_t **result);
 void request_release(struct request *request);
 
 /* Starts to fetch what a completion touches. Any pointer will do. */
@@ -40,14 +45,24 @@ static inline void request_fetch(const void *request)
     __builtin_prefetch((const char *)request + offsetof(struct request, references));
 }
 
-/* Begins an operation, which one of the next two ends. */
+/*
+ * While a thread waits for a request, MPI lets no other wait for it, test it or free it. If the
+ * same thread completes it, that takes no atomic operation.
+ */
+static inline void request_set_awaited(ompi_request_t *handle, bool awaited)
+{
+    if (handle->req_type == OMPI_REQUEST_PML)
+        atomic_store_explicit(&((struct request *)handle)->awaiter, awaited ? this_thread() : NULL,
+                              memory_order_relaxed);
+}
+
+/* Begins a persistent request's operation. */
 void request_begin(struct request *request);
 void request_complete(struct request *request, const struct weir_completion *completion);
 /* For an operation that Weir will not complete: it is over at once, or it has failed. */
 void request_end(struct request *request, int code);
-
-/* Waits for the operation, and lets go of the request. `status` may be MPI_STATUS_IGNORE. */
-int request_await(struct request *request, ompi_status_public_t *status);
+/* Begins and ends a persistent request's operation. */
+void request_begin_and_end(struct request *request, int code);
 
 /* Sets all of a status but its error, and returns that. */
 static inline int status_fill(ompi_status_public_t *status,

@@ -31,13 +31,27 @@ static inline int post(const struct send *send, const void *bytes, uint32_t flag
     return status == WEIR_EAGAIN ? NOT_SENT : error_of_call(status);
 }
 
-ASIDE static int inject_described(struct send send)
+ASIDE static int post_described(struct send send, uint32_t flags, void *context, void **held)
 {
     struct weir_buffer description;
     struct cursor *cursor;
-    int code = data_describe(&send.data, &description, &cursor);
-    if (!code)
-        code = post(&send, &description, WEIR_INJECT | WEIR_DESCRIBED, NULL);
+    const int code = data_describe(&send.data, &description, &cursor);
+    *held = cursor;
+    return code ? code : post(&send, &description, flags | WEIR_DESCRIBED, context);
+}
+
+/* It may leave a cursor in `held`, to be closed when the send is over. */
+static inline int post_data(const struct send *send, uint32_t flags, void *context, void **held)
+{
+    return LIKELY(data_is_contiguous(&send->data))
+               ? post(send, data_start(&send->data), flags, context)
+               : post_described(*send, flags, context, held);
+}
+
+ASIDE static int inject_described(struct send send)
+{
+    void *cursor;
+    const int code = post_described(send, WEIR_INJECT, NULL, &cursor);
     cursor_close(cursor);
     return code;
 }
@@ -55,41 +69,45 @@ static inline int inject(const struct send *send)
 /* Takes room in the attached buffer. A failed attempt makes progress, which may free some. */
 static int reserve(struct request *request, size_t length)
 {
-    for (int attempt = 0; attempt < 2 && !request->held; attempt++)
+    request->held = mca_pml_base_bsend_request_alloc_buf(larger(length, 1));
+    if (!request->held) {
+        progress_settle();
         request->held = mca_pml_base_bsend_request_alloc_buf(larger(length, 1));
+    }
     request->buffered = request->held != NULL;
     return request->buffered ? MPI_SUCCESS : MPI_ERR_BUFFER;
 }
 
-/* The request has begun. After an error it is the caller's to end. */
-static int post_request(const struct send *send, struct request *request, uint32_t flags)
+ASIDE static int post_buffered(struct send send, struct request *request)
 {
-    if (send->mode == MCA_PML_BASE_SEND_BUFFERED) {
-        const int code = reserve(request, data_length(&send->data));
-        if (code)
-            return code;
-        data_pack(&send->data, request->held);
-        return post(send, request->held, flags, request);
-    }
-    if (data_is_contiguous(&send->data))
-        return post(send, data_start(&send->data), flags, request);
-    struct weir_buffer description;
-    struct cursor *cursor;
-    const int code = data_describe(&send->data, &description, &cursor);
-    request->held = cursor;
-    return code ? code : post(send, &description, flags | WEIR_DESCRIBED, request);
+    const int code = reserve(request, data_length(&send.data));
+    if (code)
+        return code;
+    data_pack(&send.data, request->held);
+    return post(&send, request->held, 0, request);
 }
 
-/* A buffered send goes on with nobody waiting for it, so it yields the completed request. */
-ASIDE static int start(struct send send, uint32_t flags, ompi_request_t **result)
+/* The request has begun, and ends here after an error. */
+static inline int post_request(const struct send *send, struct request *request)
 {
-    struct request *request = request_new(send.communicator, true);
+    const int code = UNLIKELY(send->mode == MCA_PML_BASE_SEND_BUFFERED)
+                         ? post_buffered(*send, request)
+                         : post_data(send, 0, request, &request->held);
+    if (UNLIKELY(code))
+        request_end(request, code);
+    return code;
+}
+
+/*
+ * A buffered send goes on with nobody waiting for it, so it yields the completed request. No send
+ * is ever cancelled: it completes as usual, which MPI allows.
+ */
+ASIDE FLAT static int start(struct send send, ompi_request_t **result)
+{
+    struct request *request = request_new(send.communicator, NULL);
     if (!request)
         return MPI_ERR_NO_MEM;
-    request_begin(request);
-    const int code = post_request(&send, request, flags);
-    if (code)
-        request_end(request, code);
+    const int code = post_request(&send, request);
     *result = &request->base;
     if (code || send.mode == MCA_PML_BASE_SEND_BUFFERED) {
         request_release(request);
@@ -100,15 +118,18 @@ ASIDE static int start(struct send send, uint32_t flags, ompi_request_t **result
 
 ASIDE static int send_and_wait(struct send send)
 {
-    const bool buffered = send.mode == MCA_PML_BASE_SEND_BUFFERED;
-    if (!pml.threaded && !buffered && data_is_contiguous(&send.data)) {
-        struct waiter waiter = {MPI_STATUS_IGNORE, MPI_SUCCESS, false};
-        const int code = post(&send, data_start(&send.data), TO_WAITER, &waiter);
-        return code ? code : progress_until(&waiter);
-    }
-    ompi_request_t *request;
-    const int code = start(send, 0, &request);
-    return code || buffered ? code : request_await((struct request *)request, MPI_STATUS_IGNORE);
+    ompi_request_t *completed;
+    if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
+        return start(send, &completed);
+    struct waiter waiter = {MPI_STATUS_IGNORE, MPI_SUCCESS, false};
+    void *cursor = NULL;
+    blocking_begin(send.communicator);
+    int code = post_data(&send, TO_WAITER, &waiter, &cursor);
+    if (!code)
+        code = progress_until(&waiter);
+    blocking_end(send.communicator);
+    cursor_close(cursor);
+    return code;
 }
 
 FLAT int pml_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
@@ -126,11 +147,11 @@ FLAT int pml_start_send(const void *buffer, size_t count, ompi_datatype_t *type,
     const struct send send = {{(void *)buffer, count, type}, rank, tag, mode, communicator};
     *result = &ompi_request_empty;
     const int code = inject(&send);
-    return LIKELY(code != NOT_SENT) ? code : start(send, 0, result);
+    return LIKELY(code != NOT_SENT) ? code : start(send, result);
 }
 
 /* A failure shows in the request's status, since MPI_Startall() drops what this returns. */
-static int start_persistent(size_t count, ompi_request_t **handles)
+FLAT static int start_persistent(size_t count, ompi_request_t **handles)
 {
     for (size_t i = 0; i < count; i++) {
         struct request *request = (struct request *)handles[i];
@@ -138,13 +159,15 @@ static int start_persistent(size_t count, ompi_request_t **handles)
         const struct send send = {call->data, call->rank, call->tag, call->mode,
                                   request->base.req_mpi_object.comm};
         ompi_request_t *completed;
-        request_begin(request);
         int code = inject(&send);
         if (code == NOT_SENT && send.mode == MCA_PML_BASE_SEND_BUFFERED)
-            code = start(send, 0, &completed);
-        else if (code == NOT_SENT && !(code = post_request(&send, request, 0)))
-            continue;
-        request_end(request, code);
+            code = start(send, &completed);
+        if (code != NOT_SENT) {
+            request_begin_and_end(request, code);
+        } else {
+            request_begin(request);
+            post_request(&send, request);
+        }
     }
     return OMPI_SUCCESS;
 }
@@ -154,5 +177,5 @@ int pml_prepare_send(const void *buffer, size_t count, ompi_datatype_t *type, in
                      ompi_request_t **result)
 {
     const struct call call = {{(void *)buffer, count, type}, rank, tag, mode};
-    return request_new_persistent(communicator, true, call, start_persistent, result);
+    return request_new_persistent(communicator, NULL, call, start_persistent, result);
 }

@@ -108,6 +108,20 @@ static inline bool await_flag(const char *name, int milliseconds)
     return true;
 }
 
+/* A line of /proc/self/status, such as "VmRSS:". */
+static inline long status_kib(const char *field)
+{
+    char line[256];
+    long kib = -1;
+    FILE *file = fopen("/proc/self/status", "r");
+    CHECK(file);
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, field, strlen(field)) == 0)
+            kib = strtol(line + strlen(field), NULL, 10);
+    CHECK(fclose(file) == 0 && kib >= 0);
+    return kib;
+}
+
 static inline void start(int threading)
 {
     int provided;
@@ -134,7 +148,11 @@ struct test {
 /* Runs the tests that the arguments name, in their order. */
 static inline int run_named(const struct test *tests, int count, char **arguments)
 {
+#ifdef THREADED
+    start(MPI_THREAD_MULTIPLE);
+#else
     start(MPI_THREAD_SINGLE);
+#endif
     CHECK(size >= 2 && arguments[1]);
     for (char **name = arguments + 1; *name; name++) {
         int i = 0;

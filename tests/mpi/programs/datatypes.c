@@ -325,19 +325,6 @@ static void short_lived(void)
     CHECK(mallinfo2().uordblks < early + MIB / 4);
 }
 
-static long status_kib(const char *field)
-{
-    char line[256];
-    long kib = -1;
-    FILE *file = fopen("/proc/self/status", "r");
-    CHECK(file);
-    while (fgets(line, sizeof line, file))
-        if (strncmp(line, field, strlen(field)) == 0)
-            kib = strtol(line + strlen(field), NULL, 10);
-    CHECK(fclose(file) == 0 && kib >= 0);
-    return kib;
-}
-
 /* The message is unexpected at first, and the peak of resident memory is taken on both sides. */
 static void move_within_bound(MPI_Datatype type, int count)
 {

@@ -1,0 +1,3 @@
+#include "host/adapters/ompi/pml.h"
+
+struct pml pml;
