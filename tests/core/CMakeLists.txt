@@ -77,6 +77,7 @@ if(TARGET example-greet)
         PASS_REGULAR_EXPRESSION "^Hello from across the weir \\(27 bytes\\)\n$")
 endif()
 weir_unit_test(core-backlog backlog.c)
+weir_unit_test(core-gate gate.c)
 weir_unit_test(core-outbox outbox.c)
 
 weir_need_open_mpi("the MPI tests of failures")
