@@ -50,7 +50,8 @@ static bool ends_receive(struct peer *peer, const struct request *receive, bool 
                       : peer->status != WEIR_ECLOSED && !(receive->flags & WEIR_UNTAGGED) &&
                             group_contains(&messenger_of(peer->worker)->groups, receive->source,
                                            peer->index, in_our_job);
-    return concerned && !receive_outlasts(peer, receive->flags);
+    /* One that is being cancelled may be waiting for this peer to give it back. */
+    return concerned && (receive->status || !receive_outlasts(peer, receive->flags));
 }
 
 /* Returns whether the request depended on the peer. */
