@@ -93,7 +93,7 @@ static int release_copy(struct task *task)
 int send_detach(struct request *send, bool at_once)
 {
     struct worker *worker = send->peer->worker;
-    ASSERT(!send->marks && !send->region);
+    ASSERT(!(send->marks & ~REQUEST_CONTINUES) && !send->region);
     struct copy *copy = malloc(sizeof *copy + send->length);
     struct request *original = copy ? request_new(&worker->requests) : NULL;
     if (!original) {
@@ -104,6 +104,8 @@ int send_detach(struct request *send, bool at_once)
                      send->data, send->flags, send->context);
     original->message_length = send->length;
     original->state = REQUEST_STANDING_BY;
+    if (send->marks & REQUEST_CONTINUES)
+        request_continue_with(original, send->context);
     at_once |= (bool)(send->flags & WEIR_INJECT);
     *copy = (struct copy){{.task.run = release_copy}, at_once ? NULL : original};
     buffer_pack(&send->buffer, 0, copy->bytes, send->length);
