@@ -7,7 +7,9 @@ ASIDE void receive_withdraw(struct messenger *messenger, struct request *receive
                             const char *reason)
 {
     struct matching *matching = matching_for(messenger, receive->flags);
-    if (!receive->status) {
+    /* A cancel that nobody will confirm cannot promise that the buffer is untouched. */
+    if (!receive->status || messenger->wound_up ||
+        (status == WEIR_EPEER && receive->marks & REQUEST_HAS_SLOT)) {
         receive->status = (int8_t)status;
         receive->reason = reason;
     }
