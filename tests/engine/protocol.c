@@ -1,4 +1,4 @@
-/* What the engine does with commands that no correct host sends. tests/match has the rest. */
+/* What the engine does with commands that no correct host sends. tests/simulation has the rest. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

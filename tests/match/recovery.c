@@ -9,9 +9,26 @@
 
 #include <cmocka.h>
 
-#include "tests/match/world.h"
+#include "host/base/base.h"
+#include "host/match/overflow.h"
+#include "host/match/spill.h"
 
 enum { CAPACITY = 64, DELAY = 5, LEAD = 4 * DELAY, BURST = 500, TICKS = 4000, MEASURED = 1000 };
+
+enum { MOST_WINDOW = 64 };
+
+struct packet {
+    uint32_t sent_at;
+    union {
+        struct command command;
+        struct event event;
+    };
+};
+
+struct wire {
+    unsigned first, end;
+    struct packet packets[1024];
+};
 
 struct run {
     struct spill spill;
@@ -22,17 +39,23 @@ struct run {
     uint64_t posted, arrived;
 };
 
+static void wire_put(struct wire *wire, struct packet packet)
+{
+    assert_true(wire->end - wire->first < COUNT_OF(wire->packets));
+    wire->packets[wire->end++ % COUNT_OF(wire->packets)] = packet;
+}
+
 static void emit(void *context, const struct event *event)
 {
     struct run *run = context;
-    wire_put(&run->events, (struct packet){PACKET_LINK, .count = run->now, .event = *event});
+    wire_put(&run->events, (struct packet){run->now, .event = *event});
 }
 
 static void on_command(void *context, const struct command *command, uint64_t receive)
 {
     struct run *run = context;
     (void)receive;
-    wire_put(&run->commands, (struct packet){PACKET_LINK, .count = run->now, .command = *command});
+    wire_put(&run->commands, (struct packet){run->now, .command = *command});
 }
 
 static void on_matched(void *context, uint64_t receive, const struct match_entry *header,
@@ -45,8 +68,10 @@ static void on_matched(void *context, uint64_t receive, const struct match_entry
 
 static bool take_due(struct run *run, struct wire *wire, struct packet *packet)
 {
-    return wire->first != wire->end && wire_at(wire, wire->first)->count + DELAY <= run->now &&
-           wire_take(wire, packet);
+    *packet = wire->packets[wire->first % COUNT_OF(wire->packets)];
+    const bool is_due = wire->first != wire->end && packet->sent_at + DELAY <= run->now;
+    wire->first += is_due;
+    return is_due;
 }
 
 static void post(struct run *run)
@@ -89,8 +114,6 @@ static uint64_t share_after(void (*burst)(struct run *run), uint32_t window_size
     assert_int_equal(spill_init(&run.spill, CAPACITY, &handlers, &run, &run.counters), 0);
     engine_link(&run.engine, hashed_list(posted), hashed_list(unexpected), window, window_size,
                 emit, &run);
-    wire_open(&run.commands);
-    wire_open(&run.events);
     for (size_t i = 0; i < BURST; i++)
         burst(&run);
     while (run.now < TICKS - MEASURED)
@@ -101,8 +124,6 @@ static uint64_t share_after(void (*burst)(struct run *run), uint32_t window_size
         tick(&run);
     assert_in_range(run.counters.matched_engine + run.counters.matched_host, MEASURED - CAPACITY,
                     MEASURED + CAPACITY);
-    wire_close(&run.commands);
-    wire_close(&run.events);
     spill_destroy(&run.spill);
     table_destroy(posted);
     table_destroy(unexpected);
