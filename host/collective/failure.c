@@ -39,27 +39,30 @@ static struct failure *record(struct collectives *collectives, uint64_t tag, int
     return failure;
 }
 
-const char *failure_declare(struct weir_team *team, uint64_t tag, int status, const char *reason)
+static void report(const struct failure *failure, struct peer *peer)
+{
+    const union wire_header header = {
+        .type = WIRE_TEAM_FAILED, .tag = failure->tag, .data = (uint64_t)-failure->status};
+    if (!peer_connect(peer))
+        worker_post(peer->worker, &peer->control, &header, failure->reason, strlen(failure->reason),
+                    TRANSPORT_URGENT);
+}
+
+const struct failure *failure_declare(struct weir_team *team, uint64_t tag, int status,
+                                      const char *reason)
 {
     struct worker *worker = worker_of(team);
     if (worker->status)
-        return worker->reason;
+        return NULL;
     if (failure_covers(team->failure, tag))
-        return team->failure->reason;
+        return team->failure;
     if (tag & TAG_PERSISTENT)
         tag = team->tag | (team->calls & TAG_CALLS);
     const struct failure *failure = record(team->collectives, tag, status, reason, strlen(reason));
-    if (!failure)
-        return worker->reason;
-    const union wire_header header = {
-        .type = WIRE_TEAM_FAILED, .tag = tag, .data = (uint64_t)-failure->status};
-    for (uint32_t rank = 0; rank < team->ranks; rank++) {
-        struct peer *peer = team->peers[rank];
-        if (rank != team->rank && !peer_connect(peer))
-            worker_post(worker, &peer->control, &header, failure->reason, strlen(failure->reason),
-                        TRANSPORT_URGENT);
-    }
-    return failure->reason;
+    for (uint32_t rank = 0; failure && rank < team->ranks; rank++)
+        if (rank != team->rank)
+            report(failure, team->peers[rank]);
+    return failure;
 }
 
 void failure_on_report(void *context, struct peer *peer, const union wire_header *header,
@@ -78,13 +81,18 @@ void failure_on_report(void *context, struct peer *peer, const union wire_header
     record(context, header->tag, shared ? status : WEIR_EPEER, reason, strlen(reason));
 }
 
+/* A sender that waits learns the cause first, or it would take the refusal for a closing. */
 static bool refuse_one(struct collectives *collectives)
 {
     struct message *message;
-    LIST_FOREACH (message, &collectives->messenger->worker.unexpected, link)
-        if (failure_covers(failure_of(collectives, message->tag), message->tag) &&
-            messenger_refuse_for_team(collectives->messenger, message->peer, message->tag))
+    LIST_FOREACH (message, &collectives->messenger->worker.unexpected, link) {
+        const struct failure *failure = failure_of(collectives, message->tag);
+        if (!failure_covers(failure, message->tag))
+            continue;
+        report(failure, message->peer);
+        if (messenger_refuse_for_team(collectives->messenger, message->peer, message->tag))
             return true;
+    }
     return false;
 }
 

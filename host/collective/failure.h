@@ -25,8 +25,9 @@ static inline bool failure_covers(const struct failure *failure, uint64_t tag)
            (tag & TAG_PERSISTENT || ((tag - failure->tag) & TAG_CALLS) <= TAG_CALLS / 2);
 }
 
-/* For the run with this tag. Returns a text that lasts. */
-const char *failure_declare(struct weir_team *team, uint64_t tag, int status, const char *reason);
+/* For the run with this tag. An earlier cause stays. NULL if the endpoint is broken. */
+const struct failure *failure_declare(struct weir_team *team, uint64_t tag, int status,
+                                      const char *reason);
 
 /* For a struct worker_client, whose context is the struct collectives. */
 void failure_on_report(void *context, struct peer *peer, const union wire_header *header,

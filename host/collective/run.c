@@ -59,10 +59,13 @@ ASIDE void run_abort(struct weir_plan *plan, int status, const char *reason)
 
 ASIDE static void fail(struct weir_plan *plan, int status, const char *reason)
 {
-    if (!plan->aborted)
-        run_abort(plan, status,
-                  failure_declare(plan->team, plan->tag, status,
-                                  reason ? reason : weir_strerror(status)));
+    if (plan->aborted)
+        return;
+    const struct worker *worker = worker_of(plan->team);
+    const struct failure *failure =
+        failure_declare(plan->team, plan->tag, status, reason ? reason : weir_strerror(status));
+    run_abort(plan, failure ? failure->status : worker->status,
+              failure ? failure->reason : worker->reason);
 }
 
 /* A peer may have set it, so this comes after the counters that let a step start. */
