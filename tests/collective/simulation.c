@@ -238,6 +238,57 @@ static void neither_timing_nor_in_place_changes_a_bit(void **unused)
     }
 }
 
+/* A digest of each rank's messages, without their lengths. */
+static uint64_t shape_of(struct problem problem, uint64_t block, uint32_t *pattern)
+{
+    uint64_t shape = 0;
+    problem.block = problem.input.length = problem.output.length = block;
+    for (problem.rank = 0; problem.rank < problem.ranks; problem.rank++) {
+        struct draft draft = {0};
+        build_schedule(&problem, &draft);
+        for (const struct schedule_step *step = draft.steps; step < draft.steps + draft.step_count;
+             step++)
+            if (step->action <= SCHEDULE_RECEIVE)
+                shape += random_next(
+                    &(uint64_t){(uint64_t)problem.rank << 32 | step->peer << 1 | step->action});
+        *pattern = draft.pattern;
+        free(draft.steps);
+    }
+    return shape;
+}
+
+/* Otherwise ranks whose lengths disagree could wait for each other for ever. */
+static void other_messages_make_another_pattern(void **unused)
+{
+    (void)unused;
+    size_t alike = 0;
+    for (uint32_t i = 0; i < 400; i++) {
+        struct example barrier = example_draw(&state, WEIR_BARRIER, 2 + below(22), 0);
+        struct world *world = world_make(&state, &barrier, below(PLACEMENTS), 2 + below(4));
+        const struct problem problem = {.kind = WEIR_BROADCAST + i % 8,
+                                        .ranks = barrier.ranks,
+                                        .root = barrier.root,
+                                        .element = 4,
+                                        .map = &world->map,
+                                        .input.key = SCHEDULE_INPUT,
+                                        .output.key = SCHEDULE_OUTPUT};
+        uint32_t pattern, last_pattern;
+        uint64_t last_shape = shape_of(problem, 0, &last_pattern);
+        for (uint64_t block = 4; block <= 3 * (uint64_t)SEGMENT;
+             block += round_up(1 + below(2 * block), 4)) {
+            const uint64_t shape = shape_of(problem, block, &pattern);
+            CHECK(shape == last_shape || pattern != last_pattern,
+                  "kind %u on %u ranks and %u nodes changes unnoticed below %zu bytes",
+                  problem.kind, problem.ranks, world->map.nodes, (size_t)block);
+            alike += pattern == last_pattern;
+            last_shape = shape;
+            last_pattern = pattern;
+        }
+        world_free(world);
+    }
+    assert_true(alike > 2000);
+}
+
 static void mutate(struct schedule_step *step)
 {
     uint32_t *narrow[] = {&step->action, &step->peer,   &step->awaits,   &step->threshold,
@@ -323,6 +374,7 @@ int main(void)
         cmocka_unit_test(scratch_does_not_grow_with_the_data),
         cmocka_unit_test(a_thousand_ranks),
         cmocka_unit_test(neither_timing_nor_in_place_changes_a_bit),
+        cmocka_unit_test(other_messages_make_another_pattern),
         cmocka_unit_test(no_mutant_that_passes_the_check_does_harm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

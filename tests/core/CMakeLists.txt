@@ -27,14 +27,15 @@ endforeach()
 weir_test(core-imports system $<TARGET_FILE:test-core-imports> ${binaries})
 
 set(plugins ${PROJECT_BINARY_DIR}/${WEIR_PLUGIN_DIR})
-core_test_program(failures weir failures.c workloads.c described.c)
+core_test_program(failures weir failures.c workloads.c described.c collectives.c)
 add_dependencies(test-core-failures sabotage-preload)
 target_link_libraries(test-core-failures PRIVATE sabotage)
 target_compile_definitions(test-core-failures PRIVATE
     PRELOAD="$<TARGET_FILE:sabotage-preload>" RTL_PLUGIN="${plugins}/libweir-rtl.so")
 set(failures $<TARGET_FILE:test-core-failures>)
 weir_test(core-failures unit ${failures} --sample 4 embedded)
-set(trials embedded deep described staged-described windows staged-windows records)
+set(trials embedded deep described staged-described windows staged-windows collectives
+    staged-collectives records)
 if(TARGET weir-fi)
     target_sources(test-core-failures PRIVATE provider.c)
     target_link_libraries(test-core-failures PRIVATE PkgConfig::LIBFABRIC)

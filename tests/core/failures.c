@@ -47,6 +47,8 @@ static const struct trial {
     {"staged-described", trade_described, "transport=shm,single_copy=off", 0},
     {"windows", share_memory, NULL, 0},
     {"staged-windows", share_memory, "single_copy=off", 0},
+    {"collectives", run_collectives, NULL, 0},
+    {"staged-collectives", run_collectives, "single_copy=off", 0},
     {"records", trade_messages, "trace=traces/of/ranks,stats=stats.json,log=none", 0},
     {"rtl", trade_messages, "engine=rtl", RTL},
     /* The model itself is spared: Verilator's writer of waveforms does not check its memory. */

@@ -22,7 +22,8 @@ struct notices {
 /* Returns whether it met an error. */
 typedef bool workload(struct rank *rank, struct notices *notices);
 
-workload trade_messages, trade_deeply, trade_described, share_memory, use_the_provider;
+workload trade_messages, trade_deeply, trade_described, share_memory, run_collectives,
+    use_the_provider;
 
 /* Loads the provider. Before the ranks are forked. */
 void provider_load(void);
