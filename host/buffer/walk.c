@@ -201,3 +201,71 @@ size_t layout_blocks(const struct weir_layout *layout, uintptr_t base, size_t of
     *count = (size_t)(walk.blocks - blocks);
     return walk.listed;
 }
+
+struct reach {
+    __int128 low, high;
+};
+
+static struct reach reach_of(const struct layout_node *nodes, const struct layout_node *node,
+                             size_t bytes);
+
+static struct reach unite(struct reach one, struct reach other, __int128 shift)
+{
+    return (struct reach){one.low < other.low + shift ? one.low : other.low + shift,
+                          one.high > other.high + shift ? one.high : other.high + shift};
+}
+
+static struct reach reach_of_turn(const struct layout_node *nodes, const struct layout_node *node,
+                                  size_t bytes)
+{
+    struct reach reach = {0, bytes};
+    const struct layout_node *first = &nodes[node->first_child];
+    for (const struct layout_node *child = first;
+         child < first + node->children && child->before < bytes; child++) {
+        const struct reach its =
+            reach_of(nodes, child, smaller(bytes - child->before, child->count * child->length));
+        reach = child == first ? its : unite(reach, its, 0);
+    }
+    return reach;
+}
+
+/* The first turn, the last whole one, and what is left bound all the others. */
+static struct reach reach_of(const struct layout_node *nodes, const struct layout_node *node,
+                             size_t bytes)
+{
+    const size_t whole = bytes / node->length, rest = bytes % node->length;
+    struct reach reach = reach_of_turn(nodes, node, whole ? node->length : rest);
+    if (whole)
+        reach = unite(reach, reach, (__int128)node->stride * (whole - 1));
+    if (whole && rest)
+        reach = unite(reach, reach_of_turn(nodes, node, rest), (__int128)node->stride * whole);
+    return (struct reach){reach.low + node->displacement, reach.high + node->displacement};
+}
+
+bool layout_reach(const struct weir_layout *layout, size_t length, int64_t *low, int64_t *high)
+{
+    const struct reach reach = reach_of(layout->nodes, layout->nodes, length);
+    *low = (int64_t)reach.low;
+    *high = (int64_t)reach.high;
+    return reach.low > INT64_MIN / 2 && reach.high < INT64_MAX / 2;
+}
+
+void span_copy(struct span to, struct span from, size_t length)
+{
+    if (!to.layout && !from.layout) {
+        memmove(span_start(to), span_start(from), length);
+        return;
+    }
+    for (size_t done = 0; done < length;) {
+        struct iovec blocks[256];
+        size_t count = COUNT_OF(blocks);
+        span_blocks(span_after(to.layout ? from : to, done), length - done, blocks, &count);
+        for (size_t i = 0; i < count; done += blocks[i++].iov_len)
+            if (to.layout)
+                layout_unpack(to.layout, to.base, to.offset + done, blocks[i].iov_base,
+                              blocks[i].iov_len);
+            else
+                layout_pack(from.layout, from.base, from.offset + done, blocks[i].iov_base,
+                            blocks[i].iov_len);
+    }
+}

@@ -1,8 +1,10 @@
-/* The one-sided calls: each checks its arguments, and hands over to host/rma. */
+/* The calls that open and close regions and windows, and the accesses to regions. */
+#include <stdio.h>
 #include <stdlib.h>
+#include <weir_coll.h>
 
-#include "host/core/endpoint.h"
-#include "host/rma/rma.h"
+#include "host/collective/state.h"
+#include "host/core/one_sided.h"
 
 enum { ACCESS_FLAGS = WEIR_QUIET | WEIR_ORDERED | WEIR_USER_FLAGS };
 
@@ -25,41 +27,6 @@ static int enter(weir_endpoint *endpoint, uint32_t flags, uint32_t allowed, stru
         return endpoint_leave(endpoint, worker_error(&endpoint->messenger.worker));
     *rma = rma_of(&endpoint->messenger.worker);
     return *rma ? WEIR_OK : endpoint_leave(endpoint, WEIR_ENOMEM);
-}
-
-static inline int enter_window(weir_window *window)
-{
-    if (UNLIKELY(!window))
-        return FAIL(WEIR_EINVAL, "the window is NULL; pass what weir_window_create() gave");
-    return endpoint_enter(window->region.endpoint);
-}
-
-static inline int leave_window(weir_window *window, int result)
-{
-    return endpoint_leave(window->region.endpoint, result);
-}
-
-/* Leaves, and gives up the core if there has long been nothing to do. */
-static inline int leave_idly(weir_region *region, const char *call, uint32_t rank, int result,
-                             bool worked)
-{
-    weir_endpoint *endpoint = region->endpoint;
-    if (LIKELY(!idle_should_yield(&endpoint->idle, worked || result)))
-        return endpoint_leave(endpoint, result);
-    if (region->window)
-        window_note_wait(region->window, call, rank);
-    else
-        region_note_wait(region);
-    endpoint_leave(endpoint, result);
-    idle_yield(&endpoint->idle);
-    return result;
-}
-
-/* One round of a wait. Other threads get their turn, and the caller is inside again. */
-static inline void take_turn(weir_region *region, const char *call, uint32_t rank)
-{
-    leave_idly(region, call, rank, 0, endpoint_progress(region->endpoint));
-    gate_enter(&region->endpoint->gate);
 }
 
 int weir_region_open(weir_endpoint *endpoint, void *base, size_t length, uint32_t flags,
@@ -202,89 +169,158 @@ int weir_window_join(weir_window *window, const void *descriptors, uint32_t rank
     return status ? status : leave_window(window, rma_window_join(window, descriptors, ranks));
 }
 
-static int flush(weir_window *window, uint32_t rank)
+/* The caller is inside, and leaves. */
+static int dispose(weir_window *window, int status)
 {
-    int status = window_flush_begin(window, rank);
-    while (!status && !(status = window_flush_test(window, rank)))
-        take_turn(&window->region, "a flush", rank);
-    return status < 0 ? status : WEIR_OK;
-}
-
-int weir_window_free(weir_window *window)
-{
-    int status = enter_window(window);
-    if (status)
-        return status;
     weir_endpoint *endpoint = window->region.endpoint;
-    if (window->ranks)
-        status = flush(window, WEIR_ALL_RANKS);
     while (!rma_window_retire(window))
         take_turn(&window->region, "freeing a window", WEIR_ALL_RANKS);
     rma_window_destroy(window);
     return endpoint_leave(endpoint, status);
 }
 
-int weir_put(weir_window *window, uint32_t rank, uint64_t offset, const void *buffer, size_t length)
+int weir_window_free(weir_window *window)
 {
     const int status = enter_window(window);
-    return status ? status : leave_window(window, window_put(window, rank, offset, buffer, length));
+    return status ? status : dispose(window, window->ranks ? flush(window, WEIR_ALL_RANKS) : 0);
 }
 
-int weir_get(weir_window *window, uint32_t rank, uint64_t offset, void *buffer, size_t length)
+struct opening {
+    weir_team *team;
+    weir_endpoint *endpoint;
+    weir_window *window;
+    struct rma_part own, *parts;
+};
+
+/* Tells all ranks how this one has fared, and returns what they make of it. It leaves meanwhile. */
+static int confer(struct opening *opening, int status)
 {
-    const int status = enter_window(window);
-    return status ? status : leave_window(window, window_get(window, rank, offset, buffer, length));
+    char cause[ERROR_TEXT_SIZE];
+    if (status)
+        snprintf(cause, sizeof cause, "%s", weir_last_error());
+    opening->own.status = (int16_t)status;
+    const struct weir_collective gather = {
+        .size = sizeof gather,
+        .kind = WEIR_ALLGATHER,
+        .input = {.base = &opening->own, .length = sizeof opening->own},
+        .output = {.base = opening->parts, .length = sizeof opening->own}};
+    endpoint_leave(opening->endpoint, 0);
+    int verdict = weir_collective_run(opening->team, &gather);
+    gate_enter(&opening->endpoint->gate);
+    if (!verdict)
+        verdict = opening_verdict(opening->parts, opening->team->rank, opening->team->ranks);
+    return status ? FAIL(verdict, "%s", cause) : verdict;
 }
 
-int weir_accumulate(weir_window *window, uint32_t rank, uint64_t offset,
-                    const struct weir_atomic_request *atomic)
+static int open_together(struct opening *opening, const struct weir_window_options *options,
+                         int status)
 {
-    const int status = enter_window(window);
-    return status ? status : leave_window(window, window_accumulate(window, rank, offset, atomic));
-}
-
-int weir_flush(weir_window *window, uint32_t rank)
-{
-    const int status = enter_window(window);
-    return status ? status : leave_window(window, flush(window, rank));
-}
-
-static inline int end_fence(weir_window *window)
-{
-    int result;
-    while (!(result = fence_test(window)))
-        take_turn(&window->region, "a fence", WEIR_ALL_RANKS);
-    return result;
-}
-
-int weir_fence(weir_window *window, uint32_t flags)
-{
-    int status = enter_window(window);
-    if (UNLIKELY(status))
+    const weir_team *team = opening->team;
+    struct rma *rma = status ? NULL : rma_of(worker_of(team));
+    if (!status)
+        status = rma ? opening_begin(rma, options, team->peers, team->rank, team->ranks,
+                                     &opening->window, &opening->own)
+                     : WEIR_ENOMEM;
+    weir_window *window = opening->window;
+    if (window)
+        window->region.endpoint = opening->endpoint;
+    if ((status = confer(opening, status)))
         return status;
-    status = rma_fence_begin(window, flags);
-    return leave_window(window, status ? status : end_fence(window));
+    ASSERT(window);
+    status = rma_opening_join(window, opening->parts, team->ranks);
+    if (window->flavor != WEIR_SHARED)
+        return status;
+    if (!status)
+        status = opening_allocate_shared(window, opening->parts, &opening->own);
+    if ((status = confer(opening, status)))
+        return status;
+    return confer(opening, opening_map_shared(window, opening->parts));
 }
 
-int weir_fence_begin(weir_window *window, uint32_t flags)
+int weir_window_open(weir_team *team, const struct weir_window_options *options,
+                     weir_window **window)
 {
-    const int status = enter_window(window);
-    return status ? status : leave_window(window, rma_fence_begin(window, flags));
+    if (!team)
+        return FAIL(WEIR_EINVAL, "the team is NULL; pass what weir_team_create() gave");
+    struct rma_part few[64];
+    struct opening opening = {
+        .team = team,
+        .endpoint = CONTAINER_OF(team->collectives, weir_endpoint, collectives),
+        .parts = team->ranks <= COUNT_OF(few) ? few : malloc(team->ranks * sizeof *few)};
+    int status = opening.parts
+                     ? endpoint_enter(opening.endpoint)
+                     : FAIL(WEIR_ENOMEM, "out of memory for a window of %u ranks", team->ranks);
+    if (!status) {
+        status = window ? check_struct(options, sizeof *options, "weir_window_options")
+                        : FAIL(WEIR_EINVAL, "the call needs a place to put the window");
+        status = open_together(&opening, options, status);
+        if (window && !status)
+            *window = opening.window;
+        else if (opening.window)
+            rma_window_destroy(opening.window);
+        endpoint_leave(opening.endpoint, 0);
+    }
+    if (opening.parts != few)
+        free(opening.parts);
+    return status;
 }
 
-int weir_fence_test(weir_window *window)
+int weir_window_close(weir_window *window)
 {
-    int result = enter_window(window);
-    if (UNLIKELY(result))
-        return result;
-    if ((result = fence_test(window)))
-        return leave_window(window, result);
-    const bool worked = endpoint_progress(window->region.endpoint);
-    return leave_idly(&window->region, "a fence", WEIR_ALL_RANKS, fence_test(window), worked);
+    int status = enter_team_window(window);
+    if (status)
+        return status;
+    if ((status = epoch_check_closed(window, "closing it")))
+        return leave_window(window, status);
+    window->turns = 0;
+    if (!(status = rma_fence_begin(window, WEIR_NOSUCCEED)))
+        status = end_fence(window);
+    window->agreed = status > 0;
+    return dispose(window, status < 0 ? status : WEIR_OK);
 }
 
-int weir_fence_end(weir_window *window)
+int weir_window_query(weir_window *window, uint32_t rank, struct weir_window_part *part)
 {
-    const int status = enter_window(window);
-    return status ? status : leave_window(window, end_fence(window));
+    if (!part || part->size < sizeof *part)
+        return FAIL(WEIR_EINVAL, "pass a struct weir_window_part, with its size set");
+    int status = enter_team_window(window);
+    if (status)
+        return status;
+    if (rank == WEIR_ALL_RANKS) {
+        for (rank = 0; rank < window->ranks && !window->members[rank].length;)
+            rank++;
+        rank %= window->ranks;
+    }
+    if (!(status = window_check_rank(window, rank))) {
+        const struct member *member = &window->members[rank];
+        part->base = member->reach == REACH_MAPPED ? (void *)member->memory : NULL;
+        part->length = member->length;
+        part->unit = member->unit;
+    }
+    return leave_window(window, status);
+}
+
+static int change_attached(weir_window *window, const void *base, size_t length, bool attaches)
+{
+    int status = enter_team_window(window);
+    if (status)
+        return status;
+    struct attached *attached = &window->members[window->rank].attached;
+    if (window->flavor != WEIR_DYNAMIC)
+        status = FAIL(WEIR_EFLAVOR, "only a dynamic window has memory attached; open one");
+    else if (attaches)
+        status = attached_add(attached, window->control, (uintptr_t)base, length);
+    else
+        status = attached_remove(attached, window->control, (uintptr_t)base);
+    return leave_window(window, status);
+}
+
+int weir_window_attach(weir_window *window, void *base, size_t length)
+{
+    return change_attached(window, base, length, true);
+}
+
+int weir_window_detach(weir_window *window, const void *base)
+{
+    return change_attached(window, base, 0, false);
 }

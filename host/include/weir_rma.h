@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-/* Atomics. The target's processor executes them all, one call at a time. */
+/* Atomics. A processor executes them all, never a card. */
 
 enum weir_type {
     WEIR_INT8 = 1,

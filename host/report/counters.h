@@ -27,6 +27,7 @@
     SUM(registration_hits, "transfers that found their buffer pinned") \
     SUM(collectives, "collective calls that Weir served") \
     SUM(region_accesses, "writes, reads and atomics to the regions of peers") \
+    SUM(window_accesses, "puts, gets, accumulates and atomics on windows") \
     SUM(firehose_hits, "one-sided accesses that found their target pinned by a firehose") \
     SUM(firehose_moves, "firehoses that were moved") \
     SUM(fences, "fences that completed") \

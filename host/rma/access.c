@@ -15,6 +15,7 @@ static const char *refusal_text(enum refusal refusal)
         [REFUSED_BOUNDS] = "the access is out of bounds; check its offset and its length",
         [REFUSED_RIGHTS] = "the target did not open the region for this kind of access",
         [REFUSED_MEMORY] = "memory on one side is unmapped or read-only; check both buffers",
+        [REFUSED_TORN] = "a rank has died in the middle of an atomic on that window",
     };
     return texts[refusal];
 }
@@ -30,6 +31,13 @@ struct access access_atomic(const struct weir_atomic_request *atomic, size_t byt
                            .operands_length = atomic_pack(atomic, bytes, operands)};
 }
 
+static int refusal_status(const struct access *access, enum refusal refusal)
+{
+    if (refusal == REFUSED_BOUNDS && access->member && access->member->window->flavor)
+        return WEIR_ERANGE;
+    return refusal == REFUSED_TORN ? WEIR_EPEER : WEIR_EACCESS;
+}
+
 static int no_memory(void)
 {
     return FAIL(WEIR_ENOMEM, "out of memory for an access; let some complete");
@@ -43,6 +51,7 @@ struct rma_peer *rma_peer_of(struct rma *rma, struct peer *peer)
     *state = (struct rma_peer){.next = rma->peers, .rma = rma};
     ring_init(&state->accesses);
     ring_init(&state->memberships);
+    ring_init(&state->mappings);
     return peer->rma = rma->peers = state;
 }
 
@@ -60,6 +69,8 @@ int access_create(struct rma *rma, const struct access *model, struct access **r
         free(access);
         return no_memory();
     }
+    if (access->result.layout)
+        layout_retain((weir_layout *)access->result.layout);
     ring_append(&target->accesses, &access->link);
     *result = access;
     return WEIR_OK;
@@ -106,6 +117,7 @@ static void destroy(struct access *access)
     access_return_loan(access);
     ring_remove(&access->link);
     id_table_remove(&target->rma->accesses, access->id);
+    weir_layout_free((weir_layout *)access->result.layout);
     free(access->copy);
     free(access);
 }
@@ -144,10 +156,12 @@ static bool send_request(struct access *access)
                                .id = access->id,
                                .key = access->key,
                                .offset = access->offset + access->done};
-    if (rest > TRANSPORT_MAX_PAYLOAD && !access->staging && !lend_buffer(access, &header, &extent))
+    const bool packed = access->type >= RMA_ATOMIC || access->type == RMA_PIECE;
+    if (rest > TRANSPORT_MAX_PAYLOAD && !packed && !access->staging &&
+        !lend_buffer(access, &header, &extent))
         return false;
     access->awaiting = true;
-    if (header.type >= RMA_ATOMIC)
+    if (packed)
         channel_post(access->peer, &header, access->operands, access->operands_length);
     else if (header.type == RMA_WRITE)
         channel_post(access->peer, &header, rest ? access->buffer + access->done : NULL,
@@ -184,6 +198,24 @@ static void start_waiting(struct rma_peer *target)
     }
 }
 
+void ticket_end(struct ticket *ticket, int status, const char *reason)
+{
+    if (status && !ticket->status) {
+        ticket->status = status;
+        ticket->reason = reason;
+    }
+    if (--ticket->pending)
+        return;
+    struct requests *requests = &ticket->request->peer->worker->requests;
+    if (ticket->abandoned)
+        request_abandon(requests, ticket->request);
+    else if (ticket->status)
+        request_fail(requests, ticket->request, ticket->status, ticket->reason);
+    else
+        request_succeed(requests, ticket->request);
+    free(ticket);
+}
+
 void access_finish(struct access *access, int status, const char *reason)
 {
     struct member *member = access->member;
@@ -191,8 +223,13 @@ void access_finish(struct access *access, int status, const char *reason)
         ASSERT(access->launched || member->window->blocking);
         member->window->blocking -= !access->launched;
         member_end_pending(member);
+        member->copied -= access_is_copied(access);
+        member->window->copied -= access_is_copied(access);
+        struct ticket *ticket = access->ticket;
         destroy(access);
-        if (status)
+        if (ticket)
+            ticket_end(ticket, status, reason);
+        else if (status)
             member_note_error(member, status, reason);
     } else {
         struct rma_peer *target = access->peer->rma;
@@ -261,23 +298,34 @@ int access_start(struct rma *rma, const struct access *model, uint32_t flags, vo
     return WEIR_OK;
 }
 
+static bool fits_reply(const struct access *access, const union rma_header *header, size_t length)
+{
+    const uint64_t moved = header->offset;
+    if (access->type == RMA_PIECE)
+        return header->form ||
+               (moved == access->length && length == (access->flags & RMA_READS ? moved : 0));
+    return moved <= access->length - access->done &&
+           (!length || (length == moved && access->type != RMA_WRITE && access->buffer));
+}
+
 void access_on_reply(struct rma *rma, struct peer *peer, const union rma_header *header,
                      const void *payload, size_t length)
 {
     struct access *access = id_table_find(&rma->accesses, header->id);
     const uint64_t moved = header->offset;
     if (!access || access->peer != peer || !access->awaiting || header->form >= REFUSALS ||
-        moved > access->length - access->done ||
-        (length && (length != moved || access->type == RMA_WRITE || !access->buffer))) {
+        !fits_reply(access, header, length)) {
         channel_reject(peer, "a reply to an access that was not under way");
         return;
     }
     access->awaiting = false;
     if (header->form) {
-        access_finish(access, WEIR_EACCESS, refusal_text(header->form));
+        access_finish(access, refusal_status(access, header->form), refusal_text(header->form));
         return;
     }
-    if (length)
+    if (length && access->type == RMA_PIECE)
+        span_copy(access->result, span_of(payload), length);
+    else if (length)
         copy_bytes(access->buffer + access->done, payload, length);
     access->done += moved;
     access->staging = !moved;

@@ -4,6 +4,15 @@
 
 #include "host/rma/region.h"
 
+/* Gathers the accesses that one call has started. */
+struct ticket {
+    struct request *request; /* to complete after the last; the ticket is then freed */
+    uint32_t pending;        /* one more while the call goes on */
+    int status;              /* the first error */
+    const char *reason;
+    bool abandoned; /* the call has failed, so nothing completes */
+};
+
 struct access {
     struct ring link; /* among those to its peer */
     struct access *next;
@@ -27,7 +36,15 @@ struct access {
 
     struct request *request; /* the completion of an access to a region */
     struct member *member;   /* or the target in a window */
+    struct ticket *ticket;   /* with a member; may be NULL */
+    struct span result;      /* of a piece; it holds a reference to the layout */
 };
+
+/* Whether it has no further use for its caller's memory. */
+static inline bool access_is_copied(const struct access *access)
+{
+    return access->type == RMA_PIECE && !(access->flags & RMA_READS);
+}
 
 struct access_queue {
     struct access *first, *last;
@@ -44,7 +61,7 @@ static inline void queue_append(struct access_queue *queue, struct access *acces
 struct rma_peer {
     struct rma_peer *next;
     struct rma *rma;
-    struct ring accesses, memberships;
+    struct ring accesses, memberships, mappings;
     /* The order of the accesses to its regions. */
     uint32_t started;
     struct access_queue waiting;
@@ -55,8 +72,11 @@ int atomic_check(const struct weir_atomic_request *atomic, size_t *bytes);
 size_t atomic_vectors(uint32_t operation);
 /* Lays out the vectors as the wire has them, and returns their length. */
 size_t atomic_pack(const struct weir_atomic_request *atomic, size_t bytes, char *operands);
+/* As weir_atomic_element(), and also for pairs, which here have no padding. */
+size_t atomic_packed_element(uint32_t operation, uint32_t type);
+/* Reads only the vectors that the operation has. */
 void atomic_apply(uint32_t operation, uint32_t type, char *target, const char *operands,
-                  size_t bytes);
+                  const char *compares, size_t bytes);
 
 /* access.c: the origin's side. */
 struct access access_atomic(const struct weir_atomic_request *atomic, size_t bytes, char *operands);
@@ -73,6 +93,7 @@ int access_borrow(struct access *access, unsigned rights);
 void access_return_loan(struct access *access);
 /* `reason` outlives the endpoint's use. */
 void access_finish(struct access *access, int status, const char *reason);
+void ticket_end(struct ticket *ticket, int status, const char *reason);
 void access_on_reply(struct rma *rma, struct peer *peer, const union rma_header *header,
                      const void *payload, size_t length);
 void accesses_fail(struct peer *peer);
@@ -83,5 +104,8 @@ int borrow_piece(struct memory_domain *memory, const void *address, size_t *leng
 /* serve.c: the target's side. `region` is NULL if the key is wrong. */
 void serve_request(struct weir_region *region, struct peer *peer, const union rma_header *header,
                    const void *payload, size_t length);
+/* `data` may be NULL. */
+void serve_reply(struct peer *peer, uint32_t id, enum refusal refusal, size_t moved,
+                 const void *data);
 
 #endif

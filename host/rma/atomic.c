@@ -1,7 +1,6 @@
-/*
- * The arithmetic of atomics, where it goes beyond MPI's reductions. They are atomic because one
- * thread at a time is in an endpoint.
- */
+/* The arithmetic of atomics, where it goes beyond MPI's reductions. Callers make it atomic. */
+#include <weir_coll.h>
+
 #include "host/base/copy.h"
 #include "host/base/reduction.h"
 #include "host/rma/access.h"
@@ -44,9 +43,32 @@ size_t weir_atomic_element(uint32_t operation, uint32_t type)
     return element_sizes[type];
 }
 
+static const struct pair_shape {
+    uint8_t value, index;
+} pair_shapes[] = {
+    [WEIR_INT16_PAIR] = {2, 4},  [WEIR_INT32_PAIR] = {4, 4},
+    [WEIR_INT64_PAIR] = {8, 4},  [WEIR_FLOAT_PAIR] = {4, 4},
+    [WEIR_DOUBLE_PAIR] = {8, 4}, [WEIR_TWO_FLOATS] = {4, 4},
+    [WEIR_TWO_DOUBLES] = {8, 8}, [WEIR_LONG_DOUBLE_PAIR] = {sizeof(long double), 4},
+};
+
+static bool is_pair(uint32_t type)
+{
+    return type >= WEIR_INT16_PAIR && type < COUNT_OF(pair_shapes);
+}
+
+size_t atomic_packed_element(uint32_t operation, uint32_t type)
+{
+    if (LIKELY(!is_pair(type)))
+        return weir_atomic_element(operation, type);
+    if (operation != WEIR_FETCH && operation != WEIR_REPLACE && !reduction_element(operation, type))
+        return 0;
+    return (size_t)pair_shapes[type].value + pair_shapes[type].index;
+}
+
 size_t atomic_vectors(uint32_t operation)
 {
-    return operation >= WEIR_SWAP_IF_EQUAL ? 2 : 1;
+    return operation >= WEIR_SWAP_IF_EQUAL && operation <= WEIR_SWAP_MASKED ? 2 : 1;
 }
 
 int atomic_check(const struct weir_atomic_request *atomic, size_t *bytes)
@@ -105,7 +127,7 @@ static bool takes_operand(uint32_t operation, struct relation relation)
     case WEIR_SWAP_IF_AT_LEAST:
         return relation.greater || relation.equal;
     default:
-        return operation == WEIR_REPLACE;
+        return false;
     }
 }
 
@@ -173,8 +195,27 @@ DEFINE_APPLY(apply_long_double_complex, long double _Complex)
 typedef void applier(uint32_t operation, uint32_t type, char *target, const char *operand_at,
                      const char *compare_at);
 
-void atomic_apply(uint32_t operation, uint32_t type, char *target, const char *operands,
-                  size_t bytes)
+static void apply_pairs(uint32_t operation, uint32_t type, char *target, const char *operands,
+                        size_t bytes)
+{
+    const struct pair_shape shape = pair_shapes[type];
+    const size_t index_at = larger(shape.value, shape.index);
+    char padded[2][2 * sizeof(long double)] = {{0}};
+    for (size_t at = 0; at < bytes; at += (size_t)shape.value + shape.index) {
+        for (size_t i = 0; i < 2; i++) {
+            const char *pair = (i ? operands : target) + at;
+            copy_small(padded[i], pair, shape.value);
+            copy_small(padded[i] + index_at, pair + shape.value, shape.index);
+        }
+        reduction_apply(operation, type, padded[0], padded[0], padded[1],
+                        reduction_element(operation, type));
+        copy_small(target + at, padded[0], shape.value);
+        copy_small(target + at + shape.value, padded[0] + index_at, shape.index);
+    }
+}
+
+ASIDE void atomic_apply(uint32_t operation, uint32_t type, char *target, const char *operands,
+                        const char *compares, size_t bytes)
 {
     static applier *const floating[] = {
         [WEIR_FLOAT] = apply_float,
@@ -184,12 +225,21 @@ void atomic_apply(uint32_t operation, uint32_t type, char *target, const char *o
         [WEIR_LONG_DOUBLE] = apply_long_double,
         [WEIR_LONG_DOUBLE_COMPLEX] = apply_long_double_complex,
     };
+    if (operation == WEIR_REPLACE)
+        memmove(target, operands, bytes);
+    if (operation == WEIR_REPLACE || operation == WEIR_FETCH)
+        return;
+    if (is_pair(type)) {
+        apply_pairs(operation, type, target, operands, bytes);
+        return;
+    }
     if (reduction_element(operation, type)) {
         reduction_apply(operation, type, target, target, operands, bytes);
         return;
     }
     applier *apply = floating[type] ? floating[type] : apply_integer;
-    const char *compares = operands + (atomic_vectors(operation) - 1) * bytes;
+    if (atomic_vectors(operation) == 1)
+        compares = operands;
     for (size_t at = 0; at < bytes; at += element_sizes[type])
         apply(operation, type, target + at, operands + at, compares + at);
 }

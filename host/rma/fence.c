@@ -118,10 +118,19 @@ ASIDE static bool run_rounds(struct weir_window *window, enum rma_type type, uin
     return true;
 }
 
-static void open_epoch(struct weir_window *window)
+/* Others may be behind if they have puts to collect, or if this rank did not wait for them. */
+static void open_epoch(struct weir_window *window, bool others_may_be_behind)
 {
     window->epoch++;
     window->held_outdated = true;
+    if (!window->control)
+        return;
+    atomic_store_explicit(&window->control->epoch, window->epoch, memory_order_release);
+    if (!others_may_be_behind || window->networked)
+        return;
+    window->settled = 0;
+    if (ring_is_empty(&window->unsettled))
+        ring_append(&window->region.rma->unsettled, &window->unsettled);
 }
 
 static void collect(struct weir_window *window)
@@ -136,13 +145,15 @@ static void collect(struct weir_window *window)
     if (window->pending)
         return;
     ASSERT(!window->blocking && !window->written_count && fence->epoch == window->epoch);
-    const bool closes = window->networked && window->ranks > 2 && fence->news[parity] & RMA_WROTE &&
-                        !(fence->flags & WEIR_NOSUCCEED);
+    const bool wrote = fence->news[parity] & RMA_WROTE;
+    /* In a team's window, a lock may follow any fence. */
+    const bool closes = window->networked && window->ranks > 2 && wrote &&
+                        (window->flavor || !(fence->flags & WEIR_NOSUCCEED));
     fence->result = fence->news[parity] & RMA_RAISED ? WEIR_FENCE_RAISED : WEIR_FENCE_DONE;
     fence->signals[parity] = fence->tallies[0] = fence->news[parity] = 0;
     fence->lead = 0;
     fence->phase = closes ? FENCE_CLOSING : FENCE_ENDED;
-    open_epoch(window);
+    open_epoch(window, wrote);
 }
 
 void fence_advance(struct weir_window *window)
@@ -238,7 +249,7 @@ int fence_begin(struct weir_window *window, uint32_t flags)
         fence->phase = FENCE_ENDED;
         if (!window->shut) {
             fence->lead++;
-            open_epoch(window);
+            open_epoch(window, true);
         }
         return WEIR_OK;
     }

@@ -28,6 +28,8 @@ int window_create(struct rma *rma, void *base, size_t length, struct weir_window
     window->region.window = window;
     window->epoch = FIRST_EPOCH;
     ring_init(&window->polled);
+    ring_init(&window->askers);
+    ring_init(&window->unsettled);
     if (!rma->identified)
         identify(rma);
     *result = window;
@@ -61,6 +63,18 @@ void window_describe(const struct weir_window *window, void *bytes)
     memcpy(bytes, &descriptor, sizeof descriptor);
 }
 
+int member_enrol(struct weir_window *window, struct member *member, struct peer *peer)
+{
+    const struct address *mine = &window_transfer(window)->address, theirs = peer_address(peer);
+    member->peer = peer;
+    member->window = window;
+    member->direct =
+        !mine->has_path[PATH_LOCAL] || !theirs.has_path[PATH_LOCAL] || mine->node != theirs.node;
+    if (!rma_peer_of(window->region.rma, peer))
+        return FAIL(WEIR_ENOMEM, "out of memory for a rank of a window");
+    return WEIR_OK;
+}
+
 static int enrol(struct weir_window *window, struct member *member, const void *bytes)
 {
     struct worker *worker = window_transfer(window);
@@ -71,16 +85,11 @@ static int enrol(struct weir_window *window, struct member *member, const void *
         return FAIL(WEIR_EINVAL, "descriptor %td is not what weir_window_describe() gives",
                     member - window->members);
     const int status = peer_add(worker, descriptor.address, &member->peer);
-    member->window = window;
     member->job_rank = descriptor.job_rank;
     member->key = descriptor.key;
     member->base = descriptor.base;
     member->length = descriptor.length;
-    member->direct = !worker->address.has_path[PATH_LOCAL] || !theirs.has_path[PATH_LOCAL] ||
-                     worker->address.node != theirs.node;
-    if (!status && !rma_peer_of(window->region.rma, member->peer))
-        return FAIL(WEIR_ENOMEM, "out of memory for a rank of a window");
-    return status;
+    return status ? status : member_enrol(window, member, member->peer);
 }
 
 /* If any two ranks are on different nodes, every rank has a direct member: all agree. */
@@ -116,29 +125,38 @@ static void free_group(struct weir_window *window)
     window->written = window->fence.tallies = NULL;
 }
 
-int window_join(struct weir_window *window, const void *descriptors, uint32_t ranks)
+int window_reserve(struct weir_window *window, uint32_t ranks)
 {
-    if (window->ranks)
-        return FAIL(WEIR_EINVAL, "the window has joined a group already");
-    if (!descriptors || !ranks || ranks > INT32_MAX)
-        return FAIL(WEIR_EINVAL, "weir_window_join() needs the descriptors of one rank or more");
     window->members = calloc(ranks, sizeof *window->members);
     window->written = calloc(ranks, sizeof *window->written);
     window->fence.tallies = calloc(ranks, sizeof *window->fence.tallies);
-    const int status = window->members && window->written && window->fence.tallies
-                           ? enrol_all(window, descriptors, ranks)
-                           : FAIL(WEIR_ENOMEM, "out of memory for a window of %u ranks", ranks);
-    if (status) {
-        free_group(window);
-        return status;
-    }
+    if (!window->members || !window->written || !window->fence.tallies)
+        return FAIL(WEIR_ENOMEM, "out of memory for a window of %u ranks", ranks);
+    return WEIR_OK;
+}
+
+void window_assemble(struct weir_window *window, uint32_t ranks)
+{
     for (uint32_t rank = 0; rank < ranks; rank++) {
         struct rma_peer *state = window->members[rank].peer->rma;
         ring_append(&state->memberships, &window->members[rank].link);
     }
     window->ranks = ranks;
     window->held_outdated = true;
-    return WEIR_OK;
+}
+
+int window_join(struct weir_window *window, const void *descriptors, uint32_t ranks)
+{
+    if (window->ranks)
+        return FAIL(WEIR_EINVAL, "the window has joined a group already");
+    if (!descriptors || !ranks || ranks > INT32_MAX)
+        return FAIL(WEIR_EINVAL, "weir_window_join() needs the descriptors of one rank or more");
+    int status = window_reserve(window, ranks);
+    if (status || (status = enrol_all(window, descriptors, ranks)))
+        free_group(window);
+    else
+        window_assemble(window, ranks);
+    return status;
 }
 
 /* An operation on a dead key would end its connection, so each rank that may have one is told. */
@@ -169,6 +187,30 @@ bool window_retire(struct weir_window *window)
     return !window->region.moving && !window->key_holders;
 }
 
+static void release_mapping(const struct member *member, struct mapping *mapping)
+{
+    mapping_release(&((struct rma_peer *)member->peer->rma)->mappings, mapping);
+}
+
+/* Unless all ranks have agreed on the end, some may still use what they have mapped. */
+static void release_memory(struct weir_window *window)
+{
+    struct ring *arenas = &window->region.rma->arenas;
+    const bool in_use = window->ranks && !window->agreed;
+    if (window->control && in_use)
+        control_close(window->control);
+    for (uint32_t rank = 0; rank < window->ranks; rank++) {
+        release_mapping(&window->members[rank], window->members[rank].mapping);
+        free(window->members[rank].attached.entries);
+    }
+    if (window->whole_mapping)
+        release_mapping(&window->members[0], window->whole_mapping);
+    arena_give_back(arenas, &window->whole, in_use);
+    arena_give_back(arenas, &window->block, in_use);
+    if (window->allocated)
+        munmap(window->region.base, window->region.length);
+}
+
 void window_destroy(struct weir_window *window)
 {
     ASSERT(!window->pending && !window->blocking && !window->held);
@@ -179,8 +221,9 @@ void window_destroy(struct weir_window *window)
     }
     buckets_destroy(window);
     region_close(&window->region);
-    if (window->allocated)
-        munmap(window->region.base, window->region.length);
+    ring_remove(&window->unsettled);
+    release_memory(window);
+    free(window->epochs.targets);
     free_group(window);
     free(window);
 }

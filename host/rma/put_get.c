@@ -25,7 +25,7 @@ int window_check_idle(const struct weir_window *window)
     return WEIR_OK;
 }
 
-static int check_rank(const struct weir_window *window, uint32_t rank)
+int window_check_rank(const struct weir_window *window, uint32_t rank)
 {
     if (UNLIKELY(rank >= window->ranks))
         return FAIL(WEIR_EINVAL, "there is no rank %u in a window of %u", rank, window->ranks);
@@ -43,7 +43,7 @@ static inline int check(const struct weir_window *window, uint32_t rank, uint64_
                         const void *buffer, size_t length)
 {
     int status = window_check_idle(window);
-    if (UNLIKELY(status || (status = check_rank(window, rank))))
+    if (UNLIKELY(status || (status = window_check_rank(window, rank))))
         return status;
     if (UNLIKELY(window->shut))
         return FAIL(WEIR_EINVAL, "the last fence had WEIR_NOSUCCEED; start an epoch with another");
@@ -55,21 +55,27 @@ static inline int check(const struct weir_window *window, uint32_t rank, uint64_
     return WEIR_OK;
 }
 
-static int start(struct member *member, uint64_t offset, struct access model)
+ASIDE int member_start(struct member *member, uint64_t offset, struct access *model)
 {
     struct weir_window *window = member->window;
     struct access *access;
-    model.flags |= RMA_WINDOW;
-    model.peer = member->peer;
-    model.key = member->key;
-    model.offset = offset;
-    model.member = member;
-    const int status = access_create(window->region.rma, &model, &access);
+    model->flags |= RMA_WINDOW;
+    model->peer = member->peer;
+    model->key = member->key;
+    model->offset = offset;
+    model->member = member;
+    const int status = access_create(window->region.rma, model, &access);
     if (status)
         return status;
     member_add_pending(member);
     window->blocking++;
-    if (member->direct && model.type < RMA_ATOMIC)
+    member->copied += access_is_copied(access);
+    window->copied += access_is_copied(access);
+    if (access->ticket)
+        access->ticket->pending++;
+    /* What is attached may change, so a dynamic window hands out no keys. */
+    if (member->direct && (model->type == RMA_WRITE || model->type == RMA_READ) &&
+        window->flavor != WEIR_DYNAMIC)
         hoses_access(access);
     else
         access_request(access);
@@ -124,7 +130,8 @@ static int send_queued_put(struct outgoing *outgoing, struct outbox *outbox)
 }
 
 /* It joins the outbox even if that is empty, and what fits then leaves at once. */
-static int queue_put(struct member *member, uint64_t offset, const char *buffer, size_t length)
+ASIDE static int queue_put(struct member *member, uint64_t offset, const char *buffer,
+                           size_t length)
 {
     static const struct outgoing_kind kind = {send_queued_put, end_queued_put};
     struct queued_put *put = malloc(sizeof *put);
@@ -137,7 +144,7 @@ static int queue_put(struct member *member, uint64_t offset, const char *buffer,
     return WEIR_OK;
 }
 
-static void mark_written(struct member *member)
+void member_mark_written(struct member *member)
 {
     struct weir_window *window = member->window;
     if (!member->written)
@@ -151,7 +158,7 @@ static int put_by_message(struct member *member, uint64_t offset, const char *bu
     const int status = channel_connect(member->peer);
     if (UNLIKELY(status))
         return status;
-    mark_written(member);
+    member_mark_written(member);
     if (member->kept_length)
         member_send_kept(member, 0);
     if (length <= sizeof member->kept) {
@@ -161,6 +168,17 @@ static int put_by_message(struct member *member, uint64_t offset, const char *bu
         return WEIR_OK;
     }
     return queue_put(member, offset, buffer, length);
+}
+
+int member_put(struct member *member, uint64_t offset, const void *buffer, size_t length)
+{
+    if (!member->direct && length <= LONGEST_COPIED_PUT)
+        return put_by_message(member, offset, buffer, length);
+    if (member->direct)
+        member_mark_written(member);
+    return member_start(
+        member, offset,
+        &(struct access){.type = RMA_WRITE, .buffer = (char *)buffer, .length = length});
 }
 
 int window_put(struct weir_window *window, uint32_t rank, uint64_t offset, const void *buffer,
@@ -174,12 +192,7 @@ int window_put(struct weir_window *window, uint32_t rank, uint64_t offset, const
         memmove(window->region.base + offset, buffer, length);
         return WEIR_OK;
     }
-    if (!member->direct && length <= LONGEST_COPIED_PUT)
-        return put_by_message(member, offset, buffer, length);
-    if (member->direct)
-        mark_written(member);
-    return start(member, offset,
-                 (struct access){.type = RMA_WRITE, .buffer = (char *)buffer, .length = length});
+    return member_put(member, offset, buffer, length);
 }
 
 int window_get(struct weir_window *window, uint32_t rank, uint64_t offset, void *buffer,
@@ -192,8 +205,8 @@ int window_get(struct weir_window *window, uint32_t rank, uint64_t offset, void 
         memmove(buffer, window->region.base + offset, length);
         return WEIR_OK;
     }
-    return start(&window->members[rank], offset,
-                 (struct access){.type = RMA_READ, .buffer = buffer, .length = length});
+    return member_start(&window->members[rank], offset,
+                        &(struct access){.type = RMA_READ, .buffer = buffer, .length = length});
 }
 
 int window_accumulate(struct weir_window *window, uint32_t rank, uint64_t offset,
@@ -204,12 +217,13 @@ int window_accumulate(struct weir_window *window, uint32_t rank, uint64_t offset
     int status = atomic_check(atomic, &bytes);
     if (status || (status = check(window, rank, offset, atomic, bytes)) || !bytes)
         return status;
-    const struct access model = access_atomic(atomic, bytes, operands);
+    struct access model = access_atomic(atomic, bytes, operands);
     if (rank != window->rank)
-        return start(&window->members[rank], offset, model);
+        return member_start(&window->members[rank], offset, &model);
     if (atomic->result)
         memmove(atomic->result, window->region.base + offset, bytes);
-    atomic_apply(atomic->operation, atomic->type, window->region.base + offset, operands, bytes);
+    atomic_apply(atomic->operation, atomic->type, window->region.base + offset, operands,
+                 operands + bytes, bytes);
     return WEIR_OK;
 }
 
@@ -218,9 +232,8 @@ static void confirm(struct member *member)
 {
     if (!member->unconfirmed)
         return;
-    const struct access last = {
-        .type = RMA_WRITE, .buffer = member->kept, .length = member->kept_length};
-    const int status = member->direct ? WEIR_OK : start(member, member->kept_offset, last);
+    struct access last = {.type = RMA_WRITE, .buffer = member->kept, .length = member->kept_length};
+    const int status = member->direct ? WEIR_OK : member_start(member, member->kept_offset, &last);
     member->unconfirmed = false;
     member->kept_length = 0;
     if (status)
@@ -230,7 +243,7 @@ static void confirm(struct member *member)
 int window_flush_begin(struct weir_window *window, uint32_t rank)
 {
     int status = window_check_idle(window);
-    if (status || (rank != WEIR_ALL_RANKS && (status = check_rank(window, rank))))
+    if (status || (rank != WEIR_ALL_RANKS && (status = window_check_rank(window, rank))))
         return status;
     window->region.waiting_since = 0;
     if (rank != WEIR_ALL_RANKS)

@@ -35,6 +35,10 @@ enum refusal region_locate(const struct weir_region *region, uint64_t offset, ui
         return REFUSED_KEY;
     if (rights & ~region->flags)
         return REFUSED_RIGHTS;
+    if (UNLIKELY(region->attached)) {
+        *place = (char *)(uintptr_t)offset;
+        return attached_covers(region->attached, offset, length) ? ACCEPTED : REFUSED_BOUNDS;
+    }
     if (region->flags & WEIR_BY_ADDRESS)
         offset -= (uintptr_t)region->base;
     if (offset > region->length || length > region->length - offset)

@@ -2,6 +2,7 @@
 #ifndef WEIR_RMA_REGION_H
 #define WEIR_RMA_REGION_H
 
+#include "host/rma/attached.h"
 #include "host/rma/channel.h"
 #include "host/rma/id_table.h"
 #include "host/rma/ring.h"
@@ -10,8 +11,10 @@ struct rma {
     struct worker *worker;
     struct id_table regions, accesses;
     struct rma_peer *peers;
-    struct ring polled;  /* windows whose fences wait for operations of ours */
-    struct task polling; /* runs while there are any */
+    struct ring polled;    /* windows whose fences wait for operations of ours */
+    struct task polling;   /* runs while there are any */
+    struct ring unsettled; /* windows whose last fence other ranks may still be in */
+    struct ring arenas;
     uint64_t serial;
     uint64_t patience; /* how long a wait stays silent; zero until one was reported */
     int32_t job_rank;
@@ -24,6 +27,7 @@ struct weir_region {
     struct weir_window *window; /* that it is part of, if any */
     char *base;
     size_t length;
+    const struct attached *attached; /* if set, it stands for those two */
     uint64_t key;
     uint32_t flags;
     uint32_t moving; /* transport operations that use its memory */

@@ -9,7 +9,8 @@
 
 static bool awaits_its_epoch(uint8_t type)
 {
-    return type != RMA_TERMS && type != RMA_MOVED && type != RMA_RETIRE && type != RMA_RETIRED;
+    return type != RMA_TERMS && type != RMA_MOVED && type != RMA_RETIRE && type != RMA_RETIRED &&
+           type != RMA_GRANT && type != RMA_NUDGE;
 }
 
 /* NULL if the key is wrong, or retired: then only the answers to RMA_RETIRE still get through. */
@@ -25,6 +26,7 @@ ASIDE static void dispatch_other(struct rma *rma, struct weir_region *region, st
                                  const union rma_header *header, const void *payload, size_t length)
 {
     struct weir_window *window = region ? region->window : NULL;
+    struct member *sender;
     switch (header->type) {
     case RMA_REPLY:
         access_on_reply(rma, peer, header, payload, length);
@@ -38,6 +40,20 @@ ASIDE static void dispatch_other(struct rma *rma, struct weir_region *region, st
     case RMA_MOVED:
     case RMA_RETIRE:
         hoses_on_message(window, peer, header, payload, length);
+        break;
+    case RMA_PIECE:
+        remote_serve(window, peer, header, payload, length);
+        break;
+    case RMA_LOCK:
+    case RMA_GRANT:
+    case RMA_UNLOCK:
+    case RMA_NUDGE:
+        lock_on_message(window, peer, header, payload, length);
+        break;
+    case RMA_POST:
+    case RMA_COMPLETE:
+        if ((sender = window_sender(window, peer, header)))
+            epoch_on_message(sender, header);
         break;
     default:
         serve_request(region, peer, header, payload, length);
@@ -139,8 +155,17 @@ int rma_window_join(struct weir_window *window, const void *descriptors, uint32_
     return status;
 }
 
+int rma_opening_join(struct weir_window *window, const struct rma_part *parts, uint32_t ranks)
+{
+    const int status = opening_join(window, parts, ranks);
+    release_held(window);
+    return status;
+}
+
 bool rma_window_retire(struct weir_window *window)
 {
+    if (window->epochs.access == ACCESS_LOCK || window->epochs.access == ACCESS_LOCK_ALL)
+        epoch_unlock(window, WEIR_ALL_RANKS);
     const bool retired = window_retire(window);
     release_held(window);
     return retired;
@@ -214,6 +239,7 @@ static void on_peer_ended(void *context, struct peer *peer)
     (void)context;
     accesses_fail(peer);
     for (struct member *member = NULL; (member = next_membership(peer, member));) {
+        lock_on_ended(member);
         member_ended(member);
         advance(member->window);
     }
@@ -230,8 +256,11 @@ static void destroy(void *context)
             free(region);
     }
     ASSERT(!rma->accesses.used && ring_is_empty(&rma->polled));
-    for (struct rma_peer *state; (state = rma->peers); free(state))
+    for (struct rma_peer *state; (state = rma->peers); free(state)) {
         rma->peers = state->next;
+        mappings_destroy(&state->mappings);
+    }
+    arenas_destroy(&rma->arenas);
     id_table_destroy(&rma->regions);
     id_table_destroy(&rma->accesses);
     task_cancel(&rma->polling);
@@ -255,6 +284,8 @@ ASIDE struct rma *rma_of(struct worker *worker)
     }
     rma->worker = worker;
     ring_init(&rma->polled);
+    ring_init(&rma->unsettled);
+    ring_init(&rma->arenas);
     /* A key that was meant for another endpoint should not fit here. 2^43 serials remain. */
     rma->serial = random_word() >> (REGION_ID_BITS + 1);
     worker->rma =

@@ -12,8 +12,8 @@ struct rendezvous {
     uint32_t id;
 };
 
-static void reply(struct peer *peer, uint32_t id, enum refusal refusal, size_t moved,
-                  const void *data)
+void serve_reply(struct peer *peer, uint32_t id, enum refusal refusal, size_t moved,
+                 const void *data)
 {
     const union rma_header header = {
         .type = RMA_REPLY, .form = (uint8_t)refusal, .id = id, .offset = refusal ? 0 : moved};
@@ -28,7 +28,7 @@ static void serve_write(struct weir_region *region, struct peer *peer,
         region_locate(region, header->offset, length, WEIR_WRITABLE, &place);
     if (!refusal)
         copy_bytes(place, payload, length);
-    reply(peer, header->id, refusal, length, NULL);
+    serve_reply(peer, header->id, refusal, length, NULL);
 }
 
 static void rendezvous_done(struct transport_operation *operation, int status)
@@ -39,7 +39,7 @@ static void rendezvous_done(struct transport_operation *operation, int status)
     ASSERT(rendezvous->region->moving);
     rendezvous->region->moving--;
     if (!status) /* otherwise the connection is ending, and that tells the origin */
-        reply(rendezvous->peer, rendezvous->id, ACCEPTED, operation->length, NULL);
+        serve_reply(rendezvous->peer, rendezvous->id, ACCEPTED, operation->length, NULL);
     free(rendezvous);
 }
 
@@ -57,7 +57,7 @@ static void move(struct weir_region *region, struct peer *peer, const union rma_
                               reads ? 0 : TRANSPORT_LOCAL_WRITE, &loan);
     if (status) {
         free(rendezvous);
-        reply(peer, header->id, status == WEIR_EACCESS ? REFUSED_MEMORY : ACCEPTED, 0, NULL);
+        serve_reply(peer, header->id, status == WEIR_EACCESS ? REFUSED_MEMORY : ACCEPTED, 0, NULL);
         return;
     }
     *rendezvous = (struct rendezvous){{.done = rendezvous_done,
@@ -84,7 +84,8 @@ static void serve_extent(struct weir_region *region, struct peer *peer,
     const enum refusal refusal = region_locate(region, header->offset, extent.length,
                                                reads ? WEIR_READABLE : WEIR_WRITABLE, &place);
     if (refusal || header->type == RMA_READ)
-        reply(peer, header->id, refusal, smaller(extent.length, TRANSPORT_MAX_PAYLOAD), place);
+        serve_reply(peer, header->id, refusal, smaller(extent.length, TRANSPORT_MAX_PAYLOAD),
+                    place);
     else
         move(region, peer, header, &extent, place);
 }
@@ -106,9 +107,10 @@ static void serve_atomic(struct weir_region *region, struct peer *peer,
     const enum refusal refusal = region_locate(region, header->offset, bytes, rights, &place);
     if (!refusal) {
         copy_bytes(before, place, bytes);
-        atomic_apply(operation, header->form, place, payload, bytes);
+        atomic_apply(operation, header->form, place, payload,
+                     (const char *)payload + length - bytes, bytes);
     }
-    reply(peer, header->id, refusal, bytes, reads && !refusal ? before : NULL);
+    serve_reply(peer, header->id, refusal, bytes, reads && !refusal ? before : NULL);
 }
 
 void serve_request(struct weir_region *region, struct peer *peer, const union rma_header *header,

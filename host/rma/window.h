@@ -8,6 +8,26 @@
 #include "host/base/copy.h"
 #include "host/report/job.h"
 #include "host/rma/access.h"
+#include "host/rma/arena.h"
+#include "host/rma/control.h"
+
+/* How this processor gets at a part of a team's window. */
+enum member_reach { REACH_MESSAGES, REACH_ATTACH, REACH_MAPPED };
+
+enum lock_state { LOCK_NONE, LOCK_ASKED, LOCK_HELD, LOCK_ASSUMED, LOCK_REFUSED };
+enum proxy_state { PROXY_IDLE, PROXY_ASKING, PROXY_HOLDING };
+
+struct member_lock {
+    /* Ours, on its part. */
+    uint8_t state; /* an enum lock_state */
+    bool wanted;   /* by a lock of this one rank */
+    bool exclusive;
+    /* Its, on ours, if we act for it. */
+    uint8_t proxy; /* an enum proxy_state */
+    uint32_t dead; /* the rank to blame for LOCK_REFUSED */
+    uint64_t next_review;
+    struct ring among_askers;
+};
 
 struct member {
     struct peer *peer;
@@ -30,6 +50,20 @@ struct member {
     uint32_t holding_count;
     int32_t job_rank; /* or NO_RANK */
     struct ring link; /* among its peer's memberships */
+
+    /* In a team's window. */
+    uint64_t unit;
+    uint64_t admitted; /* the serial of the last epoch in which we might access it */
+    uintptr_t memory;  /* its part: here if it is mapped, and otherwise in its own process */
+    struct rma_control *control; /* NULL unless it is mapped */
+    uint8_t reach;               /* an enum member_reach */
+    bool targeted;               /* by our start */
+    bool listed;                 /* while a list of ranks is checked */
+    uint32_t copied;             /* those of `pending` that need no buffer of ours */
+    uint32_t posts, completions; /* that it has sent, and that no epoch has used up */
+    struct member_lock lock;
+    struct mapping *mapping;
+    struct attached attached; /* to a dynamic window: our own, or a copy */
 };
 
 enum fence_phase {
@@ -73,6 +107,21 @@ struct held_message {
     char payload[];
 };
 
+enum access_epoch { ACCESS_NONE, ACCESS_FENCE, ACCESS_START, ACCESS_LOCK, ACCESS_LOCK_ALL };
+
+/* The epochs of a team's window, in MPI's sense. */
+struct epochs {
+    uint64_t serial; /* changes with each epoch of access; never zero */
+    uint8_t access;  /* an enum access_epoch */
+    bool accessed, exposed;
+    bool unchecked; /* all ranks are locked, with WEIR_NOCHECK */
+    uint32_t locks;
+    /* Those that a complete, and a wait, still have to deal with. */
+    uint32_t *targets, target_count;
+    uint32_t *origins, origin_count;
+    struct member *absent; /* an origin that will never complete */
+};
+
 struct weir_window {
     struct weir_region region;
     uint8_t epoch; /* accesses of later ones must not land yet */
@@ -91,6 +140,25 @@ struct weir_window {
     struct ring polled;
     struct buckets *buckets;
     uint32_t key_holders; /* members that have terms */
+
+    uint8_t flavor; /* an enum weir_flavor in a team's window, to which the rest belongs */
+    bool agreed;    /* every rank has called to close it */
+    struct epochs epochs;
+    struct rma_control *control;
+    uint32_t visitor; /* this process, for control_enter(); zero if it has no number */
+    uint32_t copied;  /* the sum over the members */
+    uint32_t turns, unhindered_calls; /* for host/core, to time the hook */
+    void (*idle)(void *context);
+    void *idle_context;
+    struct ring askers; /* the members for which we wait in our lock's queue */
+    struct ring unsettled;
+    uint32_t settled; /* the ranks below this are known to have left the last fence */
+    uint64_t group;   /* the sum of the members' identities, which are random */
+    struct arena_block block;
+    /* A shared window's data: on rank 0, and on the others. */
+    struct arena_block whole;
+    struct mapping *whole_mapping;
+
     struct failure failure;
     char reason[ERROR_TEXT_SIZE]; /* for `status` */
 };
@@ -165,6 +233,10 @@ int window_create(struct rma *rma, void *base, size_t length, struct weir_window
 int window_allocate(struct rma *rma, size_t length, struct weir_window **window);
 void window_describe(const struct weir_window *window, void *bytes);
 int window_join(struct weir_window *window, const void *descriptors, uint32_t ranks);
+/* The same in steps: room for the members, each of them, and the start. */
+int window_reserve(struct weir_window *window, uint32_t ranks);
+int member_enrol(struct weir_window *window, struct member *member, struct peer *peer);
+void window_assemble(struct weir_window *window, uint32_t ranks);
 /* Takes a step towards the end. True once the window may be destroyed. */
 bool window_retire(struct weir_window *window);
 void window_destroy(struct weir_window *window);
@@ -194,6 +266,12 @@ int window_flush_begin(struct weir_window *window, uint32_t rank);
 /* Zero while the flush goes on, and then one or an error. */
 int window_flush_test(struct weir_window *window, uint32_t rank);
 int window_check_idle(const struct weir_window *window);
+int window_check_rank(const struct weir_window *window, uint32_t rank);
+/* These check nothing. A fence must follow the put, or else a flush. */
+int member_put(struct member *member, uint64_t offset, const void *buffer, size_t length);
+int member_start(struct member *member, uint64_t offset, struct access *model);
+/* It is owed a signal. */
+void member_mark_written(struct member *member);
 /* Sends the put that was kept back, or an empty one. */
 void member_send_kept(struct member *member, uint8_t flags);
 /* Returns and clears the error of a failed access. */

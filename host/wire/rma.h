@@ -2,8 +2,11 @@
 #ifndef WEIR_WIRE_RMA_H
 #define WEIR_WIRE_RMA_H
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <weir_rma.h>
 
+#include "host/base/base.h"
 #include "host/transport/transport.h"
 
 enum { RMA_FIRST_TYPE = 128 };
@@ -35,6 +38,15 @@ enum rma_type {
     RMA_RETIRE,  /* the receiver must stop using the sender's keys; its own rank, in 32 bits */
     RMA_RETIRED, /* it has */
 
+    /* A team's windows. But for the first, `offset` is the sender's key, and `id` its rank. */
+    RMA_PIECE,  /* a request: a struct rma_piece, its runs, the operands, and the comparands */
+    RMA_LOCK,   /* form: whether it is exclusive */
+    RMA_GRANT,  /* form: an enum refusal; the rank that has died with the lock, if any */
+    RMA_UNLOCK, /* also withdraws a request */
+    RMA_NUDGE,  /* the receiver should see whether it can grant a lock */
+    RMA_POST,
+    RMA_COMPLETE,
+
     /* A request, plus its enum weir_atomic_operation. form: the type; operands, then comparands. */
     RMA_ATOMIC = RMA_FIRST_TYPE + 32,
 };
@@ -44,7 +56,7 @@ enum rma_flags {
     RMA_LAST = 2,     /* put: the signal that ends the epoch's puts; count: the end of the round */
     RMA_RAISED = 4,   /* some rank gave WEIR_RAISE */
     RMA_WROTE = 8,    /* some rank has sent a signal */
-    RMA_READS = 16,   /* rendezvous, atomic: data comes back */
+    RMA_READS = 16,   /* rendezvous, atomic, piece: data comes back */
     RMA_AT_ONCE = 32, /* failure: even a fence that is under way */
     RMA_GONE = 64, /* failure: a message found no window; it starts at the receiver's own epoch */
     RMA_DEPARTED =
@@ -52,7 +64,15 @@ enum rma_flags {
     RMA_SHORT_KEY = RMA_LAST, /* failure: it answers an immediate, so `offset` is a short key */
 };
 
-enum refusal { ACCEPTED, REFUSED_KEY, REFUSED_BOUNDS, REFUSED_RIGHTS, REFUSED_MEMORY, REFUSALS };
+enum refusal {
+    ACCEPTED,
+    REFUSED_KEY,
+    REFUSED_BOUNDS,
+    REFUSED_RIGHTS,
+    REFUSED_MEMORY,
+    REFUSED_TORN,
+    REFUSALS,
+};
 
 union rma_header {
     struct transport_header raw;
@@ -131,6 +151,77 @@ struct rma_descriptor {
     uint8_t reserved[36];
 };
 
+/* Beside the kinds of enum weir_access: the target only checks the runs. */
+enum { PIECE_CHECK = 1 };
+
+struct rma_piece {
+    uint8_t kind, operation, type;
+    uint8_t runs;
+    uint32_t length; /* of all runs together */
+};
+
+/* Blocks of one length. The sums wrap, so a stride may lead down. */
+struct rma_run {
+    uint64_t offset, stride;
+    uint32_t length, count;
+};
+
+enum { NO_SEGMENT = -1 };
+
+/* A place in a System V segment, which starts with a struct rma_arena_header. */
+struct rma_location {
+    uint64_t cookie, offset;
+    int32_t segment, reserved;
+};
+
+struct rma_arena_header {
+    uint64_t cookie;      /* random: the segment's number may mean another elsewhere */
+    _Atomic bool retired; /* no window will use it again; orders nothing */
+};
+
+/* What each rank of a team tells the others when they open a window. */
+struct rma_part {
+    uint64_t key, base, length, unit;
+    struct rma_location location; /* of an allocated part's data, and then its control block */
+    int32_t job_rank;
+    int16_t status;
+    uint8_t flavor, flags;
+};
+
+/* A claim on a lock. While it waits, the time of its asking lies above these bits. */
+enum { CLAIM_SHARED = 1, CLAIM_EXCLUSIVE = 2, CLAIM_WAITING = 4, CLAIM_TIME_SHIFT = 3 };
+
+struct rma_slot {
+    _Alignas(CACHE_LINE) _Atomic uint64_t claim; /* from before it takes the lock until after */
+    _Atomic uint32_t visitor; /* its liveness number plus one, while it touches the part */
+};
+
+/* The state that the ranks of a node share about one part. Atomics are seq_cst, unless noted. */
+struct rma_control {
+    _Alignas(CACHE_LINE) _Atomic uint32_t holders; /* a count of readers, or the top bit */
+    _Atomic uint32_t waiters;
+    _Atomic uint32_t proxies; /* the waiters for whom the owner acts */
+
+    _Alignas(CACHE_LINE) pthread_mutex_t mutex; /* of atomics */
+    bool torn;                                  /* its holder has died */
+
+    _Alignas(CACHE_LINE) _Atomic uint8_t epoch; /* the owner's; releases the last one's puts */
+
+    _Alignas(CACHE_LINE) uint32_t ranks;
+    _Atomic bool serialized; /* every atomic takes the mutex */
+    _Atomic bool closed;
+    /* A dynamic window's struct rma_attachment, in the owner's memory, under a sequence lock. */
+    _Atomic uint64_t table_version, table, table_count;
+
+    struct rma_slot slots[]; /* by rank */
+};
+
+struct rma_attachment {
+    uint64_t base, end;
+    uint64_t farthest; /* of its own end, and those of all that begin earlier */
+};
+
+_Static_assert(sizeof(struct rma_part) == 64 && sizeof(struct rma_run) == 24, "layout");
 _Static_assert(sizeof(union rma_header) == 24 && offsetof(union rma_header, key) == 8, "layout");
 _Static_assert(sizeof(struct rma_extent) == 32 && sizeof(struct rma_terms) == 12, "layout");
 _Static_assert(sizeof(struct rma_descriptor) == WEIR_DESCRIPTOR_SIZE, "layout");

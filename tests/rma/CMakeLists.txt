@@ -2,11 +2,13 @@ include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 set(plain ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user)
 
 weir_test_program(rma suite.c job.c regions.c windows.c endings.c causes.c epochs.c firehose.c
-                  patience.c)
+                  patience.c team.c modes.c locks.c flavors.c)
 set(suite $<TARGET_FILE:test-rma>)
 
-weir_test(rma-shm unit ${suite} --light "!(firehose-*|count-*|epochs-*)" transport=shm)
+weir_test(rma-shm unit ${suite} --light "!(firehose-*|count-*|epochs-*|modes-*|team-*)" transport=shm)
 weir_test(rma-shm-epochs system ${suite} "@(epochs|count|window-early)-*" transport=shm)
+
+weir_test(rma-shm-team system ${suite} --light "@(modes|team)-*" transport=shm)
 
 weir_test_program(rma-ids id_table.c)
 weir_test(rma-ids unit $<TARGET_FILE:test-rma-ids>)

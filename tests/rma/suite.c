@@ -27,7 +27,8 @@ static void run_case(void **state)
 int main(int argc, char **argv)
 {
     const struct rma_case *lists[] = {region_cases, window_cases, ending_cases,
-                                      cause_cases,  epoch_cases,  firehose_cases};
+                                      cause_cases,  epoch_cases,  firehose_cases,
+                                      mode_cases,   lock_cases,   flavor_cases};
     static struct CMUnitTest tests[128];
     size_t count = 0;
     light = argc > 1 && strcmp(argv[1], "--light") == 0;

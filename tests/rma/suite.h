@@ -20,7 +20,7 @@ struct rma_case {
 
 /* Each list ends with an empty case. */
 extern const struct rma_case region_cases[], window_cases[], ending_cases[], cause_cases[],
-    epoch_cases[], firehose_cases[];
+    epoch_cases[], firehose_cases[], mode_cases[], lock_cases[], flavor_cases[];
 
 /* The machine is slow, or emulated: do less. */
 extern bool light;

@@ -6,22 +6,13 @@
 
 enum { BLOCKS_PER_CALL = 256 };
 
-static size_t list_blocks(struct span span, size_t done, size_t length, struct iovec *blocks,
-                          size_t *count)
-{
-    if (span.layout)
-        return layout_blocks(span.layout, span.base, span.offset + done, length, blocks, count);
-    *blocks = (struct iovec){pointer_to(span.base + span.offset + done), length};
-    *count = 1;
-    return length;
-}
-
 static uint32_t copy(pid_t pid, bool outward, struct span here, struct span there, size_t length)
 {
     for (size_t done = 0; done < length;) {
         struct iovec local[BLOCKS_PER_CALL], remote[BLOCKS_PER_CALL];
         size_t locals = BLOCKS_PER_CALL, remotes = BLOCKS_PER_CALL;
-        list_blocks(there, done, list_blocks(here, done, length - done, local, &locals), remote,
+        span_blocks(span_after(there, done),
+                    span_blocks(span_after(here, done), length - done, local, &locals), remote,
                     &remotes);
         const ssize_t moved = (outward ? process_vm_writev : process_vm_readv)(pid, local, locals,
                                                                                remote, remotes, 0);
@@ -57,22 +48,14 @@ uint32_t cross_memory_copy(pid_t pid, bool outward, struct span here, struct spa
     return trouble;
 }
 
-void span_copy(struct span to, struct span from, size_t length)
+int shm_reach(struct connection *base, bool outward, struct span here, struct span there,
+              size_t length)
 {
-    if (!to.layout && !from.layout) {
-        memmove(pointer_to(to.base + to.offset), pointer_to(from.base + from.offset), length);
-        return;
-    }
-    for (size_t done = 0; done < length;) {
-        struct iovec blocks[BLOCKS_PER_CALL];
-        size_t count = BLOCKS_PER_CALL;
-        list_blocks(to.layout ? from : to, done, length - done, blocks, &count);
-        for (size_t i = 0; i < count; done += blocks[i++].iov_len)
-            if (to.layout)
-                layout_unpack(to.layout, to.base, to.offset + done, blocks[i].iov_base,
-                              blocks[i].iov_len);
-            else
-                layout_pack(from.layout, from.base, from.offset + done, blocks[i].iov_base,
-                            blocks[i].iov_len);
-    }
+    struct shm_connection *connection = (struct shm_connection *)base;
+    if (!connection->pid || !connection->out ||
+        atomic_load_explicit(&connection->out->refused, memory_order_relaxed) & 1u << SENDER ||
+        !connection_confirm_alive(connection, now_ns()))
+        return WEIR_ESYSTEM;
+    const uint32_t trouble = copy(connection->pid, outward, here, there, length);
+    return !trouble ? WEIR_OK : trouble == CHUNK_FAILED ? WEIR_EACCESS : WEIR_ESYSTEM;
 }

@@ -286,7 +286,6 @@ void shm_revisit(struct connection *base,
 bool shm_all_read(struct connection *base);
 bool shm_describe(struct connection *connection, uint32_t key, uint64_t *address, size_t *length);
 uint32_t shm_process(const struct transport *transport);
-bool shm_process_lives(uint32_t liveness);
 
 /* operations.c */
 void operations_submit(struct connection *base, struct transport_operation *operation);
@@ -333,17 +332,11 @@ static inline bool is_inline_write(uint32_t kind, uint64_t length)
     return kind == TRANSPORT_WRITE && length <= TRANSPORT_MAX_INLINE;
 }
 
-/* Packed bytes from `offset` on. The layout, if any, lies in the same process as the bytes. */
-struct span {
-    const struct weir_layout *layout;
-    uintptr_t base;
-    size_t offset;
-};
-
-/* cross_memory.c. The first returns zero, CHUNK_REFUSED or CHUNK_FAILED; the second stays here. */
+/* cross_memory.c. It returns zero, CHUNK_REFUSED or CHUNK_FAILED.
+ * The layout of `there` lies in that process.
+ */
 uint32_t cross_memory_copy(pid_t pid, bool outward, struct span here, struct span there,
                            size_t length);
-void span_copy(struct span to, struct span from, size_t length);
 
 /* attach.c */
 uint32_t chunk_count(uint64_t length);

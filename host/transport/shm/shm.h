@@ -2,6 +2,7 @@
 #ifndef WEIR_TRANSPORT_SHM_H
 #define WEIR_TRANSPORT_SHM_H
 
+#include "host/buffer/layout.h"
 #include "host/transport/transport.h"
 
 struct shm_config {
@@ -15,6 +16,15 @@ int shm_transport_open(const struct transport_config *config, const struct shm_c
 
 /* Equal for processes that can share memory. */
 uint32_t shm_node(void);
+/* As transport_sharing's lives(). */
+bool shm_process_lives(uint32_t liveness);
+
+/*
+ * Copies now, to or from any address of the peer, which the caller answers for. Both layouts lie
+ * here. WEIR_EACCESS for bad memory; WEIR_ESYSTEM if it is not allowed, or the peer is gone.
+ */
+int shm_reach(struct connection *base, bool outward, struct span here, struct span there,
+              size_t length);
 
 /*
  * Short cuts for small messages, which a caller inlines. Each leaves what it cannot do at once to
