@@ -46,6 +46,7 @@ enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
     NUMBER(tuple_slots, "128", 0, 4096, "receives that may be published to their senders at once; 0 turns TupleQ off") \
     SIZE(tuple_threshold, "8KiB", 0, UINT64_C(1) << 50, "the smallest receive buffer that is published") \
     SWITCH(pml, "on", "serve Open MPI 4.1 as its own point-to-point layer; off goes through libfabric") \
+    SWITCH(collectives, "on", "with the PML: serve MPI's collectives too; off leaves them to the MPI library") \
     SWITCH(pmpi, "on", "map MPI windows and fences onto Weir's own") \
     TEXT(rtl_waveform, "DIR", "with the RTL engine: write a VCD file for each endpoint to this folder") \
     CHOICE(log, "warning", "none|error|warning|info", "the least severe messages that are logged") \

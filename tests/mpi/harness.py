@@ -221,7 +221,7 @@ class Runner:
             conditions += [
                 f"endpoints >= {(case.ranks + case.spawned) * self.library.endpoints_a_rank}",
                 "missing_ranks == []",
-                "matched > 0",
+                "matched + collectives > 0",
                 *self.expect,
             ]
         require(conditions, "the case checks no counter")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from collectives import collectives
 from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
 
 DEBIAN = ["ompi4"]  # Debian's programs are linked against Debian's Open MPI
@@ -382,6 +383,7 @@ def datatypes() -> Iterator[Case]:
 
 
 CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *datatypes(), *workloads()]
+CASES += collectives()
 
 if __name__ == "__main__":
     main(CASES)

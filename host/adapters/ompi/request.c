@@ -24,7 +24,7 @@ static inline int32_t add_references(struct request *request, int32_t change)
     return before + change;
 }
 
-FLAT static int free_request(ompi_request_t **handle)
+FLAT int request_free_handle(ompi_request_t **handle)
 {
     struct request *request = (struct request *)*handle;
     *handle = MPI_REQUEST_NULL;
@@ -44,7 +44,7 @@ struct request *request_new(ompi_communicator_t *communicator, ompi_request_canc
     base->req_state = OMPI_REQUEST_ACTIVE;
     base->req_status.MPI_ERROR = MPI_SUCCESS; /* error handlers read it while it is pending */
     base->req_persistent = false;
-    base->req_free = free_request;
+    base->req_free = request_free_handle;
     base->req_cancel = cancel;
     base->req_complete_cb = NULL;
     base->req_mpi_object.comm = communicator;

@@ -37,6 +37,8 @@ int request_new_persistent(ompi_communicator_t *communicator, ompi_request_cance
                            struct call call, ompi_request_start_fn_t start,
                            ompi_request_t **result);
 void request_release(struct request *request);
+/* It marks the PML's own requests. Their type does not: a collective takes that when it fails. */
+int request_free_handle(ompi_request_t **handle);
 
 /* Starts to fetch what a completion touches. Any pointer will do. */
 static inline void request_fetch(const void *request)
@@ -51,7 +53,7 @@ static inline void request_fetch(const void *request)
  */
 static inline void request_set_awaited(ompi_request_t *handle, bool awaited)
 {
-    if (handle->req_type == OMPI_REQUEST_PML)
+    if (handle->req_free == request_free_handle)
         atomic_store_explicit(&((struct request *)handle)->awaiter, awaited ? this_thread() : NULL,
                               memory_order_relaxed);
 }

@@ -35,6 +35,7 @@ static bool has_our_layouts(void *library)
         const char *name;
         size_t size;
     } classes[] = {
+        {"mca_coll_base_module_t_class", sizeof(mca_coll_base_module_t)},
         {"ompi_communicator_t_class", sizeof(ompi_communicator_t)},
         {"ompi_datatype_t_class", sizeof(ompi_datatype_t)},
         {"ompi_group_t_class", sizeof(ompi_group_t)},

@@ -1,0 +1,9 @@
+/* The functions by which Open MPI calls the component: three forms of each collective. */
+#ifndef WEIR_COLL_ENTRIES_H
+#define WEIR_COLL_ENTRIES_H
+
+#include "host/adapters/coll/module.h"
+
+void entries_install(mca_coll_base_module_t *module);
+
+#endif

@@ -1,0 +1,145 @@
+#include "host/adapters/coll/request.h"
+
+#include <stdlib.h>
+
+/* Open MPI takes every collective's request for one of these. Debian lacks part of its header. */
+OBJ_CLASS_DECLARATION(ompi_coll_base_nbc_request_t);
+
+/* The program holds one reference, and a collective under way another. */
+struct collective {
+    struct handler handler;
+    struct stages stages;
+    weir_plan *plan;
+    int32_t references;
+    ompi_request_t base; /* the rest of that class follows */
+};
+
+static void release(struct collective *request)
+{
+    if (OPAL_THREAD_ADD_FETCH32(&request->references, -1))
+        return;
+    if (request->plan)
+        weir_plan_free(request->plan);
+    stages_close(request->stages);
+    OBJ_RELEASE(request->base.req_mpi_object.comm);
+    OMPI_REQUEST_FINI(&request->base)
+    OBJ_DESTRUCT(&request->base);
+    free(request);
+}
+
+static int free_request(ompi_request_t **handle)
+{
+    struct collective *request = CONTAINER_OF(*handle, struct collective, base);
+    *handle = MPI_REQUEST_NULL;
+    release(request);
+    return OMPI_SUCCESS;
+}
+
+static int refuse_cancel(ompi_request_t *handle, int complete)
+{
+    (void)handle;
+    (void)complete;
+    return MPI_ERR_REQUEST;
+}
+
+static void begin(struct collective *request)
+{
+    request->base.req_complete = REQUEST_PENDING;
+    request->base.req_state = OMPI_REQUEST_ACTIVE;
+    request->base.req_status.MPI_ERROR = MPI_SUCCESS;
+    OPAL_THREAD_ADD_FETCH32(&request->references, 1);
+    stages_fill(request->stages);
+}
+
+static void end(struct collective *request, int code)
+{
+    /* Open MPI gives the failure of any other type to the error handler of MPI_COMM_WORLD. */
+    if (UNLIKELY(code))
+        request->base.req_type = OMPI_REQUEST_PML;
+    else
+        stages_drain(request->stages);
+    request->base.req_status.MPI_ERROR = code;
+    opal_atomic_wmb(); /* pairs with the barrier that ends ompi_request_wait_completion() */
+    ompi_request_complete(&request->base, true);
+    release(request);
+}
+
+static void complete(struct handler *handler, const struct weir_completion *completion)
+{
+    end(CONTAINER_OF(handler, struct collective, handler),
+        LIKELY(!completion->status) ? MPI_SUCCESS : error_of_completion(completion));
+}
+
+/* Open MPI drops an error that is returned here, so the request reports it. */
+static int start_plans(size_t count, ompi_request_t **handles)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct collective *request = CONTAINER_OF(handles[i], struct collective, base);
+        if (!REQUEST_COMPLETE(handles[i]))
+            return MPI_ERR_REQUEST;
+        begin(request);
+        const int status = weir_plan_start(request->plan, TO_HANDLER, &request->handler);
+        if (UNLIKELY(status))
+            end(request, error_of_call(status));
+    }
+    return OMPI_SUCCESS;
+}
+
+static struct collective *create(struct module *module, struct stages stages, bool persistent)
+{
+    struct collective *request = malloc(offsetof(struct collective, base) +
+                                        OBJ_CLASS(ompi_coll_base_nbc_request_t)->cls_sizeof);
+    if (UNLIKELY(!request)) {
+        stages_close(stages);
+        return NULL;
+    }
+    OBJ_CONSTRUCT(&request->base, ompi_coll_base_nbc_request_t);
+    ompi_request_t *handle = &request->base;
+    OMPI_REQUEST_INIT(handle, persistent)
+    handle->req_type = OMPI_REQUEST_COLL;
+    handle->req_status = ompi_status_empty;
+    handle->req_start = start_plans;
+    handle->req_free = free_request;
+    handle->req_cancel = refuse_cancel;
+    handle->req_mpi_object.comm = module->communicator;
+    OBJ_RETAIN(module->communicator);
+    request->handler.complete = complete;
+    request->stages = stages;
+    request->plan = NULL;
+    request->references = 1;
+    return request;
+}
+
+static int hand_over(struct collective *request, int status, ompi_request_t **result)
+{
+    if (LIKELY(!status)) {
+        *result = &request->base;
+        return MPI_SUCCESS;
+    }
+    const int code = error_of_call(status);
+    request->references = 1;
+    release(request);
+    return code;
+}
+
+int collective_start(struct module *module, weir_team *team,
+                     const struct weir_collective *collective, struct stages stages,
+                     ompi_request_t **result)
+{
+    struct collective *request = create(module, stages, false);
+    if (UNLIKELY(!request))
+        return error_out_of_memory("a request");
+    begin(request);
+    return hand_over(
+        request, weir_collective_start(team, collective, TO_HANDLER, &request->handler), result);
+}
+
+int collective_prepare(struct module *module, weir_team *team,
+                       const struct weir_collective *collective, struct stages stages,
+                       ompi_request_t **result)
+{
+    struct collective *request = create(module, stages, true);
+    if (!request)
+        return error_out_of_memory("a request");
+    return hand_over(request, weir_plan_create(team, collective, &request->plan), result);
+}

@@ -1,0 +1,72 @@
+"""The cases of suite.py for the collectives that Weir serves."""
+
+import re
+from collections.abc import Iterator
+
+from harness import SEED, Case, Result, require
+
+SERVED = ["ompi4"]  # the libraries whose collectives reach Weir
+TINY = ["--posted", "2", "--unexpected", "2"]
+
+
+def all_were_served(result: Result) -> None:
+    found = re.search(r"(\d+) calls", result.output)
+    require(found and result.stats["collectives"] >= int(found[1]), "calls went to the library")
+
+
+def errors_were_returned(result: Result) -> None:
+    output = (result.directory / "output").read_text(errors="replace")
+    require(output.count("errors were returned") == 3, f"a rank saw no error:\n{output}")
+    require(re.search(r"weir: .*\brank 3\b.* died", output), f"rank 3 is not named:\n{output}")
+
+
+def checks() -> Iterator[Case]:
+    for ranks in range(1, 10):
+        for label, options in (("default", []), ("capacity-2", TINY)):
+            yield Case(
+                f"coll/check/{ranks}-ranks/{label}",
+                ["collcheck.c", str(SEED + len(options)), str(max(20, 400 // ranks**2))],
+                ranks,
+                options,
+                ["collectives > 0"],
+                libraries=SERVED,
+                verify=all_were_served,
+            )
+
+
+def collectives() -> Iterator[Case]:
+    def case(name: str, tests: list[str], ranks: int, calls: int, *expect: str, **more) -> Case:
+        counted = f"collectives >= {calls * ranks}" if calls else "collectives == 0"
+        command = ["collcases.c", *tests]
+        return Case(
+            f"coll/{name}", command, ranks, expect=[counted, *expect], libraries=SERVED, **more
+        )
+
+    yield from checks()
+    yield case("asleep", ["asleep"], 5, 3, "service_runs > 0")
+    yield case("datatypes", ["ragged", "huge"], 2, 7)
+    yield case("communicators", ["first-call", "freed", "idup"], 3, 47)
+    yield case("progress", ["others-progress"], 3, 3)
+    yield case("disagreeing", ["disagreeing"], 2, 6, warns="lengths of a collective disagree")
+    yield case("threads", ["threads", "freed", "idup"], 2, 140)
+    yield case("spawned", ["merged"], 2, 100, spawned=2)
+    yield case("off", ["sums"], 2, 0, "matched >= 40", options=["--collectives", "off"])
+    yield Case(
+        "coll/off-on-one-rank",
+        ["collcases.c", "one-rank-off"],
+        3,
+        expect=["collectives == 0", "matched >= 40"],
+        libraries=SERVED,
+        warns="left to Open MPI, because rank 1",
+        prints=r"(?s)left to Open MPI.*\bok\b|\bok\b.*left to Open MPI",
+    )
+    yield Case(
+        "coll/dying",
+        ["collcases.c", "dying"],
+        4,
+        expect=["3 in missing_ranks", "collectives >= 12"],
+        prints="",
+        libraries=SERVED,
+        finalizes=False,
+        verify=errors_were_returned,
+    )
