@@ -29,6 +29,10 @@
 #define AFTERMATH_NS (200 * MICROSECOND)
 #define LONGEST_RUN_NS (20 * MILLISECOND)
 
+/* Less work than this was bookkeeping, which the application's next call would have done as well.
+ */
+#define USEFUL_WORK_NS (50 * MICROSECOND)
+
 struct watch {
     struct outlook seen;
     uint64_t seen_at, last_use, last_work;
@@ -50,14 +54,23 @@ static void review_charge(weir_endpoint *endpoint, struct watch *watch)
         shm_ask_to_be_woken(collectives_shm(&endpoint->collectives), watch->in_charge);
 }
 
+static void set_in_service(struct worker *worker, bool in_service)
+{
+    worker->in_service = in_service;
+    for (size_t kind = 0; kind < PATHS; kind++)
+        if (worker->paths[kind].transport)
+            worker->paths[kind].transport->in_background = in_service;
+}
+
 /* Returns whether there may be more to do soon. `fds` gets what to sleep on for each path. */
-static bool serve(weir_endpoint *endpoint, struct watch *watch, struct pollfd fds[PATHS])
+static bool serve(weir_endpoint *endpoint, struct watch *watch, bool woken,
+                  struct pollfd fds[PATHS])
 {
     struct worker *worker = &endpoint->messenger.worker;
     const uint64_t start = now_ns();
     if (!gate_seize(&endpoint->gate, start + MILLISECOND))
         return true;
-    worker->in_service = true;
+    set_in_service(worker, true);
     endpoint->new_paths = false;
     for (size_t kind = 0; kind < PATHS; kind++) {
         struct transport *transport = worker->paths[kind].transport;
@@ -66,25 +79,29 @@ static bool serve(weir_endpoint *endpoint, struct watch *watch, struct pollfd fd
             fds[kind].fd = transport->wake_fd;
         }
     }
-    uint64_t last_work = 0, now;
+    uint64_t last_work = 0, working = 0, now;
     do {
         endpoint_tick(endpoint);
+        const uint64_t before = now_ns();
         const bool worked = messenger_progress(&endpoint->messenger);
         now = now_ns();
-        if (worked)
+        if (worked) {
             last_work = now;
-        else if (last_work)
+            working += now - before;
+        } else if (last_work) {
             sched_yield();
+        }
     } while (now - last_work < AFTERMATH_NS && now - start < LONGEST_RUN_NS &&
              !gate_is_wanted(&endpoint->gate));
     worker->counters.service_runs += last_work != 0;
-    worker->in_service = false;
+    set_in_service(worker, false);
     if (last_work || watch->stalled)
         watch->last_work = now;
+    const bool more = last_work && (woken || worker->sends || working >= USEFUL_WORK_NS);
     review_charge(endpoint, watch);
     messenger_leave(&endpoint->messenger);
     gate_release(&endpoint->gate);
-    return last_work != 0;
+    return more;
 }
 
 /* A run has stalled if neither the application nor a peer has moved it for a while. */
@@ -141,7 +158,7 @@ static void *run(void *argument)
         const bool woken = ready > nudged || endpoint->new_paths, is_due = now >= due;
         const bool wanted =
             woken || (is_due && now - last_tick >= sleep / 2) || watch.stalled || watch.in_charge;
-        if (wanted && serve(endpoint, &watch, fds + 1))
+        if (wanted && serve(endpoint, &watch, woken, fds + 1))
             sleep = MILLISECOND;
         else if (woken || is_due)
             sleep = smaller(4 * sleep, LONGEST_SLEEP_NS);

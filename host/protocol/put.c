@@ -25,6 +25,7 @@ struct put_state {
     /* During a try. */
     struct hashed *table;
     int matches;
+    bool needs_receiver; /* for some message that it has not read */
 };
 
 static const struct transport_sharing *sharing_of(const struct peer *peer)
@@ -67,23 +68,31 @@ static bool put(struct request *send, uint64_t cookie)
     return true;
 }
 
-static bool match_one(void *context, struct transport_header *raw, const void *payload)
+static void match_one(struct put_state *state, union wire_header *header, const void *payload)
 {
-    struct put_state *state = context;
     struct worker *worker = state->peer->worker;
-    union wire_header *header = (union wire_header *)raw;
     const struct match_entry entry = {header->tag, 0, worker->address.identity, 0};
     struct match_entry receive;
     if (!wire_is_header(header) || header->id || header->flags & WIRE_UNTAGGED ||
         !hashed_take_key(state->table, &entry, &receive))
-        return state->table->count > 0;
+        return;
     header->id = (uint32_t)receive.cookie;
     state->matches++;
     if (header->type == WIRE_RTS &&
         put(request_at(&worker->requests, ((const struct wire_rts *)payload)->send),
             receive.cookie))
         header->flags |= WIRE_SENDER_WRITES;
-    return true;
+}
+
+static bool visit(void *context, struct transport_header *raw, const void *payload)
+{
+    struct put_state *state = context;
+    union wire_header *header = (union wire_header *)raw;
+    match_one(state, header, payload);
+    state->needs_receiver |= header->type == WIRE_RTS
+                                 ? !(header->flags & WIRE_SENDER_WRITES)
+                                 : header->type != WIRE_EAGER && header->type != WIRE_MORE;
+    return state->table->count > 0 || !state->needs_receiver;
 }
 
 static int try_to_match(struct put_state *state, struct shared_table *shared)
@@ -100,8 +109,11 @@ static int try_to_match(struct put_state *state, struct shared_table *shared)
         return 0;
     state->table = (struct hashed *)shared->table;
     state->matches = 0;
-    sharing_of(peer)->revisit(peer->connection, match_one, state);
+    state->needs_receiver = false;
+    sharing_of(peer)->revisit(peer->connection, visit, state);
     atomic_store_explicit(&shared->lock, word, memory_order_release);
+    if (!state->needs_receiver)
+        sharing_of(peer)->defer(peer->connection);
     state->has_tried = true;
     return state->matches;
 }

@@ -161,6 +161,8 @@ struct transport_sharing {
                     bool (*visit)(void *context, struct transport_header *header,
                                   const void *payload),
                     void *context);
+    /* The messages that the peer has not yet read are urgent no longer. */
+    void (*defer)(struct connection *connection);
     /* Whether the peer has read every message, as far as can be seen without a lock. */
     bool (*all_read)(struct connection *connection);
     /* The memory behind one of the peer's keys. */
@@ -262,6 +264,8 @@ struct transport {
     bool pins;   /* registration is dear and pins pages, and local memory needs it too */
     bool tries;  /* it knows TRANSPORT_TRY */
     bool is_shm; /* so shm.h's short cuts apply */
+    /* Set by the owner while its polls take time from an application that is computing. */
+    bool in_background;
 };
 
 /* What a transport can do beyond messages, reads, writes and atomics. */

@@ -79,6 +79,7 @@ if(TARGET example-greet)
 endif()
 weir_unit_test(core-backlog backlog.c)
 weir_unit_test(core-gate gate.c)
+weir_unit_test(core-undisturbed undisturbed.c)
 weir_unit_test(core-outbox outbox.c)
 
 weir_need_open_mpi("the MPI tests of failures")

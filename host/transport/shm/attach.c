@@ -137,6 +137,13 @@ static void note_refusal(struct shm_connection *connection, struct shm_channel *
                  (int)connection->pid);
 }
 
+/* Such a peer has nothing better to do, and will go on to the chunks that are left. */
+static bool peer_copies_while_waiting(const struct shm_connection *connection)
+{
+    return atomic_load(&connection->out->copying[RECEIVER].now) == COPIER_WAITING ||
+           (connection->in && atomic_load(&connection->in->copying[SENDER].now) == COPIER_WAITING);
+}
+
 bool attach_step(struct shm_connection *connection, uint64_t number,
                  const struct transport_operation *operation)
 {
@@ -160,7 +167,9 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
         }
         refused &= 1 << SENDER;
     }
-    if (refused == 1u << side)
+    const bool in_background = transport_of(connection)->base.in_background;
+    if (refused == 1u << side ||
+        (in_background && !refused && peer_copies_while_waiting(connection)))
         return false; /* the other side can do it */
 
     /*
@@ -183,7 +192,8 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
     uint32_t trouble = refused == BOTH_REFUSED ? CHUNK_REFUSED : offset >= total ? CHUNK_FAILED : 0;
     if (!trouble) {
         const size_t length = smaller(count * chunk_size(total), total - offset);
-        atomic_store(&channel->copying[side].now, 1);
+        atomic_store(&channel->copying[side].now,
+                     in_background ? COPIER_IN_BACKGROUND : COPIER_WAITING);
         if (atomic_load(&channel->left[!side]))
             connection_check_left(connection);
         if (connection->status)
@@ -192,7 +202,7 @@ bool attach_step(struct shm_connection *connection, uint64_t number,
             trouble = copy_as_initiator(connection, operation, offset, length);
         else
             trouble = copy_as_target(connection, descriptor, total, offset, length);
-        atomic_store_explicit(&channel->copying[side].now, 0, memory_order_release);
+        atomic_store_explicit(&channel->copying[side].now, COPIER_NONE, memory_order_release);
         if (trouble == CHUNK_REFUSED)
             note_refusal(connection, channel, side);
     }

@@ -283,6 +283,7 @@ void *shm_peer_memory(struct connection *base);
 void shm_revisit(struct connection *base,
                  bool (*visit)(void *context, struct transport_header *header, const void *payload),
                  void *context);
+void shm_defer(struct connection *base);
 bool shm_all_read(struct connection *base);
 bool shm_describe(struct connection *connection, uint32_t key, uint64_t *address, size_t *length);
 uint32_t shm_process(const struct transport *transport);

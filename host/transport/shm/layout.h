@@ -96,6 +96,8 @@ enum loan { LOAN_NONE, LOAN_ASKED, LOAN_GRANTED, LOAN_RETURNED };
 
 enum side { SENDER, RECEIVER };
 
+enum copier { COPIER_NONE, COPIER_IN_BACKGROUND, COPIER_WAITING };
+
 struct shm_channel {
     /* Written rarely. */
     _Atomic uint32_t open;     /* releases `segment` and `liveness` to accept_channel() */
@@ -116,7 +118,7 @@ struct shm_channel {
 
     /* By side. Set before reading `left` or a key, which are set before reading this: seq_cst. */
     struct {
-        _Alignas(CACHE_LINE) _Atomic uint32_t now;
+        _Alignas(CACHE_LINE) _Atomic uint32_t now; /* an enum copier */
     } copying[2];
 
     _Alignas(512) struct shm_cell cells[SHM_CELLS];

@@ -216,8 +216,8 @@ static void *shm_exported_memory(const struct transport *transport)
 }
 
 static const struct transport_sharing sharing = {
-    shm_exported_memory, shm_peer_memory, shm_revisit,       shm_all_read,
-    shm_describe,        shm_process,     shm_process_lives,
+    shm_exported_memory, shm_peer_memory, shm_revisit, shm_defer,
+    shm_all_read,        shm_describe,    shm_process, shm_process_lives,
 };
 
 static const struct transport_ops shm_ops = {

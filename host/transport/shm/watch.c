@@ -45,6 +45,11 @@ void wake_peer(struct shm_connection *connection)
            (struct sockaddr *)&name, length);
 }
 
+void shm_defer(struct connection *base)
+{
+    ((struct shm_connection *)base)->urgent = false;
+}
+
 static bool is_waiting(struct shm_connection *connection, uint32_t peer_read)
 {
     if (connection->urgent && (int32_t)(peer_read - connection->urgent_cells) >= 0)

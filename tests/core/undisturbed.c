@@ -1,0 +1,62 @@
+/* A sender that has done all the work itself leaves the receiver's service thread asleep. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <weir.h>
+
+#include "host/base/base.h"
+
+enum { ROUNDS = 40, BYTES = 64 * 1024 };
+
+/* Several times the patience after which a peer is woken. */
+#define COMPUTING_NS (5 * MILLISECOND)
+
+static void await_one(weir_endpoint *endpoint)
+{
+    struct weir_completion done = {.size = sizeof done};
+    int count;
+    while ((count = weir_poll(endpoint, &done, 1)) == 0)
+        continue;
+    assert_int_equal(count, 1);
+    assert_int_equal(done.status, WEIR_OK);
+}
+
+static void matched_by_the_sender(void **state)
+{
+    (void)state;
+    static uint8_t in[BYTES], out[BYTES];
+    const struct weir_options options = {sizeof options, 0, "transport=shm,engine=embedded"};
+    weir_endpoint *sender, *receiver;
+    char address[WEIR_ADDRESS_SIZE];
+    weir_peer peer;
+    assert_int_equal(weir_open(&options, &sender), WEIR_OK);
+    assert_int_equal(weir_open(&options, &receiver), WEIR_OK);
+    assert_int_equal(weir_address(receiver, address), WEIR_OK);
+    assert_int_equal(weir_peer_add(sender, address, &peer), WEIR_OK);
+
+    for (int round = 1; round <= ROUNDS; round++) {
+        out[BYTES - 1] = (uint8_t)round;
+        assert_int_equal(weir_receive(receiver, WEIR_ANY_PEER, in, BYTES, 1, 0, 0, NULL), WEIR_OK);
+        assert_int_equal(weir_send(sender, peer, out, BYTES, 1, 0, 0, NULL), WEIR_OK);
+        await_one(sender);
+        for (const uint64_t end = now_ns() + COMPUTING_NS; now_ns() < end;)
+            assert_int_equal(weir_poll(sender, NULL, 0), 0);
+        await_one(receiver);
+        assert_int_equal(in[BYTES - 1], round);
+    }
+    /* It runs for the first contact, and by its slow timer. */
+    uint64_t runs;
+    assert_int_equal(weir_counter(receiver, "service_runs", &runs), WEIR_OK);
+    assert_in_range(runs, 0, ROUNDS / 2);
+    assert_int_equal(weir_close(sender), WEIR_OK);
+    assert_int_equal(weir_close(receiver), WEIR_OK);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(matched_by_the_sender)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
