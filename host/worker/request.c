@@ -129,6 +129,10 @@ void requests_trim(struct requests *requests)
     for (uint32_t number = 0; number < requests->count / REQUESTS_PER_CHUNK; number++) {
         struct request_chunk *chunk = &requests->chunks[number];
         if (is_idle(chunk) && !chunk->used && !chunk->released) {
+            /* Or the kernel would in time make a huge page again around any chunk that stays. */
+            if (number >= CHUNKS_PER_HUGE_PAGE)
+                madvise(requests->chunks[number - number % CHUNKS_PER_HUGE_PAGE].requests,
+                        HUGE_PAGE, MADV_NOHUGEPAGE);
             madvise(chunk->requests, CHUNK_BYTES, MADV_DONTNEED);
             chunk->released = shrunk = true;
         }

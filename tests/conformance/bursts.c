@@ -1,5 +1,7 @@
 /* Senders that outrun their receivers, and what is left of a burst once it is over. */
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tests/conformance/suite.h"
@@ -74,6 +76,24 @@ static void cancel_at_random(struct rank *rank, char *contexts, size_t count)
     free(order);
 }
 
+/* What the kernel may fill in at any time, to make the huge pages that were asked for. */
+static size_t collapsible_bytes(void)
+{
+    FILE *file = fopen("/proc/self/smaps", "re");
+    CHECK_THAT(file);
+    char line[512];
+    size_t size = 0, resident = 0, total = 0;
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, "Size:", 5) == 0)
+            size = strtoul(line + 5, NULL, 10);
+        else if (strncmp(line, "Rss:", 4) == 0)
+            resident = strtoul(line + 4, NULL, 10);
+        else if (strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " hg") && resident)
+            total += size - resident;
+    fclose(file);
+    return total * KIB;
+}
+
 static void await_memory(struct rank *rank, size_t bound)
 {
     for (int turn = 0; resident_bytes() > bound; turn++) {
@@ -111,6 +131,7 @@ static void burst_leaves_nothing_behind(struct rank *rank)
     flush(rank, SENDER, RECEIVER);
     post_many(rank, contexts, count);
     await_memory(rank, bound);
+    CHECK_THAT(collapsible_bytes() < 8 * MIB);
     for (size_t i = 1; i < SURVIVORS; i += 2)
         cancel_now(rank, survivors[i]);
     meet(rank);
