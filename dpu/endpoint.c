@@ -292,6 +292,8 @@ static void lose_sender(struct endpoint *endpoint, const struct work *work)
         publisher_end(&endpoint->publisher, &receive->publication);
         receive->state = RECEIVE_ORPHANED;
     }
+    /* The host will fail the receives for this sender, also those that it has not posted here. */
+    engine_flush(&endpoint->linked.engine);
     tell(endpoint, LINK_GONE, work->header.tag, work->sender, false);
 }
 

@@ -40,7 +40,7 @@ enum link_type {
     LINK_ATTACHED,  /* tag, data: the capacities */
     LINK_INTRODUCE, /* id: a new source, never zero; the address of that sender */
     LINK_GONE,      /* id: a source that will send no more; tag: the negated WEIR_E* status. No
-                       relay from it is under way */
+                       relay from it is under way, and its headers have all been reported */
     LINK_MATCH,   /* tag: the receive's id; data: the header's number; flags; id as in a forward */
     LINK_FORWARD, /* data: the header's number; id: an RTL table's cycles since the last report */
     LINK_BOUNCE,  /* tag: the receive's id, here and below */

@@ -268,11 +268,9 @@ static void what_was_sent_before_leaving_is_delivered(void **state)
 
     for (uint64_t tag = 0; tag < sent; tag++)
         assert_int_equal(raw_expect(receiver, WIRE_EAGER)->header.tag, tag);
-    assert_int_equal(raw_expect(receiver, LINK_GONE)->header.tag, -WEIR_ECLOSED);
-    raw_send(receiver, (union wire_header){.type = LINK_SYNC}, NULL, 0);
     for (uint64_t number = 1; number <= sent; number++)
         assert_int_equal(raw_expect(receiver, LINK_FORWARD)->header.data, number);
-    raw_expect(receiver, LINK_SYNCED);
+    assert_int_equal(raw_expect(receiver, LINK_GONE)->header.tag, -WEIR_ECLOSED);
     raw_close(receiver);
 }
 
