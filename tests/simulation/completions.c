@@ -12,9 +12,9 @@ void check_failure(const struct call *call, int status, const char *reason)
 {
     const struct rank *peer = call->message ? call->message->rank : call->peer;
     bool explained = call->rank->fate != LIVES || (peer && may_report(peer, status));
-    FOR_EACH_RANK(other)
-    explained |= !peer && !(call->flags & WEIR_UNTAGGED) && other->fate >= KILLED &&
-                 may_report(other, status);
+    FOR_EACH_RANK (other)
+        explained |= !peer && !(call->flags & WEIR_UNTAGGED) && other->fate >= KILLED &&
+                     may_report(other, status);
     if (!explained || !reason || !*reason)
         world_fail("call %d failed with %d: %s", number_of(call), status, reason);
     if (call->message && is_owed(call->message))

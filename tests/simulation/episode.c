@@ -96,25 +96,25 @@ static void await(bool (*is_reached)(void), const char *goal)
 
 static bool all_are_ready(void)
 {
-    FOR_EACH_RANK(rank)
-    if (!rank->ready)
-        return false;
+    FOR_EACH_RANK (rank)
+        if (!rank->ready)
+            return false;
     return true;
 }
 
 static bool has_settled(void)
 {
-    FOR_EACH_RANK(rank)
-    if (rank->fate == LIVES && rank->phase != world.phase)
-        return false;
+    FOR_EACH_RANK (rank)
+        if (rank->fate == LIVES && rank->phase != world.phase)
+            return false;
     return !oracle_overdue();
 }
 
 static bool leavers_are_gone(void)
 {
-    FOR_EACH_RANK(rank)
-    if (rank->fate != LIVES && rank->fate != KILLED && !rank->gone)
-        return false;
+    FOR_EACH_RANK (rank)
+        if (rank->fate != LIVES && rank->fate != KILLED && !rank->gone)
+            return false;
     return true;
 }
 
@@ -129,16 +129,16 @@ static void kill_daemon(void)
     network_kill(NULL);
     schedule.daemon_runs = false;
     coverage.daemon_died++;
-    FOR_EACH_RANK(rank)
-    if (rank->attaches)
-        rank->fate = LOSES_ENGINE;
+    FOR_EACH_RANK (rank)
+        if (rank->attaches)
+            rank->fate = LOSES_ENGINE;
 }
 
 static void cause_accident(struct rank *rank, enum fate fate)
 {
     world.troubled = true;
     schedule.accident_at = 0;
-    if (fate == KILLED && schedule.daemon_runs && one_in(4)) {
+    if (fate == KILLED && schedule.daemon_runs && one_in(rank->locked ? 2 : 4)) {
         kill_daemon();
         return;
     }
@@ -155,8 +155,7 @@ static void cause_accident(struct rank *rank, enum fate fate)
 
 static void play(unsigned calls)
 {
-    FOR_EACH_RANK(rank)
-    {
+    FOR_EACH_RANK (rank) {
         rank->calls_left = (unsigned)(1 + below(2 * (uint64_t)calls)) / world.rank_count + 1;
         rank->send_share = (unsigned)(world.awaited ? ONE_OF(2, 3, 4) : ONE_OF(1, 4, 4, 7));
         rank->service_share = (unsigned)ONE_OF(1, 1, 4, 7);
@@ -170,8 +169,7 @@ static void play(unsigned calls)
     for (bool more = true; more; step()) {
         more = false;
         DEMAND(schedule.steps < MOST_STEPS);
-        FOR_EACH_RANK(rank)
-        {
+        FOR_EACH_RANK (rank) {
             more |= rank->fate == LIVES && rank->calls_left;
             if (schedule.accident_at && (rank->locked || rank->is_filling) && one_in(3))
                 cause_accident(rank, KILLED);
@@ -203,14 +201,12 @@ static bool holds_nothing(const struct rank *rank)
 
 static bool all_is_given_back(void)
 {
-    FOR_EACH_RANK(rank)
-    {
+    FOR_EACH_RANK (rank) {
         if (rank->fate != LIVES)
             continue;
         if (!holds_nothing(rank))
             return false;
-        FOR_EACH_RANK(to)
-        {
+        FOR_EACH_RANK (to) {
             if (to->fate == LIVES &&
                 worker_of(rank)->peers[rank->peers[to - world.ranks]]->credits +
                         worker_of(to)->peers[to->peers[rank - world.ranks]]->account.owed !=
@@ -231,21 +227,20 @@ static void receive_everything(void)
     await(leavers_are_gone, "a rank that leaves");
     enter(SETTLE);
     enter(CANCEL);
-    FOR_EACH_CALL(call)
-    if (call->kind == WEIR_SEND && call->placed && !call->taker && is_owed(call))
-        world_fail("the message of send %d is lost", number_of(call));
+    FOR_EACH_CALL (call)
+        if (call->kind == WEIR_SEND && call->placed && !call->taker && is_owed(call))
+            world_fail("the message of send %d is lost", number_of(call));
     await(all_is_given_back, "requests, keys, slots, memory and credits to come back");
 }
 
 static void end_all(enum fate fate)
 {
-    FOR_EACH_RANK(rank)
-    if (rank->fate == LIVES)
-        rank->fate = fate;
+    FOR_EACH_RANK (rank)
+        if (rank->fate == LIVES)
+            rank->fate = fate;
     await(leavers_are_gone, "the ranks to close");
     /* The dead have been frozen, and now give back their memory. */
-    FOR_EACH_RANK(rank)
-    {
+    FOR_EACH_RANK (rank) {
         if (!rank->gone)
             worker_break(worker_of(rank), WEIR_ECLOSED, "it is dead");
         while (!rank->gone)
@@ -269,6 +264,7 @@ static void draw_character(void)
     world.give_up_odds = (unsigned)ONE_OF(0, 3, 20);
     world.registration_odds = (unsigned)ONE_OF(0, 0, 2, 10);
     world.huge_calls = world.shape_odds == 2 && one_in(16) ? 4 : 0;
+    world.plain = one_in(4);
     world.streams = one_in(32);
     world.awaited = one_in(3);
     schedule.pace = ONE_OF(100, 1000, 20000);
@@ -293,8 +289,7 @@ void episode_run(const struct scenario *scenario, uint64_t episode)
     if (scenario->has_daemon && daemon_start(ONE_OF(0, 0, 5), open_for_daemon))
         world_fail("the daemon cannot start: %s", weir_last_error());
 #endif
-    FOR_EACH_RANK(rank)
-    {
+    FOR_EACH_RANK (rank) {
         rank->attaches = scenario->has_daemon && (rank == world.ranks || !one_in(4));
         rank->node = scenario->traits[PATH_NETWORK] && one_in(2);
         rank_start(rank, program_run);
@@ -309,9 +304,9 @@ void episode_run(const struct scenario *scenario, uint64_t episode)
         receive_everything();
     oracle_judge();
     end_all(drains ? DRAINS : CLOSES);
-    FOR_EACH_CALL(call)
-    if (call->opened && call->ended)
-        buffer_check_blank(call);
+    FOR_EACH_CALL (call)
+        if (call->opened && call->ended)
+            buffer_check_blank(call);
 #ifdef WITH_DAEMON
     if (schedule.daemon_runs)
         await(daemon_is_empty, "the daemon to let its clients go");

@@ -10,7 +10,8 @@
 static struct port ports[MOST_PORTS];
 static unsigned port_count;
 
-#define FOR_EACH_PORT(each) for (struct port *each = ports; (each) < ports + port_count; (each)++)
+#define FOR_EACH_PORT(each)                                                                        \
+    for (struct port * (each) = ports; (each) < ports + port_count; (each)++)
 
 static void count_message(const struct end *end, const union wire_header *header)
 {
@@ -137,9 +138,12 @@ static void disconnect(struct connection *connection)
     struct end *end = (struct end *)connection;
     DEMAND(!end->port->polling && !end->disconnected);
     connection_cut(end, WEIR_ECLOSED);
-    for (struct packet *packet; (packet = TAILQ_FIRST(&end->incoming)); discard(end, packet))
+    for (struct packet *packet = TAILQ_FIRST(&end->incoming), *next; packet; packet = next) {
         if (packet->kind == DONE)
             packet->operation->done(packet->operation, WEIR_ECLOSED);
+        next = TAILQ_NEXT(packet, link);
+        discard(end, packet);
+    }
     operations_fail(end, WEIR_ECLOSED);
     end->disconnected = true;
 }
@@ -316,21 +320,26 @@ struct transport *network_open(enum path_kind kind, const struct transport_confi
     return &port->transport;
 }
 
+/* The first packet stays, since it may be in its handler. */
+static void lose_last_messages(struct end *to)
+{
+    for (struct packet *last = TAILQ_LAST(&to->incoming, packets), *before;
+         last && (before = TAILQ_PREV(last, packets, link)) && last->kind <= FRAME && !one_in(4);
+         last = before)
+        discard(to, last);
+}
+
 /* Over a network, its last messages may die with it. */
 void network_kill(const struct rank *rank)
 {
-    FOR_EACH_PORT(port)
-    {
+    FOR_EACH_PORT (port) {
         if (port->rank != rank || port->status)
             continue;
         port->status = WEIR_EPEER;
         for (unsigned i = 0; i < port->end_count; i++) {
             struct end *to = port->ends[i]->other;
-            for (struct packet *last; port->kind == PATH_NETWORK && !to->cut &&
-                                      (last = TAILQ_LAST(&to->incoming, packets)) &&
-                                      last != TAILQ_FIRST(&to->incoming) && last->kind <= FRAME &&
-                                      !one_in(4);)
-                discard(to, last);
+            if (port->kind == PATH_NETWORK && !to->cut)
+                lose_last_messages(to);
             connection_cut(to, WEIR_EPEER);
         }
     }
@@ -338,16 +347,15 @@ void network_kill(const struct rank *rank)
 
 void network_step(void)
 {
-    FOR_EACH_PORT(port)
-    for (unsigned i = 0; i < port->end_count; i++)
-        if (port->ends[i]->first && !port->ends[i]->cut && one_in(2))
-            operations_step(port->ends[i]);
+    FOR_EACH_PORT (port)
+        for (unsigned i = 0; i < port->end_count; i++)
+            if (port->ends[i]->first && !port->ends[i]->cut && one_in(2))
+                operations_step(port->ends[i]);
 }
 
 bool network_is_quiet(void)
 {
-    FOR_EACH_PORT(port)
-    {
+    FOR_EACH_PORT (port) {
         for (unsigned i = 0; i < port->end_count && !port->status; i++) {
             const struct end *end = port->ends[i];
             if (!end->disconnected && (!end->known || end->first || !TAILQ_EMPTY(&end->incoming) ||
@@ -360,8 +368,7 @@ bool network_is_quiet(void)
 
 void network_reset(void)
 {
-    FOR_EACH_PORT(port)
-    {
+    FOR_EACH_PORT (port) {
         DEMAND(port->status);
         for (unsigned i = 0; i < port->end_count; i++)
             free(port->ends[i]);

@@ -30,10 +30,11 @@ static bool has_lost_a_sender(const struct call *call)
 {
     if (call->peer || call->flags & WEIR_UNTAGGED || !call->placed)
         return false;
-    FOR_EACH_RANK(other)
-    if (other->killed_at > call->placed &&
-        worker_of(call->rank)->peers[call->rank->peers[other - world.ranks]]->status == WEIR_EPEER)
-        return true;
+    FOR_EACH_RANK (other)
+        if (other->killed_at > call->placed &&
+            worker_of(call->rank)->peers[call->rank->peers[other - world.ranks]]->status ==
+                WEIR_EPEER)
+            return true;
     return false;
 }
 
@@ -45,18 +46,18 @@ static bool is_overdue(const struct call *call)
     if (call->cancelled || call->message || has_lost_a_sender(call) ||
         (has_ended(call->peer) && !(call->flags & WEIR_PATIENT)))
         return true;
-    FOR_EACH_CALL(send)
-    if (is_sent(send) && !send->taker && accepts(call, send) && is_owed(send))
-        return true;
+    FOR_EACH_CALL (send)
+        if (is_sent(send) && !send->taker && accepts(call, send) && is_owed(send))
+            return true;
     return false;
 }
 
 const struct call *oracle_overdue(void)
 {
-    FOR_EACH_CALL(call)
-    if (call->kind != WEIR_PROBE && call->opened && !call->ended && call->rank->fate == LIVES &&
-        is_overdue(call))
-        return call;
+    FOR_EACH_CALL (call)
+        if (call->kind != WEIR_PROBE && call->opened && !call->ended && call->rank->fate == LIVES &&
+            is_overdue(call))
+            return call;
     return NULL;
 }
 
@@ -71,16 +72,15 @@ static bool is_there_for(const struct call *call, const struct call *send)
 static void judge_match(const struct call *call)
 {
     const struct call *message = call->message, *first = message;
-    FOR_EACH_CALL(send)
-    if (send->rank == message->rank && send->placed < first->placed && is_there_for(call, send))
-        first = send;
+    FOR_EACH_CALL (send)
+        if (send->rank == message->rank && send->placed < first->placed && is_there_for(call, send))
+            first = send;
     if (first != message)
         world_fail("send %d overtook send %d to call %d", number_of(message), number_of(first),
                    number_of(call));
     if (message->taker && message->taker->placed < call->placed)
         world_fail("probe %d saw send %d, which was taken", number_of(call), number_of(message));
-    FOR_EACH_CALL(older)
-    {
+    FOR_EACH_CALL (older) {
         const bool was_waiting =
             older->ended ? older->status == WEIR_ECANCELLED && older->cancelled > message->seen
                          : !world.troubled;
@@ -98,22 +98,20 @@ static void judge_match(const struct call *call)
 static void judge_miss(const struct call *probe)
 {
     uint64_t arrived[MOST_RANKS] = {0};
-    FOR_EACH_CALL(send)
-    {
+    FOR_EACH_CALL (send) {
         uint64_t *newest = &arrived[send->rank - world.ranks];
         if (send->seen && send->seen < probe->began && send->peer == probe->rank &&
             !((send->flags ^ probe->flags) & WEIR_UNTAGGED))
             *newest = larger(*newest, send->placed);
     }
-    FOR_EACH_CALL(send)
-    if (send->placed <= arrived[send->rank - world.ranks] && is_there_for(probe, send))
-        world_fail("probe %d missed send %d", number_of(probe), number_of(send));
+    FOR_EACH_CALL (send)
+        if (send->placed <= arrived[send->rank - world.ranks] && is_there_for(probe, send))
+            world_fail("probe %d missed send %d", number_of(probe), number_of(send));
 }
 
 void oracle_judge(void)
 {
-    FOR_EACH_CALL(call)
-    {
+    FOR_EACH_CALL (call) {
         if (call->rank->fate != LIVES || !call->placed)
             continue;
         if (call->message)

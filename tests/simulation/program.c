@@ -230,14 +230,14 @@ static int poll_once(struct rank *rank)
         note_completion(rank, &completions[i]);
     const struct call *last = count > 0 ? completions[count - 1].context : NULL;
     if (last && last->message && rank->calls_left && rank->fate == LIVES && world.phase == PLAY &&
-        one_in(2))
+        !world.plain && one_in(2))
         look_behind(last);
     return count;
 }
 
 static void play(struct rank *rank)
 {
-    const uint64_t choice = below(16);
+    const uint64_t choice = world.plain ? 4 : below(16);
     if (choice < 2) {
         probe(new_call(rank, WEIR_PROBE));
     } else if (choice < 4) {
@@ -256,8 +256,7 @@ static void play(struct rank *rank)
 /* Posts a receive for every message that has found none. */
 static void sweep(struct rank *rank)
 {
-    FOR_EACH_CALL(send)
-    {
+    FOR_EACH_CALL (send) {
         if (send->kind != WEIR_SEND || send->peer != rank || !send->placed || send->taker)
             continue;
         struct call *call = new_call(rank, WEIR_RECEIVE);
@@ -283,8 +282,8 @@ static void step(struct rank *rank)
 {
     const enum phase phase = world.phase;
     if (rank->phase != phase && phase >= SWEEP) {
-        FOR_EACH_CALL(call)
-        conclude(rank, call, phase == CANCEL);
+        FOR_EACH_CALL (call)
+            conclude(rank, call, phase == CANCEL);
         if (phase == SWEEP)
             sweep(rank);
     }
@@ -323,15 +322,15 @@ static void open_endpoint(struct rank *rank)
     rank->ready = true;
     for (; world.phase == OPEN; world_yield())
         poll_once(rank);
-    FOR_EACH_RANK(other)
-    weir_peer_add(rank->endpoint, other->address, &rank->peers[other - world.ranks]);
+    FOR_EACH_RANK (other)
+        weir_peer_add(rank->endpoint, other->address, &rank->peers[other - world.ranks]);
 }
 
 static void check_all_ended(const struct rank *rank, enum weir_operation kind)
 {
-    FOR_EACH_CALL(call)
-    if (call->rank == rank && call->kind == kind && !call->ended && !(call->flags & WEIR_QUIET))
-        world_fail("call %d never completed", number_of(call));
+    FOR_EACH_CALL (call)
+        if (call->rank == rank && call->kind == kind && !call->ended && !(call->flags & WEIR_QUIET))
+            world_fail("call %d never completed", number_of(call));
 }
 
 static void drain(struct rank *rank)

@@ -17,19 +17,19 @@ static ucontext_t scheduler;
 
 static void list_calls(void)
 {
-    FOR_EACH_RANK(rank)
-    printf("rank %td: fate %d, attaches %d, node %u, gone %d\n", rank - world.ranks, rank->fate,
-           rank->attaches, rank->node, rank->gone);
-    FOR_EACH_CALL(call)
-    printf("call %d: rank %td, kind %d, peer %td, tag %" PRIx64 "/%" PRIx64
-           ", flags %x, shape %d, length %zu, at %" PRIu64 ", cancelled %" PRIu64 ", ended %" PRIu64
-           " with %d, met %d\n",
-           number_of(call), call->rank - world.ranks, call->kind,
-           call->peer ? call->peer - world.ranks : -1, call->tag, call->ignore, call->flags,
-           call->shape, call->length, call->placed, call->cancelled, call->ended, call->status,
-           call->message ? number_of(call->message)
-           : call->taker ? number_of(call->taker)
-                         : -1);
+    FOR_EACH_RANK (rank)
+        printf("rank %td: fate %d, attaches %d, node %u, gone %d\n", rank - world.ranks, rank->fate,
+               rank->attaches, rank->node, rank->gone);
+    FOR_EACH_CALL (call)
+        printf("call %d: rank %td, kind %d, peer %td, tag %" PRIx64 "/%" PRIx64
+               ", flags %x, shape %d, length %zu, at %" PRIu64 ", cancelled %" PRIu64
+               ", ended %" PRIu64 " with %d, met %d\n",
+               number_of(call), call->rank - world.ranks, call->kind,
+               call->peer ? call->peer - world.ranks : -1, call->tag, call->ignore, call->flags,
+               call->shape, call->length, call->placed, call->cancelled, call->ended, call->status,
+               call->message ? number_of(call->message)
+               : call->taker ? number_of(call->taker)
+                             : -1);
 }
 
 void world_fail(const char *format, ...)

@@ -104,6 +104,7 @@ struct world {
     unsigned sizes, window, wildcard_odds, mask_odds, shape_odds, refusal_odds, give_up_odds,
         registration_odds;
     unsigned huge_calls; /* so many come first, with more bytes than callbacks take at once */
+    bool plain;   /* no probes or cancels, which make a daemon forward its headers */
     bool streams;        /* the second rank only sends */
     bool awaited;        /* most messages find their receive posted */
 
@@ -117,9 +118,9 @@ extern struct coverage coverage;
 extern bool verbose; /* every packet is listed, and after a failure every call */
 
 #define FOR_EACH_RANK(each)                                                                        \
-    for (struct rank *each = world.ranks; (each) < world.ranks + world.rank_count; (each)++)
+    for (struct rank * (each) = world.ranks; (each) < world.ranks + world.rank_count; (each)++)
 #define FOR_EACH_CALL(each)                                                                        \
-    for (struct call *each = world.calls; (each) < world.calls + world.call_count; (each)++)
+    for (struct call * (each) = world.calls; (each) < world.calls + world.call_count; (each)++)
 #define DEMAND(condition) ((condition) ? (void)0 : world_fail("%s", #condition))
 #define ONE_OF(...)                                                                                \
     ((const uint64_t[]){__VA_ARGS__}[below(COUNT_OF(((const uint64_t[]){__VA_ARGS__})))])
