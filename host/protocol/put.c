@@ -138,7 +138,8 @@ static void on_sent(const struct request *send, const union wire_header *header)
 {
     struct peer *peer = send->peer;
     struct put_state *state = peer->put;
-    if (header->type != WIRE_RTS || peer->route)
+    /* If our daemon dies, the peer stops reading, and would never learn which receives we took. */
+    if (header->type != WIRE_RTS || peer->route || peer->worker->links.engine)
         return;
     const struct weir_layout *layout = buffer_layout(&send->buffer);
     const bool may_be_late = layout || peer->worker->keyed_receives;
