@@ -104,7 +104,7 @@ struct world {
     unsigned sizes, window, wildcard_odds, mask_odds, shape_odds, refusal_odds, give_up_odds,
         registration_odds;
     unsigned huge_calls; /* so many come first, with more bytes than callbacks take at once */
-    bool plain;   /* no probes or cancels, which make a daemon forward its headers */
+    bool plain;          /* no probes or cancels, which make a daemon forward its headers */
     bool streams;        /* the second rank only sends */
     bool awaited;        /* most messages find their receive posted */
 
