@@ -263,6 +263,12 @@ static void revisit(struct connection *connection,
     rank->locked = NULL;
 }
 
+/* Nobody sleeps here, so no message is urgent. */
+static void defer(struct connection *connection)
+{
+    (void)connection;
+}
+
 static bool all_read(struct connection *connection)
 {
     return !((struct end *)connection)->other->messages;
@@ -290,8 +296,8 @@ static bool lives(uint32_t number)
 struct transport *network_open(enum path_kind kind, const struct transport_config *config,
                                size_t shared_bytes)
 {
-    static const struct transport_sharing sharing = {shared_memory, peer_memory, revisit, all_read,
-                                                     describe,      process,     lives};
+    static const struct transport_sharing sharing = {shared_memory, peer_memory, revisit, defer,
+                                                     all_read,      describe,    process, lives};
     const unsigned traits = world.scenario->traits[kind];
     struct port *port = &ports[port_count++];
     memset(port, 0, offsetof(struct port, keys));
