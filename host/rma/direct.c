@@ -3,6 +3,7 @@
  * attach can reach. The owner of a part serves messages by the same means, so its atomics are
  * atomic against those of its neighbours.
  */
+#include <errno.h>
 #include <inttypes.h>
 
 #include "host/rma/team_window.h"
@@ -30,7 +31,7 @@ ASIDE static int reach(struct member *member, bool outward, struct span here, st
     if (status)
         return status;
     if (!member->peer->connection->transport->is_shm)
-        return WEIR_ESYSTEM;
+        return WEIR_EUNREACHABLE;
     if (!control_enter(member->control, window->rank, window->visitor, &member->control->closed))
         return FAIL(WEIR_EACCESS, "%s has freed the window; close it on all ranks together",
                     member_name(member).text);
@@ -39,6 +40,9 @@ ASIDE static int reach(struct member *member, bool outward, struct span here, st
     if (status == WEIR_EACCESS)
         error_describe("memory here or on %s is unmapped or read-only; check both buffers",
                        member_name(member).text);
+    else if (status == WEIR_ESYSTEM)
+        error_describe("a write to %s broke off halfway: %s; try --single-copy off",
+                       member_name(member).text, strerror(errno));
     return status;
 }
 

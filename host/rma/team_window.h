@@ -47,7 +47,8 @@ int remote_step(struct transfer *transfer);
 void remote_serve(struct weir_window *window, struct peer *peer, const union rma_header *header,
                   const void *payload, size_t length);
 
-/* direct.c: accesses by this processor. WEIR_ESYSTEM if the system refuses cross-memory attach. */
+/* direct.c: accesses by this processor. WEIR_EUNREACHABLE if the system refuses cross-memory
+ * attach. */
 int direct_transfer(struct transfer *transfer);
 
 /* epoch.c */

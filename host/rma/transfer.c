@@ -156,7 +156,7 @@ int transfer_step(struct transfer *transfer)
     if (UNLIKELY(status || !transfer->length))
         return status;
     if (goes_directly(member)) {
-        if (LIKELY((status = direct_transfer(transfer)) != WEIR_ESYSTEM))
+        if (LIKELY((status = direct_transfer(transfer)) != WEIR_EUNREACHABLE))
             return status;
         member->reach = REACH_MESSAGES;
     }

@@ -27,7 +27,8 @@ endforeach()
 weir_test(core-imports system $<TARGET_FILE:test-core-imports> ${binaries})
 
 set(plugins ${PROJECT_BINARY_DIR}/${WEIR_PLUGIN_DIR})
-core_test_program(failures weir failures.c workloads.c described.c collectives.c)
+core_test_program(failures weir failures.c workloads.c described.c collectives.c
+                  team_windows.c)
 add_dependencies(test-core-failures sabotage-preload)
 target_link_libraries(test-core-failures PRIVATE sabotage)
 target_compile_definitions(test-core-failures PRIVATE
@@ -35,7 +36,7 @@ target_compile_definitions(test-core-failures PRIVATE
 set(failures $<TARGET_FILE:test-core-failures>)
 weir_test(core-failures unit ${failures} --sample 4 embedded)
 set(trials embedded deep described staged-described windows staged-windows collectives
-    staged-collectives records)
+    staged-collectives team-windows staged-team-windows records)
 if(TARGET weir-fi)
     target_sources(test-core-failures PRIVATE provider.c)
     target_link_libraries(test-core-failures PRIVATE PkgConfig::LIBFABRIC)

@@ -49,6 +49,8 @@ static const struct trial {
     {"staged-windows", share_memory, "single_copy=off", 0},
     {"collectives", run_collectives, NULL, 0},
     {"staged-collectives", run_collectives, "single_copy=off", 0},
+    {"team-windows", use_team_windows, NULL, 0},
+    {"staged-team-windows", use_team_windows, "single_copy=off", 0},
     {"records", trade_messages, "trace=traces/of/ranks,stats=stats.json,log=none", 0},
     {"rtl", trade_messages, "engine=rtl", RTL},
     /* The model itself is spared: Verilator's writer of waveforms does not check its memory. */

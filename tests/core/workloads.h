@@ -23,7 +23,7 @@ struct notices {
 typedef bool workload(struct rank *rank, struct notices *notices);
 
 workload trade_messages, trade_deeply, trade_described, share_memory, run_collectives,
-    use_the_provider;
+    use_team_windows, use_the_provider;
 
 /* Loads the provider. Before the ranks are forked. */
 void provider_load(void);

@@ -8,7 +8,21 @@ set(suite $<TARGET_FILE:test-rma>)
 weir_test(rma-shm unit ${suite} --light "!(firehose-*|count-*|epochs-*|modes-*|team-*)" transport=shm)
 weir_test(rma-shm-epochs system ${suite} "@(epochs|count|window-early)-*" transport=shm)
 
-weir_test(rma-shm-team system ${suite} --light "@(modes|team)-*" transport=shm)
+set(team "@(modes|team)-*")
+set(contended "@(modes-3|team-@(atomicity|exclusion|absent-target|holder-dies-allocated))")
+set(isolated ${PROJECT_SOURCE_DIR}/tests/support/isolated)
+weir_test(rma-team-shm system ${suite} --light ${team} transport=shm)
+weir_test(rma-team-staged system ${suite} --light ${contended} transport=shm,single_copy=off)
+weir_test(rma-team-tcp system ${isolated} ${suite} --light ${team} transport=tcp)
+weir_test(rma-team-mixed system ${isolated} ${suite} --light ${contended}
+    transport=auto transport=auto transport=tcp)
+if(TARGET weir-dpu)
+    weir_test(rma-team-dpu system $<TARGET_FILE:weir-command> run --engine dpu --dpu-fallback off --
+        ${suite} --light "@(modes-3|team-exclusion)" transport=shm)
+endif()
+if(TARGET weir-rtl)
+    weir_test(rma-team-rtl system ${suite} --light modes-2 transport=shm,engine=rtl)
+endif()
 
 weir_test_program(rma-ids id_table.c)
 weir_test(rma-ids unit $<TARGET_FILE:test-rma-ids>)
@@ -19,12 +33,13 @@ endif()
 
 set(model ${plain} ${PROJECT_BINARY_DIR}/bin/with-mlx5-model ${suite} --light)
 weir_test(rma-mlx5 system ${model}
-    "!(local-*|count-@(16|33|64)|ending-death-6|firehose-@(death|ulimit))" transport=mlx5)
-weir_test(rma-verbs system ${model} "@(epochs-3|firehose-large|region-sizes)" transport=verbs)
+    "!(local-*|team-*|count-@(16|33|64)|ending-death-6|firehose-@(death|ulimit))" transport=mlx5)
+weir_test(rma-team-mlx5 system ${model} ${contended} transport=mlx5)
+weir_test(rma-verbs system ${model} "@(epochs-3|modes-3|firehose-large|region-sizes)" transport=verbs)
 # Ranks that have both transports meet in shared memory, and the third across the network.
 weir_test(rma-mixed system ${model} "?(firehose-)epochs-?(overtake-)[345]"
     transport=auto transport=auto transport=mlx5)
 
 weir_guest_command(rma ${plain} ${suite} --light
-    "@(epochs-[235]|region-sizes-pieces|ending-retired-key|firehose-@(moves|ulimit))"
+    "@(epochs-[235]|modes-3|region-sizes-pieces|ending-retired-key|firehose-@(moves|ulimit))"
     transport=verbs,device=rxe0 transport=verbs,device=rxe1)

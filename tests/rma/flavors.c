@@ -265,7 +265,7 @@ static void reuse(void)
             words[0] = words[length / 8 - 1] = secret + other;
         }
         meet();
-        if (round % 30 < 2)
+        if (round % 28 < 4 && (!window || round / 2 % 2)) /* over a network, only shared ones map */
             EXPECT(mapped_copies(secret + other, &segments) > 0, window != NULL);
         if (window)
             OK(weir_window_close(window));

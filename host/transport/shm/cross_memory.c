@@ -6,21 +6,31 @@
 
 enum { BLOCKS_PER_CALL = 256 };
 
-static uint32_t copy(pid_t pid, bool outward, struct span here, struct span there, size_t length)
+/* Returns the bytes that it has copied. If those are too few, errno says why. */
+static size_t copy_some(pid_t pid, bool outward, struct span here, struct span there, size_t length)
 {
-    for (size_t done = 0; done < length;) {
+    size_t done = 0;
+    while (done < length) {
         struct iovec local[BLOCKS_PER_CALL], remote[BLOCKS_PER_CALL];
         size_t locals = BLOCKS_PER_CALL, remotes = BLOCKS_PER_CALL;
-        span_blocks(span_after(there, done),
-                    span_blocks(span_after(here, done), length - done, local, &locals), remote,
-                    &remotes);
+        const size_t listed = span_blocks(span_after(here, done), length - done, local, &locals);
+        span_blocks(span_after(there, done), listed, remote, &remotes);
         const ssize_t moved = (outward ? process_vm_writev : process_vm_readv)(pid, local, locals,
                                                                                remote, remotes, 0);
+        if (!moved)
+            errno = EFAULT;
         if (moved <= 0)
-            return moved < 0 && errno != EFAULT ? CHUNK_REFUSED : CHUNK_FAILED;
+            break;
         done += (size_t)moved;
     }
-    return 0;
+    return done;
+}
+
+static uint32_t copy(pid_t pid, bool outward, struct span here, struct span there, size_t length)
+{
+    if (copy_some(pid, outward, here, there, length) == length)
+        return 0;
+    return errno == EFAULT ? CHUNK_FAILED : CHUNK_REFUSED;
 }
 
 static uint32_t fetch(pid_t pid, void *to, const void *from, size_t length)
@@ -55,7 +65,9 @@ int shm_reach(struct connection *base, bool outward, struct span here, struct sp
     if (!connection->pid || !connection->out ||
         atomic_load_explicit(&connection->out->refused, memory_order_relaxed) & 1u << SENDER ||
         !connection_confirm_alive(connection, now_ns()))
-        return WEIR_ESYSTEM;
-    const uint32_t trouble = copy(connection->pid, outward, here, there, length);
-    return !trouble ? WEIR_OK : trouble == CHUNK_FAILED ? WEIR_EACCESS : WEIR_ESYSTEM;
+        return WEIR_EUNREACHABLE;
+    const size_t done = copy_some(connection->pid, outward, here, there, length);
+    if (done == length)
+        return WEIR_OK;
+    return errno == EFAULT ? WEIR_EACCESS : outward && done ? WEIR_ESYSTEM : WEIR_EUNREACHABLE;
 }

@@ -21,7 +21,8 @@ bool shm_process_lives(uint32_t liveness);
 
 /*
  * Copies now, to or from any address of the peer, which the caller answers for. Both layouts lie
- * here. WEIR_EACCESS for bad memory; WEIR_ESYSTEM if it is not allowed, or the peer is gone.
+ * here. WEIR_EACCESS for bad memory; WEIR_EUNREACHABLE if it is not allowed, or the peer is gone,
+ * and nothing there has changed; WEIR_ESYSTEM, with errno, if something has.
  */
 int shm_reach(struct connection *base, bool outward, struct span here, struct span there,
               size_t length);
