@@ -254,6 +254,8 @@ static void revisit(struct connection *connection,
 {
     struct end *end = (struct end *)connection;
     struct rank *rank = end->port->rank;
+    /* If its daemon died, the receiver would stop reading, and miss what it marks. */
+    DEMAND(!rank->attaches);
     rank->locked = end->other->port->rank;
     world_yield();
     for (struct packet *packet = TAILQ_FIRST(&end->other->incoming); packet && !end->port->status;
