@@ -68,6 +68,16 @@ static bool is_there_for(const struct call *call, const struct call *send)
            (send->taker ? send->taker->placed >= call->placed : is_owed(send));
 }
 
+/* A published receive may have been matched by an earlier send, which its sender then abandoned. */
+static bool may_have_lost_its_own(const struct call *receive, const struct call *message)
+{
+    FOR_EACH_CALL (send)
+        if (is_sent(send) && send->rank == message->rank && send->placed < message->placed &&
+            !send->taker && !is_owed(send) && accepts(receive, send))
+            return true;
+    return false;
+}
+
 /* Senders are not ordered among themselves, so the plain list is that of the message's sender. */
 static void judge_match(const struct call *call)
 {
@@ -85,7 +95,8 @@ static void judge_match(const struct call *call)
             older->ended ? older->status == WEIR_ECANCELLED && older->cancelled > message->seen
                          : !world.troubled;
         if (older->kind == WEIR_RECEIVE && older->placed && older->placed < call->placed &&
-            !older->message && was_waiting && accepts(older, message))
+            !older->message && was_waiting && accepts(older, message) &&
+            !may_have_lost_its_own(older, message))
             world_fail("call %d got send %d ahead of receive %d", number_of(call),
                        number_of(message), number_of(older));
     }
