@@ -7,6 +7,7 @@
 
 #include "host/core/endpoint.h"
 #include "host/message/fast.h"
+#include "host/message/preview.h"
 #include "host/worker/contexts.h"
 
 enum {

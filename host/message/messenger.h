@@ -60,13 +60,6 @@ extern const struct transport_handlers messenger_handlers;
 int messenger_progress(struct messenger *messenger);
 void messenger_tick(struct messenger *messenger, uint64_t now);
 
-/* Before whatever could tell that a message which a probe has reported is not waiting yet. */
-static inline void messenger_catch_up(struct messenger *messenger)
-{
-    if (UNLIKELY(messenger->previewed))
-        messenger_progress(messenger);
-}
-
 /* One turn of waiting for the daemon. */
 void messenger_await(struct messenger *messenger);
 /* Whether a send that has completed is still in our hands. */

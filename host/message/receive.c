@@ -1,6 +1,7 @@
 /* The application's side of matching: receive, probe and claim. */
 #include "host/message/messenger.h"
 #include "host/message/posted.h"
+#include "host/message/preview.h"
 #include "host/worker/connect.h"
 
 /* Only a connection can tell that a peer has died. One that has ended may have left messages. */

@@ -1,6 +1,6 @@
 #include "address_vector.h"
 
-#include "endpoint.h"
+#include "endpoint_state.h"
 #include "open_mpi/mend.h"
 
 #include <stdio.h>

@@ -3,10 +3,7 @@
 #define WEIR_OFI_COMPLETION_H
 
 #include "completion_queue.h"
-#include "endpoint.h"
-
-/* The most completions that are taken from Weir at once. */
-enum { BATCH = 32 };
+#include "endpoint_state.h"
 
 static inline struct fi_cq_tagged_entry completion_entry(const struct weir_completion *completion)
 {

@@ -6,45 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 2 * BATCH, KEPT_CAPACITY = 4096 };
-
 static struct completion_queue *queue_of(struct fid_cq *handle)
 {
     return CONTAINER_OF(handle, struct completion_queue, handle);
-}
-
-static struct queued *queued_at(const struct completion_queue *queue, size_t position)
-{
-    return &queue->ring[(queue->first + position) & (queue->capacity - 1)];
-}
-
-static bool resize(struct completion_queue *queue, size_t capacity)
-{
-    ASSERT(queue->count <= capacity && (capacity & (capacity - 1)) == 0);
-    struct queued *ring = reallocarray(NULL, capacity, sizeof *ring);
-    if (!ring)
-        return false;
-    for (size_t i = 0; i < queue->count; i++)
-        ring[i] = *queued_at(queue, i);
-    free(queue->ring);
-    queue->ring = ring;
-    queue->capacity = capacity;
-    queue->first = 0;
-    return true;
-}
-
-bool queue_grow(struct completion_queue *queue)
-{
-    return resize(queue, larger(2 * queue->capacity, FIRST_CAPACITY));
-}
-
-static void drop_first(struct completion_queue *queue)
-{
-    ASSERT(queue->count > 0);
-    queue->first++;
-    queue->count--;
-    if (UNLIKELY(queue->capacity > KEPT_CAPACITY) && queue->count < queue->capacity / 4)
-        resize(queue, queue->capacity / 2);
 }
 
 void queue_review(struct completion_queue *queue)
@@ -72,7 +36,7 @@ static ssize_t take_queued(struct completion_queue *queue, char *entries, size_t
         memcpy(entries + taken * queue->entry_size, &queued->entry, queue->entry_size);
         if (sources)
             sources[taken] = queued->source;
-        drop_first(queue);
+        queue_drop_first(queue);
     }
     if (taken > 0 || (queue->count > 0 && !queued_at(queue, 0)->error))
         return (ssize_t)taken;
@@ -219,7 +183,7 @@ static ssize_t read_error(struct fid_cq *handle, struct fi_cq_err_entry *result,
         describe_error(queued, result);
         free(queue->last_reason);
         queue->last_reason = queued->reason;
-        drop_first(queue);
+        queue_drop_first(queue);
     }
     domain_unlock(queue->domain);
     return found ? 1 : -FI_EAGAIN;

@@ -6,7 +6,7 @@
 #ifndef WEIR_OFI_COPIED_SEND_H
 #define WEIR_OFI_COPIED_SEND_H
 
-#include "endpoint.h"
+#include "endpoint_state.h"
 
 /* Like weir_send() with WEIR_INJECT. Gives WEIR_EAGAIN while the peer's last copy is under way. */
 int copied_send_post(struct endpoint *endpoint, weir_peer peer, const void *buffer, size_t length,

@@ -7,27 +7,6 @@
 
 #include <stdlib.h>
 
-void domain_await_lock(struct domain *domain)
-{
-    if (pthread_mutex_trylock(&domain->lock) == 0)
-        return;
-    domain->waiters++;
-    pthread_mutex_lock(&domain->lock);
-    domain->waiters--;
-}
-
-bool domain_release(struct domain *domain, const struct fid *object)
-{
-    bool bound = false;
-    domain_lock(domain);
-    for (struct endpoint *endpoint = domain->endpoints; endpoint; endpoint = endpoint->next)
-        bound |= endpoint_is_bound(endpoint, object);
-    domain_unlock(domain);
-    if (!bound)
-        domain->children--;
-    return !bound;
-}
-
 static int close_domain(struct fid *handle)
 {
     struct domain *domain = CONTAINER_OF(handle, struct domain, handle.fid);

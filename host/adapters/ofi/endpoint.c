@@ -23,15 +23,6 @@ static struct endpoint *endpoint_from(struct fid *handle)
     return CONTAINER_OF(handle, struct endpoint, handle.fid);
 }
 
-bool endpoint_is_bound(const struct endpoint *endpoint, const struct fid *object)
-{
-    for (const struct side *side = endpoint->sides; side < endpoint->sides + SIDES; side++)
-        if ((side->queue && &side->queue->handle.fid == object) ||
-            (side->counter && &side->counter->handle.fid == object))
-            return true;
-    return endpoint->vector == object;
-}
-
 /* Writes and reads share the queue and the operation flags of sends, but not their counter. */
 static bool shares(const struct side *side, uint64_t flags)
 {

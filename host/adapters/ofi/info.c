@@ -1,5 +1,5 @@
 /* fi_getinfo(): what the provider offers, narrowed to a caller's hints. It starts nothing. */
-#include "endpoint.h"
+#include "endpoint_state.h"
 
 #include <string.h>
 #include <weir_rma.h>

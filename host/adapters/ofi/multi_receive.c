@@ -1,7 +1,5 @@
 #include "multi_receive.h"
 
-#include "completion.h"
-
 #include <stdlib.h>
 
 /* It stays in the endpoint's list until it is closed and its last message has landed. */
@@ -88,7 +86,8 @@ bool multi_receive_finish(struct endpoint *endpoint, struct weir_completion *com
     return shared;
 }
 
-bool multi_receive_cancel(struct endpoint *endpoint, void *context)
+bool multi_receive_cancel(struct endpoint *endpoint, void *context,
+                          struct weir_completion *completion)
 {
     struct multi_buffer *buffer = endpoint->multi_buffers;
     while (buffer && (buffer->closed || buffer->context != context))
@@ -98,10 +97,8 @@ bool multi_receive_cancel(struct endpoint *endpoint, void *context)
     /* The cancellation counts as one more message, so whichever comes last releases the buffer. */
     buffer->closed = true;
     buffer->landing++;
-    completion_deliver(endpoint, &(struct weir_completion){.status = WEIR_ECANCELLED,
-                                                           .flags = buffer->flags,
-                                                           .context = buffer,
-                                                           .peer = NO_PEER});
+    *completion = (struct weir_completion){
+        .status = WEIR_ECANCELLED, .flags = buffer->flags, .context = buffer, .peer = NO_PEER};
     return true;
 }
 

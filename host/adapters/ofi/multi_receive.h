@@ -3,7 +3,7 @@
 #ifndef WEIR_OFI_MULTI_RECEIVE_H
 #define WEIR_OFI_MULTI_RECEIVE_H
 
-#include "endpoint.h"
+#include "endpoint_state.h"
 
 /* Without STATE_MULTI in `flags`, the buffer only queues here, and takes one message. */
 int multi_receive_post(struct endpoint *endpoint, weir_peer peer, void *memory, size_t size,
@@ -18,8 +18,9 @@ int multi_receive_fill(struct endpoint *endpoint);
  */
 bool multi_receive_finish(struct endpoint *endpoint, struct weir_completion *completion);
 
-/* Returns false if no buffer with this context is open. The receive side must have room. */
-bool multi_receive_cancel(struct endpoint *endpoint, void *context);
+/* Returns false if no buffer with this context is open. The caller delivers the completion. */
+bool multi_receive_cancel(struct endpoint *endpoint, void *context,
+                          struct weir_completion *completion);
 
 void multi_receive_free(struct endpoint *endpoint);
 

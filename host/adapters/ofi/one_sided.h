@@ -2,7 +2,7 @@
 #ifndef WEIR_OFI_ONE_SIDED_H
 #define WEIR_OFI_ONE_SIDED_H
 
-#include "endpoint.h"
+#include "endpoint_state.h"
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>

@@ -60,9 +60,6 @@ static inline void domain_unlock(struct domain *domain)
         pthread_mutex_unlock(&domain->lock);
 }
 
-/* Lets go of an object that is about to be freed. Returns false if an endpoint is bound to it. */
-bool domain_release(struct domain *domain, const struct fid *object);
-
 /* libfabric calls through its tables unchecked, so every slot that Weir does not serve has this. */
 ssize_t unsupported(void);
 #define UNSUPPORTED ((void *)unsupported)

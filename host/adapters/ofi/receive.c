@@ -187,7 +187,11 @@ static ssize_t cancel_locked(struct endpoint *endpoint, void *context)
         return status < 0 ? errors_of_call(status) : 0;
     if (!completion_has_room(&endpoint->receive, 1))
         return errors_out_of_memory("a receive");
-    return multi_receive_cancel(endpoint, context) ? 0 : -FI_ENOENT;
+    struct weir_completion cancelled;
+    if (!multi_receive_cancel(endpoint, context, &cancelled))
+        return -FI_ENOENT;
+    completion_deliver(endpoint, &cancelled);
+    return 0;
 }
 
 ssize_t receive_cancel(struct fid *handle, void *context)

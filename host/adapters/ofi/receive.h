@@ -2,7 +2,7 @@
 #ifndef WEIR_OFI_RECEIVE_H
 #define WEIR_OFI_RECEIVE_H
 
-#include "endpoint.h"
+#include "endpoint_state.h"
 
 ssize_t receive_tagged(struct fid_ep *handle, void *buffer, size_t length, void *region,
                        fi_addr_t address, uint64_t tag, uint64_t ignore, void *context);

@@ -2,7 +2,7 @@
 #ifndef WEIR_OFI_REGION_H
 #define WEIR_OFI_REGION_H
 
-#include "endpoint.h"
+#include "endpoint_state.h"
 
 extern struct fi_ops_mr region_operations;
 

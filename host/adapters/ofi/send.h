@@ -2,7 +2,7 @@
 #ifndef WEIR_OFI_SEND_H
 #define WEIR_OFI_SEND_H
 
-#include "endpoint.h"
+#include "endpoint_state.h"
 
 ssize_t inject_tagged_data(struct fid_ep *handle, const void *buffer, size_t length, uint64_t data,
                            fi_addr_t address, uint64_t tag);

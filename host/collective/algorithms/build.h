@@ -9,6 +9,7 @@
 #include <weir_coll.h>
 
 #include "engine/schedule.h"
+#include "host/collective/algorithms/side.h"
 
 /* Which ranks share memory. Nodes are numbered in the order of their lowest ranks. */
 struct node_map {
@@ -17,26 +18,6 @@ struct node_map {
     const uint32_t *members; /* the ranks, node after node, rising within each */
     const uint32_t *first;   /* by node, and one more: where its members start */
 };
-
-/* Contiguous blocks behind one key. Those that have layouts have been packed. */
-struct side {
-    uint32_t key;   /* an enum schedule_key */
-    uint32_t count; /* as weir_coll.h lists by kind; zero where this rank has none */
-    uint64_t length;
-    /* Both by block, or both NULL: then each has `length`, and they lie end to end from zero. */
-    const uint64_t *lengths, *offsets;
-};
-
-static inline uint64_t side_length(const struct side *side, uint32_t block)
-{
-    return side->lengths ? side->lengths[block] : side->length;
-}
-
-static inline struct schedule_place side_place(const struct side *side, uint32_t block)
-{
-    return (struct schedule_place){
-        .offset = side->offsets ? side->offsets[block] : block * side->length, .key = side->key};
-}
 
 /*
  * The arguments have been checked. Without `varying`, all blocks of both sides have the length

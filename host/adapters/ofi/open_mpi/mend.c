@@ -9,7 +9,6 @@
 
 enum { ADD_COMM_ENTRY = 4, OFFSET_IN_4 = 9, OFFSET_IN_5 = 10 };
 
-struct open_mpi mpi;
 static add_comm_call **add_comm;
 static struct messaging_calls *table; /* NULL unless the library is one that is known */
 

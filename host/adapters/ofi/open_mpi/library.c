@@ -1,0 +1,3 @@
+#include "library.h"
+
+struct open_mpi mpi;
