@@ -14,7 +14,7 @@ enum {
     COMMON_FLAGS = WEIR_QUIET | WEIR_UNTAGGED | WEIR_DESCRIBED,
     RECEIVE_FLAGS = COMMON_FLAGS | WEIR_PATIENT,
     SEND_FLAGS = COMMON_FLAGS | WEIR_SYNCHRONOUS | WEIR_INJECT | WEIR_BUFFERED,
-    PROBE_FLAGS = WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS | WEIR_PATIENT,
+    PROBE_FLAGS = WEIR_CLAIM | WEIR_UNTAGGED | WEIR_NO_PROGRESS | WEIR_PATIENT | WEIR_POLL_FIRST,
 };
 
 enum { MOST_POLLS_PUT_OFF = 256, POLLS_PER_FULL_ROUND = 64 };
@@ -175,6 +175,8 @@ ASIDE static int probe_inside(weir_endpoint *endpoint, weir_peer index, uint64_t
                      : message_probe(messenger, peer, tag, ignore, flags, found);
     if (status > 0)
         set_size(found, size);
+    else if (!status && flags & WEIR_POLL_FIRST && messenger->worker.requests.first_done)
+        status = WEIR_EAGAIN;
     return makes_progress ? endpoint_leave_idly(endpoint, status, worked)
                           : endpoint_leave(endpoint, status);
 }

@@ -49,6 +49,7 @@ enum weir_status {
 #define WEIR_BUFFERED 0x100u   /* an eager send is copied, rather than wait for its match */
 #define WEIR_PATIENT 0x200u    /* the receive or probe goes on if its peer leaves without dying */
 #define WEIR_DESCRIBED 0x400u  /* `buffer` points to a struct weir_buffer */
+#define WEIR_POLL_FIRST 0x800u /* a probe that misses gives WEIR_EAGAIN if completions wait */
 #define WEIR_USER_FLAGS 0xffff0000u /* the caller's own; they come back in the completion */
 
 /* Flags of weir_open(). The last two only tell the statistics which adapter this is. */
@@ -178,7 +179,7 @@ WEIR_API int weir_receive(weir_endpoint *endpoint, weir_peer peer, void *buffer,
 
 /*
  * Returns 1 and describes the message that such a receive would get now, or returns 0.
- * Flags: WEIR_CLAIM, WEIR_UNTAGGED, WEIR_NO_PROGRESS, WEIR_PATIENT.
+ * Flags: WEIR_CLAIM, WEIR_UNTAGGED, WEIR_NO_PROGRESS, WEIR_PATIENT, WEIR_POLL_FIRST.
  */
 WEIR_API int weir_probe(weir_endpoint *endpoint, weir_peer peer, uint64_t tag, uint64_t ignore,
                         uint32_t flags, struct weir_completion *found);

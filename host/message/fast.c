@@ -121,8 +121,10 @@ int fast_probe(struct messenger *messenger, weir_peer index, uint64_t tag, uint6
     struct worker *worker = &messenger->worker;
     struct connection *connection;
     struct peer *peer;
-    if (UNLIKELY((uintptr_t)LIST_FIRST(&worker->unexpected) | (uintptr_t)worker->trace ||
-                 flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT | WEIR_CLAIM | WEIR_NO_PROGRESS) ||
+    if (UNLIKELY((uintptr_t)LIST_FIRST(&worker->unexpected) | (uintptr_t)worker->trace |
+                     (uintptr_t)worker->requests.first_done ||
+                 flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT | WEIR_CLAIM | WEIR_NO_PROGRESS |
+                           WEIR_POLL_FIRST) ||
                  !find_source(messenger, index, &peer) || !worker->straight))
         return FAST_DECLINED;
     if (flags & WEIR_NO_PROGRESS)

@@ -208,10 +208,29 @@ static void probed_message_stays_first(struct rank *rank)
     }
 }
 
+static void probe_tells_of_completions(struct rank *rank)
+{
+    if (rank->index == SENDER) {
+        flush(rank, RECEIVER, SENDER);
+        inject(rank, RECEIVER, TINY, 2, 0);
+        return;
+    }
+    CHECK_EQUAL(probe_once(rank, SENDER, 1, 0, WEIR_POLL_FIRST), 0);
+    flush(rank, RECEIVER, SENDER);
+    struct operation *receive = start_receive(rank, SENDER, TINY, 2, 0, 0);
+    int hits;
+    while (!(hits = probe_once(rank, SENDER, 1, 0, WEIR_POLL_FIRST | WEIR_PATIENT)))
+        continue;
+    CHECK_EQUAL(hits, WEIR_EAGAIN);
+    CHECK_EQUAL(probe_once(rank, SENDER, 1, 0, WEIR_PATIENT), 0);
+    expect_message(rank, receive, SENDER, TINY, 2, 0);
+}
+
 const struct scenario probe_scenarios[] = {
     SCENARIO(probe, 2),
     SCENARIO(probe_misses_nothing, 2),
     SCENARIO(probed_message_stays_first, 3),
+    SCENARIO(probe_tells_of_completions, 2),
     SCENARIO(claim, 2),
     SCENARIO(discard, 2),
     SCENARIO(claim_behind_a_backlog, 2),

@@ -6,6 +6,7 @@
 
 #include <ompi/communicator/communicator.h>
 #include <ompi/datatype/ompi_datatype.h>
+#include <ompi/mca/coll/base/coll_tags.h>
 #include <ompi/mca/hook/hook.h>
 #include <ompi/mca/pml/base/base.h>
 #include <ompi/mca/pml/base/pml_base_bsend.h>

@@ -9,13 +9,9 @@ struct probe {
     ompi_communicator_t *communicator;
 };
 
-/*
- * This thread's last probe found nothing, so the next had better make progress before it looks.
- * After a hit it looks first: progress for each message would let a backlog grow.
- */
-static THREAD_LOCAL bool has_missed;
+enum { POLL_FIRST = -1 }; /* beside MPI's error codes */
 
-/* It makes no progress. Without a wait, a peer that has closed is only one that has no message. */
+/* Without a wait, a peer that has closed is only one that has no message. */
 static inline int look(const struct probe *probe, uint32_t flags, int *matched,
                        struct weir_completion *found)
 {
@@ -26,30 +22,28 @@ static inline int look(const struct probe *probe, uint32_t flags, int *matched,
         return code;
     found->size = sizeof *found;
     const int hits = weir_probe(pml.endpoint, peer, wanted_tag_of(probe->communicator, probe->tag),
-                                ignore_of(probe->tag), flags | WEIR_NO_PROGRESS, found);
+                                ignore_of(probe->tag), flags, found);
     if (UNLIKELY(hits < 0))
-        return error_of_call(hits);
+        return hits == WEIR_EAGAIN ? POLL_FIRST : error_of_call(hits);
     *matched = hits;
     return MPI_SUCCESS;
 }
 
+/* Weir's probe makes its own progress, and so can leave the message where it has arrived. */
 static inline int look_once(const struct probe *probe, uint32_t flags, int *matched,
                             struct weir_completion *found)
 {
-    if (!has_missed) {
-        const int code = look(probe, flags | WEIR_PATIENT, matched, found);
-        if (code || *matched)
-            return code;
-    }
+    const int code = look(probe, flags | WEIR_PATIENT | WEIR_POLL_FIRST, matched, found);
+    if (LIKELY(code != POLL_FIRST) && (code || *matched || LIKELY(!progress_is_round_owed())))
+        return code;
     opal_progress();
-    const int code = look(probe, flags | WEIR_PATIENT, matched, found);
-    has_missed = !*matched;
-    return code;
+    return MPI_SUCCESS;
 }
 
 static int look_until_found(const struct probe *probe, uint32_t flags, int *matched,
                             struct weir_completion *found)
 {
+    flags |= WEIR_NO_PROGRESS;
     int code = look(probe, flags, matched, found);
     struct turn turn = turn_begin();
     while (!code && !*matched) {
@@ -113,6 +107,7 @@ ASIDE static int claim(struct probe probe, bool waits, int *matched, ompi_messag
 FLAT int pml_try_claim(int rank, int tag, ompi_communicator_t *communicator, int *matched,
                        ompi_message_t **message, ompi_status_public_t *status)
 {
+    static THREAD_LOCAL bool has_missed;
     const struct probe probe = {rank, tag, communicator};
     *message = MPI_MESSAGE_NULL;
     if (has_missed) {
@@ -121,7 +116,9 @@ FLAT int pml_try_claim(int rank, int tag, ompi_communicator_t *communicator, int
         if (!*matched)
             return code;
     }
-    return claim(probe, false, matched, message, status);
+    const int code = claim(probe, false, matched, message, status);
+    has_missed = !*matched;
+    return code;
 }
 
 int pml_claim(int rank, int tag, ompi_communicator_t *communicator, ompi_message_t **message,

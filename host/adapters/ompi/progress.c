@@ -20,6 +20,7 @@ struct poller {
 };
 
 static THREAD_LOCAL struct poller self;
+struct rounds rounds;
 
 static struct {
     LIST_HEAD(, poller) list;
@@ -67,6 +68,8 @@ static inline void wake(const struct weir_completion *completion)
 static inline void deliver(const struct weir_completion *completion)
 {
     if (LIKELY(!(completion->flags & (TO_WAITER | TO_HANDLER | UNWANTED)))) {
+        if (UNLIKELY(((struct request *)completion->context)->base.req_complete_cb))
+            progress_owe_rounds();
         request_complete(completion->context, completion);
     } else if (completion->flags & TO_WAITER) {
         wake(completion);
@@ -130,6 +133,23 @@ FLAT int progress_once(void)
 static inline bool is_round_due(void)
 {
     return UNLIKELY(opal_progress_yield_when_idle || ++self.polls % POLLS_PER_ROUND == 0);
+}
+
+bool progress_is_round_owed(void)
+{
+    const unsigned owed = atomic_load_explicit(&rounds.owed, memory_order_relaxed);
+    if (LIKELY(!owed))
+        return is_round_due();
+    atomic_store_explicit(&rounds.owed, owed - 1, memory_order_relaxed);
+    return true;
+}
+
+FLAT void progress_glance(void)
+{
+    if (UNLIKELY(progress_is_round_owed()))
+        opal_progress();
+    else
+        progress_once();
 }
 
 static inline bool is_done(const struct waiter *waiter)

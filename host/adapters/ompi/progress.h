@@ -19,6 +19,34 @@ struct waiter {
 /* Returns the number of completions. Open MPI calls it in every round of its own progress. */
 int progress_once(void);
 
+/*
+ * A test or a probe that finds nothing polls only Weir, and gives the rest of Open MPI a round now
+ * and then. But a program may make few such calls, to drive one of Open MPI's own nonblocking
+ * operations. So after a sign of one, each of the next many calls gives a round.
+ */
+struct rounds {
+    _Alignas(CACHE_LINE) _Atomic unsigned owed; /* orders nothing: it is only a heuristic */
+};
+
+extern struct rounds rounds;
+
+static inline void progress_owe_rounds(void)
+{
+    enum { OWED_ROUNDS = 1024 };
+    atomic_store_explicit(&rounds.owed, OWED_ROUNDS, memory_order_relaxed);
+}
+
+static inline void progress_note_tag(int tag)
+{
+    if (UNLIKELY(tag <= MCA_COLL_BASE_TAG_NONBLOCKING_BASE))
+        progress_owe_rounds();
+}
+
+/* Whether this test or probe must call opal_progress(). */
+bool progress_is_round_owed(void);
+/* The progress of a test. */
+void progress_glance(void);
+
 int progress_alone(const struct waiter *waiter);
 int progress_among_threads(const struct waiter *waiter);
 

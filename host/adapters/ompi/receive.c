@@ -116,6 +116,7 @@ FLAT int pml_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank
 FLAT int pml_start_receive(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
                            ompi_communicator_t *communicator, ompi_request_t **result)
 {
+    progress_note_tag(tag);
     return start(&(struct receive){{buffer, count, type}, rank, tag, communicator, 0}, WEIR_PATIENT,
                  result);
 }

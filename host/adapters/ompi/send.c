@@ -145,6 +145,7 @@ FLAT int pml_start_send(const void *buffer, size_t count, ompi_datatype_t *type,
                         ompi_request_t **result)
 {
     const struct send send = {{(void *)buffer, count, type}, rank, tag, mode, communicator};
+    progress_note_tag(tag);
     *result = &ompi_request_empty;
     const int code = inject(&send);
     return LIKELY(code != NOT_SENT) ? code : start(send, result);

@@ -1,5 +1,6 @@
 #include "host/adapters/ompi/waits.h"
 
+#include "host/adapters/ompi/progress.h"
 #include "host/adapters/ompi/request.h"
 #include "host/adapters/ompi/turns.h"
 
@@ -153,11 +154,30 @@ FLAT static int wait_all(size_t count, ompi_request_t **requests, ompi_status_pu
     return OMPI_SUCCESS;
 }
 
+static inline bool is_own_and_pending(const ompi_request_t *request)
+{
+    return request->req_type == OMPI_REQUEST_PML && is_pending(request);
+}
+
+FLAT static int test_one(ompi_request_t **handle, int *completed, ompi_status_public_t *status)
+{
+    const ompi_request_t *request = *handle;
+    if (is_own_and_pending(request)) {
+        progress_glance();
+        if (!REQUEST_COMPLETE(request)) {
+            *completed = false;
+            return OMPI_SUCCESS;
+        }
+    }
+    return usual.req_test(handle, completed, status);
+}
+
 void waits_install(void)
 {
     if (usual.req_wait)
         return;
     usual = ompi_request_functions;
+    ompi_request_functions.req_test = test_one;
     ompi_request_functions.req_wait_all = wait_all;
     if (pml.threaded) {
         ompi_request_functions.req_wait = wait_one;
