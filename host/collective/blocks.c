@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/reduce.h"
 #include "host/base/error.h"
+#include "host/base/reduction.h"
 #include "host/buffer/layout.h"
 
 /* No address space is larger, and sums of a few such numbers cannot overflow. */
@@ -68,7 +68,7 @@ static int check(const struct weir_collective *given, uint32_t rank, uint32_t ra
                     "this collective does not take the flags %#x on this rank; weir_coll.h says "
                     "which do",
                     given->flags & ~allowed);
-    if (kind->traits & REDUCES && !reduce_element(given->operation, given->type))
+    if (kind->traits & REDUCES && !reduction_element(given->operation, given->type))
         return FAIL(WEIR_EINVAL,
                     "the reduction %u is not defined on the type %u; ask weir_reduction_element()",
                     given->operation, given->type);
@@ -168,7 +168,7 @@ static bool have_same_arrays(const struct weir_blocks *own, const struct weir_bl
            is_same_array(own->layouts, given->layouts, count, sizeof(void *));
 }
 
-bool call_has_same_arrays(const struct call *call, const struct weir_collective *given)
+ASIDE bool call_has_same_arrays(const struct call *call, const struct weir_collective *given)
 {
     const struct weir_collective *own = &call->given;
     const struct kind *kind = &KINDS[own->kind];
@@ -406,7 +406,8 @@ int call_open(struct call *call, const struct weir_collective *given, uint32_t r
         .root = kind->traits & ROOTED ? own->root : 0,
         .in_place = own->flags & WEIR_IN_PLACE,
         .varying = call->has_arrays,
-        .element = kind->traits & REDUCES ? (uint32_t)reduce_element(own->operation, own->type) : 0,
+        .element =
+            kind->traits & REDUCES ? (uint32_t)reduction_element(own->operation, own->type) : 0,
         .input.key = SCHEDULE_INPUT,
         .output.key = SCHEDULE_OUTPUT,
         .sources = own->sources,
@@ -461,7 +462,7 @@ void binding_pack(const struct binding *binding, char *packed)
     }
 }
 
-void binding_unpack(const struct binding *binding, const char *packed)
+ASIDE void binding_unpack(const struct binding *binding, const char *packed)
 {
     for (const struct packed_block *block = binding->packed;
          block < binding->packed + binding->count; block++) {

@@ -1,22 +1,7 @@
 #include "host/collective/direct.h"
 
-#include "engine/reduce.h"
 #include "host/collective/help.h"
 #include "host/worker/connect.h"
-
-void step_compute(const struct weir_plan *plan, const struct schedule_step *step, uint64_t offset,
-                  uint64_t length)
-{
-    if (!length)
-        return;
-    char *to = plan_address(plan, step->to) + offset,
-         *from = plan_address(plan, step->from) + offset;
-    if (step->action == SCHEDULE_REDUCE)
-        reduce_apply(plan->schedule.operation, plan->schedule.type, to, from,
-                     plan_address(plan, step->with) + offset, length);
-    else if (to != from) /* some programs pass a block of the output as their input */
-        copy_bytes(to, from, length);
-}
 
 static struct peer *peer_of(const struct weir_plan *plan, const struct pair *pair)
 {
@@ -144,7 +129,7 @@ static bool compute(struct weir_plan *plan, uint32_t index)
 {
     struct slot *slot = plan->slot;
     struct claim claim;
-    if (!slot_claim(slot, slot_generation(slot), index, true, &claim))
+    if (!slot_claim(slot, slot_generation(slot), index, CLAIM_ALL, &claim))
         return false;
     if (!atomic_load(&slot->status))
         step_compute(plan, &plan->steps[index], claim.offset, claim.length);
@@ -165,10 +150,12 @@ static bool transfer(struct weir_plan *plan, uint32_t index)
     struct slot *sender = sends ? plan->slot : pair->slot,
                 *receiver = sends ? pair->slot : plan->slot;
     const uint32_t receive = sends ? partner : index;
+    /* In an exchange, the sender has as much to receive. */
+    const enum appetite appetite = sends ? CLAIM_BACK : pair->sends ? CLAIM_ALL : CLAIM_FRONT;
     struct claim claim;
     if (partner >= slot_started(pair->slot, pair->theirs.generation) ||
         !slot_claim(receiver, sends ? pair->theirs.generation : pair->ours.generation, receive,
-                    !sends, &claim))
+                    appetite, &claim))
         return false;
     struct connection *connection = peer_of(plan, pair)->connection;
     const struct schedule_step *other = &pair->slot->steps[partner];

@@ -22,8 +22,4 @@ bool direct_work(struct weir_plan *plan);
 /* A peer that has ended, and without which the run cannot; or NULL. */
 struct peer *direct_missing_peer(const struct weir_plan *plan);
 
-/* Part of a copy or a reduction, in this process. */
-void step_compute(const struct weir_plan *plan, const struct schedule_step *step, uint64_t offset,
-                  uint64_t length);
-
 #endif

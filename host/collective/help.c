@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "engine/reduce.h"
+#include "host/base/reduction.h"
 
 /*
  * Help takes three copies where the owner needs none. So it is given only when this many rounds of
@@ -41,8 +41,8 @@ static int carry_out(const struct absentee *absentee, const struct schedule_step
         status = move(absentee, false, bounce, step->from, offset, length);
         if (!status && step->action == SCHEDULE_REDUCE &&
             !(status = move(absentee, false, bounce + BOUNCE, step->with, offset, length)))
-            reduce_apply(schedule->operation, schedule->type, bounce, bounce, bounce + BOUNCE,
-                         length);
+            reduction_apply(schedule->operation, schedule->type, bounce, bounce, bounce + BOUNCE,
+                            length);
         if (!status)
             status = move(absentee, true, bounce, step->to, offset, length);
     }
@@ -60,7 +60,7 @@ static bool help_with(const struct absentee *absentee, uint32_t step, char *boun
     struct slot *slot = absentee->slot;
     struct claim claim;
     atomic_fetch_add(&slot->helpers, 1);
-    const bool claimed = slot_claim(slot, absentee->generation, step, false, &claim);
+    const bool claimed = slot_claim(slot, absentee->generation, step, CLAIM_BACK, &claim);
     const int status = claimed ? carry_out(absentee, &slot->steps[step], &claim, bounce) : WEIR_OK;
     if (claimed && status != WEIR_ECLOSED) {
         if (status)

@@ -1,8 +1,10 @@
 /* Making plans, keeping them for repeated calls, and the memory that they run in. */
 #include "host/collective/plan.h"
 
+#include <float.h>
 #include <stdlib.h>
 
+#include "host/collective/straight.h"
 #include "host/collective/team.h"
 
 /* A plan that is only kept in case borrows anything larger for each run. */
@@ -13,7 +15,7 @@ static int out_of_memory(void)
     return FAIL(WEIR_ENOMEM, "out of memory for a collective; let some complete");
 }
 
-void plan_discard(struct weir_plan *plan)
+ASIDE void plan_discard(struct weir_plan *plan)
 {
     if ((plan->unwanted = plan->busy))
         return;
@@ -72,19 +74,18 @@ static bool add_states(struct weir_plan *plan)
     const uint32_t steps = plan->schedule.step_count, count = steps + 2 * plan->pair_count;
     if (!(plan->states = calloc(count + 1, sizeof *plan->states)))
         return false;
-    for (uint32_t i = count, other = steps; i-- > 0;) {
+    for (uint32_t i = 0; i < count; i++) {
         struct step_state *state = &plan->states[i];
         state->plan = plan;
-        state->next_other = other;
         if (i >= steps) {
             state->pair = &plan->pairs[(i - steps) / 2];
             continue;
         }
-        if (is_local_transfer(plan, &plan->steps[i]))
-            state->pair = pair_with(plan, plan->steps[i].peer);
-        if (plan->steps[i].action != SCHEDULE_RECEIVE)
-            other = i;
+        const struct schedule_step *step = &plan->steps[i];
+        if (is_local_transfer(plan, step) && (state->pair = pair_with(plan, step->peer)))
+            state->pair->sends |= step->action == SCHEDULE_SEND;
     }
+    straight_prepare(plan);
     return true;
 }
 
@@ -114,7 +115,9 @@ static int build(struct weir_plan *plan, const struct weir_collective *given)
         given->type,
         problem.element,
         {bindings[SCHEDULE_INPUT].extent, bindings[SCHEDULE_OUTPUT].extent, draft.scratch}};
-    plan->signature = draft.pattern;
+    /* Hosts whose long double differs find that their calls disagree. */
+    const bool is_portable = !problem.element || reduce_element(given->operation, given->type);
+    plan->signature = draft.pattern + (is_portable ? 0 : LDBL_MANT_DIG);
     plan->block_needed = round_up(draft.scratch, CACHE_LINE) +
                          packed_bytes(&bindings[SCHEDULE_INPUT]) +
                          packed_bytes(&bindings[SCHEDULE_OUTPUT]);
@@ -156,27 +159,49 @@ int plan_create_persistent(struct weir_team *team, const struct weir_collective 
     return WEIR_OK;
 }
 
+ASIDE static int create_kept(struct weir_team *team, const struct weir_collective *given,
+                             struct weir_plan **result)
+{
+    struct weir_plan **kept = team->kept;
+    const int status = create(team, given, result);
+    if (status)
+        return status;
+    if (kept[KEPT_PLANS - 1])
+        plan_discard(kept[KEPT_PLANS - 1]);
+    for (size_t place = KEPT_PLANS - 1; place; place--)
+        kept[place] = kept[place - 1];
+    kept[0] = *result;
+    return WEIR_OK;
+}
+
+/* A plan that is used again changes places with the one before it. */
 int plan_for_call(struct weir_team *team, const struct weir_collective *given,
                   struct weir_plan **result)
 {
     struct weir_plan **kept = team->kept;
-    size_t place = 0;
-    while (place < KEPT_PLANS && kept[place] &&
-           (kept[place]->busy || !call_is_like(&kept[place]->call, given)))
-        place++;
-    const bool found = place < KEPT_PLANS && kept[place];
-    if (LIKELY(found))
-        *result = kept[place];
-    const int status =
-        LIKELY(found) ? call_bind(&(*result)->call, given) : create(team, given, result);
-    if (UNLIKELY(status))
-        return status;
-    if (place == KEPT_PLANS)
-        plan_discard(kept[--place]);
-    for (; place; place--)
-        kept[place] = kept[place - 1];
-    kept[0] = *result;
-    return WEIR_OK;
+    for (size_t place = 0; place < KEPT_PLANS && kept[place]; place++) {
+        struct weir_plan *plan = kept[place];
+        if (UNLIKELY(plan->busy || !call_is_like(&plan->call, given)))
+            continue;
+        if (UNLIKELY(place)) {
+            kept[place] = kept[place - 1];
+            kept[place - 1] = plan;
+        }
+        *result = plan;
+        return call_bind(&plan->call, given);
+    }
+    return create_kept(team, given, result);
+}
+
+ASIDE static void pack_sides(struct weir_plan *plan)
+{
+    size_t offset = round_up(plan->schedule.extents[SCHEDULE_SCRATCH], CACHE_LINE);
+    for (size_t key = 0; key < COUNT_OF(plan->call.bindings); key++) {
+        const struct binding *binding = &plan->call.bindings[key];
+        if (binding->packed)
+            binding_pack(binding, plan->memory[key] = plan->block + offset);
+        offset += packed_bytes(binding);
+    }
 }
 
 ASIDE static bool find_block(struct weir_plan *plan)
@@ -214,17 +239,13 @@ int plan_open_memory(struct weir_plan *plan)
     if (UNLIKELY(plan->block_bytes < plan->block_needed) && !find_block(plan))
         return FAIL(WEIR_ENOMEM, "out of memory for the %zu bytes that a collective works in",
                     plan->block_needed);
-    size_t offset = round_up(plan->schedule.extents[SCHEDULE_SCRATCH], CACHE_LINE);
+    const struct binding *bindings = plan->call.bindings;
     plan->memory[SCHEDULE_SCRATCH] = plan->block;
-    for (size_t key = 0; key < COUNT_OF(plan->call.bindings); key++) {
-        const struct binding *binding = &plan->call.bindings[key];
-        if (LIKELY(!binding->packed)) {
-            plan->memory[key] = (char *)((uintptr_t)binding->base + (uintptr_t)binding->shift);
-        } else {
-            binding_pack(binding, plan->memory[key] = plan->block + offset);
-            offset += packed_bytes(binding);
-        }
-    }
+    for (size_t key = 0; key < COUNT_OF(plan->call.bindings); key++)
+        plan->memory[key] =
+            (char *)((uintptr_t)bindings[key].base + (uintptr_t)bindings[key].shift);
+    if (UNLIKELY(bindings[SCHEDULE_INPUT].packed || bindings[SCHEDULE_OUTPUT].packed))
+        pack_sides(plan);
     return WEIR_OK;
 }
 

@@ -3,9 +3,6 @@
 
 #include "host/collective/state.h"
 
-/* From this length on, a transfer within a node is one copy, and local work is worth sharing. */
-enum { LARGE_STEP = 32 * 1024 };
-
 int plan_create_persistent(struct weir_team *team, const struct weir_collective *given,
                            struct weir_plan **result);
 /* One that is not busy, for a single call. The team keeps it for the next. */

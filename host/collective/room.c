@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Every element's size divides a page. */
-enum { PAGE = 4096, LEAST_CHUNK = 32 * 1024, LARGEST_CLAIM = 256 * 1024, MOST_CHUNKS = 0xffff };
+enum { PAGE = 4096, LEAST_CHUNK = 32 * 1024, LARGEST_CLAIM = 512 * 1024, MOST_CHUNKS = 0xffff };
 
 _Static_assert(ROOM_SLOTS * sizeof(struct slot) <= SHM_ROOM_BYTES, "the slots fit the room");
 
@@ -88,16 +88,24 @@ bool slot_has_unclaimed(struct slot *slot, uint32_t generation, uint32_t step)
     return unclaimed_in(atomic_load(&slot->chunks[step].unclaimed), generation);
 }
 
-/* Half of what is left: few copies if nobody else comes, and an even end if somebody does. */
-bool slot_claim(struct slot *slot, uint32_t generation, uint32_t step, bool from_front,
+/* A copy costs a system call, so even the last share is a quarter of the step. */
+static uint64_t share_of(uint64_t left, uint64_t length, enum appetite appetite)
+{
+    const uint64_t share =
+        appetite == CLAIM_ALL ? left : larger((left + 1) / 2, length / 4 / LEAST_CHUNK);
+    return smaller(smaller(share, left), LARGEST_CLAIM / LEAST_CHUNK);
+}
+
+bool slot_claim(struct slot *slot, uint32_t generation, uint32_t step, enum appetite appetite,
                 struct claim *claim)
 {
     _Atomic uint64_t *unclaimed = &slot->chunks[step].unclaimed;
+    const bool from_front = appetite != CLAIM_BACK;
     uint64_t word = atomic_load(unclaimed), count;
     do {
-        count = smaller((unclaimed_in(word, generation) + 1) / 2, LARGEST_CLAIM / LEAST_CHUNK);
-        if (!count)
+        if (!(count = unclaimed_in(word, generation)))
             return false;
+        count = share_of(count, slot->steps[step].length, appetite);
     } while (!atomic_compare_exchange_weak(unclaimed, &word,
                                            from_front ? word + (count << 16) : word - count));
     const uint64_t length = slot->steps[step].length, size = chunk_size(length);

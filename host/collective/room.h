@@ -48,6 +48,10 @@ struct room {
     uint32_t retired;
 };
 
+/* A share leaves some for another rank. The owner takes it from the front, and others from the
+ * back. */
+enum appetite { CLAIM_FRONT, CLAIM_BACK, CLAIM_ALL };
+
 /* Part of a step. */
 struct claim {
     uint32_t chunks;
@@ -75,8 +79,8 @@ static inline uint32_t slot_started(struct slot *slot, uint32_t generation)
 }
 
 bool slot_has_unclaimed(struct slot *slot, uint32_t generation, uint32_t step);
-/* For a step that has started. The owner takes chunks from the front, and others from the back. */
-bool slot_claim(struct slot *slot, uint32_t generation, uint32_t step, bool from_front,
+/* For a step that has started. */
+bool slot_claim(struct slot *slot, uint32_t generation, uint32_t step, enum appetite appetite,
                 struct claim *claim);
 /* Returns whether those were the last chunks. The caller must then end the step. */
 bool slot_finish(struct slot *slot, uint32_t step, const struct claim *claim);

@@ -8,12 +8,8 @@
 #include "host/collective/direct.h"
 #include "host/collective/failure.h"
 #include "host/collective/plan.h"
+#include "host/collective/straight.h"
 #include "host/protocol/sending.h"
-
-enum { STREAM = WEIR_UNTAGGED | REQUEST_FOR_TEAM };
-
-/* A message's `data` is the plan's signature, above these. */
-enum { DATA_SPOILT = 1, DATA_WHEREABOUTS = 2, DATA_SHIFT = 32 };
 
 #define LENGTHS_DISAGREE                                                                           \
     "the lengths of a collective disagree; what one rank sends must be as long as what the other " \
@@ -92,11 +88,6 @@ static inline void end_step(struct weir_plan *plan, uint32_t index)
     }
 }
 
-static inline uint64_t data_of(const struct weir_plan *plan, unsigned flags)
-{
-    return (uint64_t)plan->signature << DATA_SHIFT | flags;
-}
-
 static int on_request_end(struct task *task);
 
 static inline struct continuation *continuation_at(struct weir_plan *plan, uint32_t index)
@@ -119,12 +110,12 @@ ASIDE static void note_request(struct weir_plan *plan, uint32_t index, int statu
 static inline bool send(struct weir_plan *plan, uint32_t index, struct peer *peer, const void *from,
                         size_t length, unsigned flags)
 {
-    const uint64_t data = data_of(plan, flags);
-    const bool left = eager_send_at_once(peer, from, length, plan->tag, data, STREAM);
+    const uint64_t data = plan_data(plan, flags);
+    const bool left = eager_send_at_once(peer, from, length, plan->tag, data, TEAM_STREAM);
     if (UNLIKELY(!left))
         note_request(plan, index,
                      send_by_request(plan->team->collectives->messenger, peer, from, length,
-                                     plan->tag, data, STREAM, continuation_at(plan, index)));
+                                     plan->tag, data, TEAM_STREAM, continuation_at(plan, index)));
     if (peer->near)
         shm_wake_if_asked(peer->near);
     return left;
@@ -135,43 +126,10 @@ ASIDE static void post(struct weir_plan *plan, uint32_t index, struct peer *peer
 {
     note_request(plan, index,
                  message_receive(plan->team->collectives->messenger, peer, peer->index, to, length,
-                                 plan->tag, 0, STREAM, continuation_at(plan, index)));
+                                 plan->tag, 0, TEAM_STREAM, continuation_at(plan, index)));
 }
 
-/* Whether waiting for this receive holds up nothing but other receives. */
-static inline bool holds_up_nothing(const struct weir_plan *plan, uint32_t index)
-{
-    uint32_t cursor = plan->states[index].next_other;
-    return !schedule_next(&plan->schedule, plan->steps, plan->counters, &cursor);
-}
-
-/*
- * A small message within the node needs no matching if it is the next in its sender's ring, and
- * neither a message nor a receive of this run can be waiting ahead of it.
- */
-static inline bool take_from_ring(struct weir_plan *plan, uint32_t index, struct peer *peer,
-                                  unsigned looks)
-{
-    struct messenger *messenger = plan->team->collectives->messenger;
-    const struct schedule_step *step = &plan->steps[index];
-    struct shm_message message;
-    if (plan->requests || plan->pair_count || step->length > WEIR_INJECT_SIZE || !peer->near ||
-        peer->status || peer->assembly.length || messenger->worker.links.engine ||
-        messenger->for_teams.matcher.forwarded->count ||
-        !shm_expect(peer->near, holds_up_nothing(plan, index) ? looks : 0, &message))
-        return false;
-    const union wire_header expected =
-        send_header(WIRE_EAGER, STREAM, step->length, plan->tag, data_of(plan, 0));
-    if (UNLIKELY(memcmp(message.header, &expected, sizeof expected) != 0 ||
-                 message.length != step->length))
-        return false;
-    copy_bytes(plan_address(plan, step->to), message.payload, message.length);
-    shm_consume(peer->near, message.length);
-    credits_return(peer, eager_cost(message.length));
-    return true;
-}
-
-static inline void start_message(struct weir_plan *plan, uint32_t index, unsigned looks)
+static inline void start_message(struct weir_plan *plan, uint32_t index)
 {
     const struct schedule_step *step = &plan->steps[index];
     struct peer *peer = plan->team->peers[step->peer];
@@ -180,15 +138,13 @@ static inline void start_message(struct weir_plan *plan, uint32_t index, unsigne
         if (!plan->aborted && send(plan, index, peer, plan_address(plan, step->from),
                                    spoilt ? 0 : step->length, spoilt ? DATA_SPOILT : 0))
             end_step(plan, index);
-    } else if (take_from_ring(plan, index, peer, looks)) {
-        end_step(plan, index);
     } else {
         post(plan, index, peer, plan_address(plan, step->to), step->length);
     }
 }
 
 /* `hurried`: the caller is owed a quick return, so large work is left for a round of progress. */
-static inline void start_steps(struct weir_plan *plan, unsigned looks, bool hurried)
+static inline void start_steps(struct weir_plan *plan, bool hurried)
 {
     for (const struct schedule_step *step;
          !plan->aborted &&
@@ -197,7 +153,7 @@ static inline void start_steps(struct weir_plan *plan, unsigned looks, bool hurr
         if (step->action <= SCHEDULE_RECEIVE) {
             const struct pair *pair = plan->states[index].pair;
             if (LIKELY(!pair) || pair->state == PAIR_BY_MESSAGES)
-                start_message(plan, index, looks);
+                start_message(plan, index);
         } else if (UNLIKELY(hurried && step->length >= LARGE_STEP && !plan->slot)) {
             plan->cursor--;
             task_schedule(&worker_of(plan->team)->tasks, &plan->task);
@@ -247,9 +203,9 @@ static inline void finish(struct weir_plan *plan)
 }
 
 /* Returns whether the run is over, and then the plan may be gone. */
-static inline bool advance(struct weir_plan *plan, unsigned looks, bool hurried)
+static inline bool advance(struct weir_plan *plan, bool hurried)
 {
-    start_steps(plan, looks, hurried);
+    start_steps(plan, hurried);
     const uint32_t left = UNLIKELY(plan->slot) ? atomic_load(&plan->slot->left) : plan->left;
     is_spoilt(plan);
     if (!plan->requests && (!left || plan->aborted)) {
@@ -266,12 +222,12 @@ static int resume(struct task *task)
 {
     struct weir_plan *plan = CONTAINER_OF(task, struct weir_plan, task);
     const uint32_t cursor = plan->cursor;
-    start_steps(plan, 0, false);
+    start_steps(plan, false);
     const bool worked = (plan->slot && direct_work(plan)) || plan->cursor != cursor;
     const struct peer *missing = plan->slot && !worked ? direct_missing_peer(plan) : NULL;
     if (missing)
         fail(plan, missing->status, missing->reason);
-    return advance(plan, 0, false) || worked;
+    return advance(plan, false) || worked;
 }
 
 static void on_whereabouts(struct weir_plan *plan, struct pair *pair)
@@ -282,7 +238,7 @@ static void on_whereabouts(struct weir_plan *plan, struct pair *pair)
         fail(plan, WEIR_ETRUNCATED, CALLS_DISAGREE);
     for (uint32_t index = 0; pair->state == PAIR_BY_MESSAGES && index < plan->cursor; index++)
         if (plan->states[index].pair == pair && !plan->aborted)
-            start_message(plan, index, 0);
+            start_message(plan, index);
 }
 
 static void take_note(struct weir_plan *plan, uint32_t index, const struct request *request)
@@ -293,7 +249,7 @@ static void take_note(struct weir_plan *plan, uint32_t index, const struct reque
     if (request->status && request->status != WEIR_ETRUNCATED)
         fail(plan, request->status, request->reason);
     else if (received && (request->data & ~(uint64_t)DATA_SPOILT) !=
-                             data_of(plan, is_step ? 0 : DATA_WHEREABOUTS))
+                             plan_data(plan, is_step ? 0 : DATA_WHEREABOUTS))
         fail(plan, WEIR_ETRUNCATED, CALLS_DISAGREE);
     else if (received && (request->data & DATA_SPOILT || request->message_length != length))
         spoil(plan);
@@ -313,7 +269,7 @@ static int on_request_end(struct task *task)
     take_note(plan, (uint32_t)(state - plan->states), request);
     request->status = WEIR_OK;
     request_free(&worker_of(plan->team)->requests, request);
-    advance(plan, 0, false);
+    advance(plan, false);
     return 1;
 }
 
@@ -332,29 +288,20 @@ ASIDE static void trade_whereabouts(struct weir_plan *plan)
     }
 }
 
-int run_begin(struct weir_plan *plan, struct request *completion, unsigned looks)
+/* `ended`: the steps that are behind it. */
+ASIDE static void run_the_rest(struct weir_plan *plan, struct request *completion, uint32_t ended)
 {
-    struct weir_team *team = plan->team;
-    struct collectives *collectives = team->collectives;
-    if (!plan->persistent)
-        plan->tag = team->tag | (team->calls & TAG_CALLS);
-    if (failure_covers(team->failure, plan->tag))
-        return FAIL(team->failure->status, "%s", team->failure->reason);
-    const int status = plan_open_memory(plan);
-    if (UNLIKELY(status))
-        return status;
-    team->calls += !plan->persistent;
-    collectives->messenger->worker.counters.collectives++;
+    struct collectives *collectives = plan->team->collectives;
     plan->busy = true;
     plan->over = plan->aborted = false;
-    plan->status = WEIR_OK;
     plan->completion = completion;
     plan->task.run = resume;
-    plan->cursor = 0;
     plan->left = plan->schedule.step_count;
     plan->counters = plan->own_counters;
     for (uint32_t i = 0; i < plan->schedule.counter_count; i++)
         atomic_store_explicit(&plan->counters[i], 0, memory_order_relaxed);
+    for (plan->cursor = 0; plan->cursor < ended; plan->cursor++)
+        end_step(plan, plan->cursor);
     LIST_INSERT_HEAD(&collectives->running, plan, among_running);
     if (completion) {
         count_by(&collectives->on_host, 1);
@@ -364,6 +311,31 @@ int run_begin(struct weir_plan *plan, struct request *completion, unsigned looks
         spoil(plan);
     if (UNLIKELY(plan->pair_count))
         trade_whereabouts(plan);
-    advance(plan, looks, completion != NULL);
+    advance(plan, completion != NULL);
+}
+
+int run_begin(struct weir_plan *plan, struct request *completion, unsigned looks)
+{
+    struct weir_team *team = plan->team;
+    struct worker *worker = worker_of(team);
+    if (!plan->persistent)
+        plan->tag = team->tag | (team->calls & TAG_CALLS);
+    if (failure_covers(team->failure, plan->tag))
+        return FAIL(team->failure->status, "%s", team->failure->reason);
+    const int status = plan_open_memory(plan);
+    if (UNLIKELY(status))
+        return status;
+    team->calls += !plan->persistent;
+    plan->status = WEIR_OK;
+    worker->counters.collectives++;
+    const uint32_t ended = straight_run(plan, looks);
+    if (UNLIKELY(ended < plan->schedule.step_count || plan->call.disagrees)) {
+        run_the_rest(plan, completion, ended);
+        return WEIR_OK;
+    }
+    plan_close_memory(plan);
+    plan->over = true;
+    if (completion)
+        request_succeed(&worker->requests, completion);
     return WEIR_OK;
 }

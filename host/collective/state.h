@@ -2,12 +2,19 @@
 #ifndef WEIR_COLLECTIVE_STATE_H
 #define WEIR_COLLECTIVE_STATE_H
 
+#include "host/base/copy.h"
+#include "host/base/reduction.h"
 #include "host/collective/blocks.h"
 #include "host/collective/room.h"
 #include "host/message/messenger.h"
 
 /* A tag names the team, above a bit for persistent plans and the number of the call. */
 enum { TAG_PERSISTENT = 1 << 23, TAG_CALLS = TAG_PERSISTENT - 1, TAG_TEAM_SHIFT = 24 };
+
+enum { TEAM_STREAM = WEIR_UNTAGGED | REQUEST_FOR_TEAM };
+
+/* A message's `data` is the plan's signature, above these. */
+enum { DATA_SPOILT = 1, DATA_WHEREABOUTS = 2, DATA_SHIFT = 32 };
 
 enum { KEPT_PLANS = 16 };
 
@@ -43,7 +50,7 @@ struct weir_team {
     uint32_t rank, ranks;
     uint32_t calls, persistent_plans; /* so far; both wrap */
     const struct failure *failure;
-    struct weir_plan *kept[KEPT_PLANS]; /* for repeated calls, the latest first */
+    struct weir_plan *kept[KEPT_PLANS]; /* for repeated calls, the likeliest first */
     void (*idle)(void *context);
     void *context;
     uint32_t references; /* the application's, and one for each plan */
@@ -64,19 +71,20 @@ enum pair_state { PAIR_UNDECIDED, PAIR_DIRECT, PAIR_BY_MESSAGES };
 struct pair {
     uint32_t rank;
     enum pair_state state;
+    bool sends; /* this rank has something for it */
     struct whereabouts ours, theirs;
     struct slot *slots, *slot; /* its room, and its place there */
 };
+
+enum operand { NO_OPERAND, LEFT_OPERAND, RIGHT_OPERAND };
 
 /* What the host keeps beside each step, and twice for each pair. */
 struct step_state {
     struct continuation continuation; /* its request is NULL unless one is under way */
     struct weir_plan *plan;
-    struct pair *pair; /* may be NULL */
-    union {
-        uint32_t partner;    /* in a direct pair: the other's step */
-        uint32_t next_other; /* with no pair: the first later step that is no receive */
-    };
+    struct pair *pair;    /* may be NULL */
+    uint32_t partner;     /* in a direct pair: the other's step */
+    enum operand operand; /* of a receive: what it is to the next step, if that alone reads it */
 };
 
 /* A schedule with what it takes to run it, once at a time. */
@@ -85,7 +93,8 @@ struct weir_plan {
     struct schedule schedule;
     struct schedule_step *steps;
     struct step_state *states;
-    uint32_t signature; /* which every message of the run carries */
+    uint32_t signature;      /* which every message of the run carries */
+    uint32_t straight_steps; /* the first ones, which are small */
     uint32_t pair_count;
     struct pair *pairs;
     bool persistent;
@@ -130,6 +139,27 @@ static inline struct transport *collectives_shm(const struct collectives *collec
 static inline char *plan_address(const struct weir_plan *plan, struct schedule_place place)
 {
     return (char *)((uintptr_t)plan->memory[place.key] + place.offset);
+}
+
+/* Part of a copy or a reduction, in this process. */
+static inline void step_compute(const struct weir_plan *plan, const struct schedule_step *step,
+                                uint64_t offset, uint64_t length)
+{
+    if (!length)
+        return;
+    char *to = plan_address(plan, step->to) + offset,
+         *from = plan_address(plan, step->from) + offset;
+    if (step->action == SCHEDULE_REDUCE)
+        reduction_apply(plan->schedule.operation, plan->schedule.type, to, from,
+                        plan_address(plan, step->with) + offset, length);
+    else if (to != from) /* some programs pass a block of the output as their input */
+        copy_bytes(to, from, length);
+}
+
+/* A message's `data`. */
+static inline uint64_t plan_data(const struct weir_plan *plan, unsigned flags)
+{
+    return (uint64_t)plan->signature << DATA_SHIFT | flags;
 }
 
 /* For the counts that only the thread inside the endpoint changes. */

@@ -1,5 +1,5 @@
 /* The calls of weir_coll.h. */
-#include "engine/reduce.h"
+#include "host/base/reduction.h"
 #include "host/collective/plan.h"
 #include "host/collective/run.h"
 #include "host/collective/team.h"
@@ -9,7 +9,7 @@
 enum { LOOKS_WHEN_WAITING = 2048, LOOKS_WHEN_STARTING = 48 };
 
 /* Calls that never have to wait must still let other traffic move. */
-enum { CALLS_PER_ROUND = 32 };
+enum { CALLS_PER_ROUND = 128 };
 
 enum { POLLS_PER_IDLE_CALL = 32 };
 
@@ -53,13 +53,17 @@ static inline int enter_with(weir_team *team, const struct weir_collective *coll
     return UNLIKELY(status) ? status : endpoint_enter(endpoint_of(team));
 }
 
+ASIDE static void make_a_round(weir_endpoint *endpoint)
+{
+    endpoint_tick(endpoint);
+    endpoint_progress(endpoint);
+}
+
 static inline int prepare(weir_endpoint *endpoint)
 {
     const struct worker *worker = &endpoint->messenger.worker;
-    if (UNLIKELY(++endpoint->collectives.calls % CALLS_PER_ROUND == 0)) {
-        endpoint_tick(endpoint);
-        endpoint_progress(endpoint);
-    }
+    if (UNLIKELY(++endpoint->collectives.calls % CALLS_PER_ROUND == 0))
+        make_a_round(endpoint);
     return UNLIKELY(worker->status) ? worker_error(worker) : WEIR_OK;
 }
 
@@ -93,13 +97,17 @@ int weir_team_free(weir_team *team)
 
 size_t weir_reduction_element(uint32_t operation, uint32_t type)
 {
-    return reduce_element(operation, type);
+    return reduction_element(operation, type);
 }
 
 /* Other threads may enter between its rounds. An error means that the caller is outside. */
 ASIDE static int await(weir_endpoint *endpoint, const weir_plan *plan)
 {
     const weir_team *team = plan->team;
+    /* A poll would take the next call's messages out of the rings, and that call would match too.
+     */
+    if (tasks_run(&endpoint->messenger.worker.tasks) && plan->over)
+        return WEIR_OK;
     for (unsigned polls = 1;; polls++) {
         const bool worked = endpoint_progress(endpoint);
         if (plan->over)
@@ -113,7 +121,7 @@ ASIDE static int await(weir_endpoint *endpoint, const weir_plan *plan)
     }
 }
 
-int weir_collective_run(weir_team *team, const struct weir_collective *collective)
+FLAT int weir_collective_run(weir_team *team, const struct weir_collective *collective)
 {
     weir_plan *plan = NULL;
     int status = enter_with(team, collective);
@@ -152,8 +160,8 @@ static inline int start(weir_endpoint *endpoint, weir_plan *plan, uint32_t flags
     return status;
 }
 
-int weir_collective_start(weir_team *team, const struct weir_collective *collective, uint32_t flags,
-                          void *context)
+FLAT int weir_collective_start(weir_team *team, const struct weir_collective *collective,
+                               uint32_t flags, void *context)
 {
     weir_plan *plan = NULL;
     int status = enter_with(team, collective);
@@ -174,7 +182,7 @@ int weir_plan_create(weir_team *team, const struct weir_collective *collective, 
                : endpoint_leave(endpoint_of(team), plan_create_persistent(team, collective, plan));
 }
 
-int weir_plan_start(weir_plan *plan, uint32_t flags, void *context)
+FLAT int weir_plan_start(weir_plan *plan, uint32_t flags, void *context)
 {
     if (UNLIKELY(!plan))
         return no_plan();

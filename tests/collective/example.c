@@ -1,5 +1,6 @@
 #include "tests/collective/example.h"
 
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,7 @@ struct example example_draw(uint64_t *random, uint32_t kind, uint32_t ranks, siz
         {.operation = WEIR_BIT_XOR, .type = WEIR_UINT8, .element = 1},
         {.operation = WEIR_SUM, .type = WEIR_DOUBLE, .element = 8, .rounds = true},
         {.operation = WEIR_MAX_LOCATION, .type = WEIR_DOUBLE_PAIR, .element = 16},
+        {.operation = WEIR_MAX, .type = WEIR_LONG_DOUBLE, .element = sizeof(long double)},
     };
     struct example example = {.element = 1};
     if (reduces(kind))
@@ -192,6 +194,11 @@ static void fill(const struct example *example, struct origin origin, uint8_t *b
             const struct located pair = {(double)(word >> 61), (int32_t)origin.rank, 0};
             memcpy(bytes + at, &pair, sizeof pair);
             at += sizeof word;
+        } else if (example->type == WEIR_LONG_DOUBLE) {
+            const long double value = word;
+            memset(bytes + at, 0, sizeof value);
+            memcpy(bytes + at, &value, LDBL_MANT_DIG == 64 ? 10 : sizeof value);
+            at += sizeof value - sizeof word;
         } else if (example->type == WEIR_DOUBLE) {
             const double value = (double)(word >> 11) * 0x1p-53;
             memcpy(bytes + at, &value, sizeof value);
@@ -217,6 +224,9 @@ static void add(const struct example *example, void *sum, const void *term, size
         ((uint8_t *)sum)[i] ^= ((const uint8_t *)term)[i];
     for (size_t i = 0; example->type == WEIR_DOUBLE && i < count; i++)
         ((double *)sum)[i] += ((const double *)term)[i];
+    for (size_t i = 0; example->type == WEIR_LONG_DOUBLE && i < count; i++)
+        if (((const long double *)term)[i] > ((long double *)sum)[i])
+            memcpy((long double *)sum + i, (const long double *)term + i, sizeof(long double));
     for (size_t i = 0; example->type == WEIR_DOUBLE_PAIR && i < count; i++)
         if (((const struct located *)term)[i].value > ((struct located *)sum)[i].value)
             ((struct located *)sum)[i] = ((const struct located *)term)[i];

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/reduce.h"
+#include "host/base/reduction.h"
 #include "tests/collective/world.h"
 #include "tests/conformance/job.h"
 
@@ -128,8 +128,8 @@ static void carry_out(struct run *run, struct event event)
     uint8_t *to = address(run, rank, step->to),
             *from = address(run, source.rank, source.step->from);
     if (step->action == SCHEDULE_REDUCE)
-        reduce_apply(example->operation, example->type, to, from, address(run, rank, step->with),
-                     step->length);
+        reduction_apply(example->operation, example->type, to, from, address(run, rank, step->with),
+                        step->length);
     else
         memcpy(to, from, step->length);
     if (event.send.step) {

@@ -11,6 +11,9 @@
 #include "engine/schedule.h"
 #include "host/collective/algorithms/side.h"
 
+/* From this length on, a transfer within a node is one copy, and local work is worth sharing. */
+enum { LARGE_STEP = 32 * 1024 };
+
 /* Which ranks share memory. Nodes are numbered in the order of their lowest ranks. */
 struct node_map {
     uint32_t nodes;

@@ -23,6 +23,17 @@ static bool grow(struct draft *draft)
     return true;
 }
 
+/*
+ * Whoever takes the steps of a round one by one should send first, and wait last. Long work stays
+ * behind the receives, which must be posted even if nobody has time for it yet.
+ */
+static int turn_of(const struct schedule_step *step)
+{
+    if (step->action == SCHEDULE_SEND)
+        return 0;
+    return step->action == SCHEDULE_RECEIVE || step->length >= LARGE_STEP ? 2 : 1;
+}
+
 static void append(struct draft *draft, struct schedule_step step)
 {
     if (draft->failed || (draft->step_count == draft->capacity && !grow(draft))) {
@@ -30,7 +41,10 @@ static void append(struct draft *draft, struct schedule_step step)
         return;
     }
     step.threshold = draft->fence;
-    draft->steps[draft->step_count++] = step;
+    uint32_t at = draft->step_count++;
+    for (; at > draft->fence && turn_of(&draft->steps[at - 1]) > turn_of(&step); at--)
+        draft->steps[at] = draft->steps[at - 1];
+    draft->steps[at] = step;
 }
 
 /* The offset of an empty block may be anything. */
