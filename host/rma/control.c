@@ -121,7 +121,7 @@ void control_close(struct rma_control *control)
 }
 
 /* An instruction is not atomic against the mutex's holder, so the first of those ends their use. */
-bool control_begin_update(struct rma_control *control)
+ASIDE bool control_begin_update(struct rma_control *control)
 {
     int error = pthread_mutex_trylock(&control->mutex);
     for (int spins = 0; UNLIKELY(error == EBUSY); spins++) {

@@ -129,27 +129,36 @@ ASIDE static int torn(const struct member *member)
 DEFINE_INSTRUCTION(update_32, uint32_t)
 DEFINE_INSTRUCTION(update_64, uint64_t)
 
-/* It takes no lock, so a rank that is descheduled or dies holds nobody up. */
-static inline bool update_by_instruction(const struct transfer *transfer)
+static inline bool is_one_word(const struct transfer *transfer)
 {
-    const struct member *member = transfer->member;
-    const struct weir_window *window = member->window;
-    struct rma_control *control = member->control;
     const size_t length = transfer->length;
-    char *place = span_start(target_at(transfer, 0));
-    if (length != transfer->element || (length != 4 && length != 8) ||
-        (uintptr_t)place & (length - 1) || member->reach != REACH_MAPPED || !window->visitor ||
-        transfer->target.layout || (transfer->operation != WEIR_FETCH && transfer->origin.layout) ||
-        (transfer->fetches && transfer->result.layout) ||
-        atomic_load_explicit(&control->serialized, memory_order_relaxed) ||
-        !control_enter(control, window->rank, window->visitor, &control->serialized))
-        return false;
-    if (length == 8)
-        update_64(transfer, place);
+    return length == transfer->element && (length == 4 || length == 8) &&
+           transfer->member->reach == REACH_MAPPED && !transfer->target.layout &&
+           !((uintptr_t)span_start(target_at(transfer, 0)) & (length - 1)) &&
+           (transfer->operation == WEIR_FETCH || !transfer->origin.layout) &&
+           (!transfer->fetches || !transfer->result.layout);
+}
+
+/* For as long as it can it takes no mutex, so a rank that is descheduled or dies holds nobody up.
+ */
+static inline int update_word(const struct transfer *transfer)
+{
+    const struct weir_window *window = transfer->member->window;
+    struct rma_control *control = transfer->member->control;
+    const bool visits = window->visitor &&
+                        !atomic_load_explicit(&control->serialized, memory_order_relaxed) &&
+                        control_enter(control, window->rank, window->visitor, &control->serialized);
+    if (!visits && !control_begin_update(control))
+        return torn(transfer->member);
+    if (transfer->length == 8)
+        update_64(transfer, span_start(target_at(transfer, 0)));
     else
-        update_32(transfer, place);
-    control_leave(control, window->rank);
-    return true;
+        update_32(transfer, span_start(target_at(transfer, 0)));
+    if (visits)
+        control_leave(control, window->rank);
+    else
+        control_end_update(control);
+    return WEIR_OK;
 }
 
 static const char *operands_at(const struct transfer *transfer, size_t bytes, char *staging)
@@ -263,7 +272,7 @@ int direct_transfer(struct transfer *transfer)
             return status;
     }
     if (transfer->kind == WEIR_ATOMIC)
-        return update_by_instruction(transfer) ? WEIR_OK : update_under_mutex(transfer);
+        return is_one_word(transfer) ? update_word(transfer) : update_under_mutex(transfer);
     if (member->reach != REACH_MAPPED)
         return move_by_attach(transfer);
     if (transfer->fetches)

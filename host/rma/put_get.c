@@ -68,7 +68,7 @@ ASIDE int member_start(struct member *member, uint64_t offset, struct access *mo
     if (status)
         return status;
     member_add_pending(member);
-    window->blocking++;
+    window->blocking += !access->launched;
     member->copied += access_is_copied(access);
     window->copied += access_is_copied(access);
     if (access->ticket)

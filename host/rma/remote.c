@@ -95,7 +95,13 @@ static int send_piece(struct transfer *transfer, struct piece *piece, struct tic
                            .ticket = ticket};
     if (fetches)
         model.result = span_after(transfer->result, transfer->done);
-    return member_start(transfer->member, 0, &model);
+    /* A signal that is a message stays behind the piece, so it need not wait for the reply. */
+    struct member *member = transfer->member;
+    model.launched = !member->direct && member->window->epochs.access == ACCESS_FENCE;
+    const int status = member_start(member, 0, &model);
+    if (!status && model.launched)
+        member_mark_written(member);
+    return status;
 }
 
 /* An access of several messages must touch nothing if its last lies outside what is attached. */

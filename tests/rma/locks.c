@@ -1,7 +1,10 @@
 /* Passive targets: exclusion, atomicity, fairness, and ranks that are absent or dead. */
 #include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/rma/team.h"
@@ -202,6 +205,78 @@ static void holder_dies_created(void)
     holder_dies_in(WEIR_CREATED);
 }
 
+static void die_by_signal(int number)
+{
+    (void)number;
+    die();
+}
+
+/* Rank 1's operands run into a page that it cannot read. */
+static void death_in_an_atomic(void)
+{
+    const size_t page = (size_t)getpagesize();
+    struct opened opened = open_flavor(WEIR_SHARED, 2 * page);
+    char *operands = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(operands != MAP_FAILED);
+    struct weir_transfer sum = {.size = sizeof sum,
+                                .kind = WEIR_ATOMIC,
+                                .operation = WEIR_SUM,
+                                .type = WEIR_UINT64,
+                                .length = 2 * page,
+                                .origin = operands};
+    OK(weir_lock(opened.window, 0, 0));
+    meet();
+    if (me.rank == 1) {
+        signal(SIGSEGV, die_by_signal);
+        OK(mprotect(operands + page, page, PROT_NONE));
+        EXPECT(weir_window_access(opened.window, &sum), 1);
+    }
+    meet();
+    EXPECT(weir_window_access(opened.window, &sum), WEIR_EPEER);
+    sum.length = 8;
+    EXPECT(weir_window_access(opened.window, &sum), WEIR_EPEER);
+    OK(weir_unlock(opened.window, 0));
+    EXPECT(weir_window_close(opened.window), WEIR_EPEER);
+}
+
+static bool is_stopped(pid_t pid)
+{
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
+    FILE *file = fopen(text, "r");
+    REQUIRE(file && fgets(text, sizeof text, file));
+    fclose(file);
+    return strstr(text, ") T ");
+}
+
+/* Not even its service thread runs. */
+static void work_on_the_stopped(struct opened *opened)
+{
+    me.boards[me.rank].value = (uint64_t)getpid();
+    meet();
+    const pid_t target = (pid_t)me.boards[1].value;
+    if (me.rank == 0) {
+        uint64_t got = 0;
+        OK(kill(target, SIGSTOP));
+        while (!is_stopped(target))
+            usleep(100);
+        OK(weir_lock(opened->window, 1, WEIR_EXCLUSIVE));
+        OK(weir_put(opened->window, 1, opened->starts[1], &(uint64_t){40}, 8));
+        OK(weir_flush(opened->window, 1));
+        EXPECT(update_word(opened, 1, 0, WEIR_SUM, 2), 40);
+        OK(weir_get(opened->window, 1, opened->starts[1], &got, 8));
+        OK(weir_unlock(opened->window, 1));
+        EXPECT(got, 42);
+        OK(kill(target, SIGCONT));
+    }
+    meet();
+}
+
+static void stopped_target(void)
+{
+    for_each_flavor(work_on_the_stopped, 8);
+}
+
 /* The put goes by a message that its target has yet to read when the origin leaves the fence. */
 static void get_after_fence(void)
 {
@@ -270,6 +345,8 @@ const struct rma_case lock_cases[] = {
     CASE("team-reader-passes", reader_passes, 3),
     CASE("team-holder-dies-allocated", holder_dies_allocated, 4),
     CASE("team-holder-dies-created", holder_dies_created, 3),
+    CASE("team-death-in-an-atomic", death_in_an_atomic, 3),
+    CASE("local-team-stopped-target", stopped_target, 2),
     CASE("team-get-after-fence-2", get_after_fence, 2),
     CASE("team-get-after-fence-3", get_after_fence, 3),
     CASE("team-threads", threads, 2, .open_flags = WEIR_THREAD_SAFE),

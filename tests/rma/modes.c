@@ -364,6 +364,7 @@ static void check_modes(void)
 }
 
 const struct rma_case mode_cases[] = {
+    CASE("modes-1", check_modes, 1),
     CASE("modes-2", check_modes, 2),
     CASE("modes-3", check_modes, 3),
     CASE("modes-4", check_modes, 4),
