@@ -47,7 +47,7 @@ def collectives() -> Iterator[Case]:
     yield case("datatypes", ["ragged", "huge"], 2, 7)
     yield case("communicators", ["first-call", "freed", "idup"], 3, 47)
     yield case("progress", ["others-progress"], 3, 3)
-    yield case("disagreeing", ["disagreeing"], 2, 6, warns="lengths of a collective disagree")
+    yield case("disagreeing", ["disagreeing"], 2, 9, warns="lengths of a collective disagree")
     yield case("threads", ["threads", "freed", "idup"], 2, 140)
     yield case("spawned", ["merged"], 2, 100, spawned=2)
     yield case("off", ["sums"], 2, 0, "matched >= 40", options=["--collectives", "off"])

@@ -6,7 +6,7 @@
 
 static bool is_empty(const struct side *side)
 {
-    if (!side->read && !side->written)
+    if (!side->blocks)
         return true;
     bool counts = side->count;
     for (uint32_t i = 0; side->counts && i < side->blocks; i++)
@@ -21,7 +21,9 @@ static bool is_empty(const struct side *side)
 static bool moves_nothing(enum form form, const struct collective_call *call)
 {
     if (call->kind >= WEIR_NEIGHBOR_ALLGATHER) {
-        if (form != FORM_BLOCKING || call->input.counts || call->output.counts)
+        const bool varies =
+            call->input.crossed ? call->input.counts != NULL : call->flags & WEIR_VARYING;
+        if (form != FORM_BLOCKING || varies)
             return false;
     } else if (call->flags & WEIR_VARYING && call->kind != WEIR_ALLGATHER &&
                call->kind != WEIR_REDUCE_SCATTER) {
@@ -39,29 +41,64 @@ static int do_nothing(struct caller caller)
     return MPI_SUCCESS;
 }
 
-ASIDE int call_serve_slowly(struct caller caller, struct collective_call call)
+/* Returns whether the call is a blocking reduction of so few pairs that the stack holds them. */
+static bool reduce_few_pairs(struct caller caller, const struct collective_call *call, int *code)
 {
-    struct weir_collective collective = collective_of(&call);
-    if (moves_nothing(caller.form, &call)) {
-        /* A rank without the component would take part in it. */
-        weir_team *team;
-        const int code = team_of(caller.module, lane_of(caller.form, &collective), &team);
-        return code ? code : do_nothing(caller);
-    }
+    if (caller.form != FORM_BLOCKING || !call->reduction.pair_value ||
+        call->kind == WEIR_REDUCE_SCATTER)
+        return false;
+    const struct side *operands = call->input.blocks ? &call->input : &call->output;
+    const size_t extent = (size_t)open_mpi_datatypes.shape(operands->type).extent;
+    const struct pairs pairs = {(size_t)operands->count, extent, operands->pair_value};
+    _Alignas(max_align_t) char input[64] = {0}, output[sizeof input];
+    weir_team *team = team_if_open(caller.module, LANE_PROGRAM);
+    if (!team || pairs.count * extent > sizeof input)
+        return false;
+    struct weir_collective collective;
+    call_describe(call, &collective);
+    collective.flags = 0;
+    collective.input = (struct weir_blocks){input, .length = pairs.count * extent};
+    collective.output = (struct weir_blocks){output, .length = pairs.count * extent};
+    pairs_copy(pairs, input, operands->buffer);
+    *code = call_weir(caller, team, &collective, (struct stages){0});
+    if (!*code && call->output.blocks)
+        pairs_copy(pairs, (void *)call->output.buffer, output);
+    return true;
+}
+
+static int serve_described(struct caller caller, const struct collective_call *call)
+{
+    struct weir_collective collective;
+    call_describe(call, &collective);
     struct stages stages = {0};
     struct block_arrays inputs, outputs;
     inputs.allocated = outputs.allocated = NULL;
-    int code;
-    if (blocks_describe(&call.input, &open_mpi_datatypes, &collective.input, &inputs,
-                        &stages.input) &&
-        blocks_describe(&call.output, &open_mpi_datatypes, &collective.output, &outputs,
-                        &stages.output)) {
-        code = call_weir(caller, &collective, stages);
-    } else {
+    weir_team *team = NULL;
+    const bool described = blocks_describe(&call->input, &open_mpi_datatypes, &collective.input,
+                                           &inputs, &stages.input) &&
+                           blocks_describe(&call->output, &open_mpi_datatypes, &collective.output,
+                                           &outputs, &stages.output);
+    int code = described ? team_of(caller.module, lane_of(caller.form, &collective), &team)
+                         : error_out_of_memory("a collective's datatypes");
+    if (code)
         stages_close(stages);
-        code = error_out_of_memory("a collective's datatypes");
+    else
+        code = call_weir(caller, team, &collective, stages);
+    if (UNLIKELY(inputs.allocated || outputs.allocated)) {
+        free(inputs.allocated);
+        free(outputs.allocated);
     }
-    free(inputs.allocated);
-    free(outputs.allocated);
     return code;
+}
+
+FLAT ASIDE int call_serve_fully(const struct caller *caller, const struct collective_call *call)
+{
+    int code;
+    if (moves_nothing(caller->form, call)) {
+        /* A rank without the component would take part in it. */
+        weir_team *team;
+        code = team_of(caller->module, LANE_PROGRAM, &team);
+        return code ? code : do_nothing(*caller);
+    }
+    return reduce_few_pairs(*caller, call, &code) ? code : serve_described(*caller, call);
 }

@@ -12,6 +12,7 @@ struct caller {
     struct module *module;
     enum form form;
     ompi_request_t **request;
+    bool in_haste; /* it wants only the common case tried, and anything else DECLINED */
 };
 
 /* Open MPI agrees on a new communicator by reducing and broadcasting one int. */
@@ -31,30 +32,24 @@ static inline enum lane lane_of(enum form form, const struct weir_collective *co
                : LANE_PROGRAM;
 }
 
-/* Takes the stages over. Returns an error code, or DECLINED. */
-static inline int call_weir(struct caller caller, const struct weir_collective *collective,
-                            struct stages stages)
+/* Takes the stages over. Returns an error code. */
+static inline int call_weir(struct caller caller, weir_team *team,
+                            const struct weir_collective *collective, struct stages stages)
 {
-    weir_team *team;
-    int code = team_of(caller.module, lane_of(caller.form, collective), &team);
-    if (LIKELY(!code)) {
-        if (caller.form == FORM_NON_BLOCKING)
-            return collective_start(caller.module, team, collective, stages, caller.request);
-        if (caller.form == FORM_PERSISTENT)
-            return collective_prepare(caller.module, team, collective, stages, caller.request);
-        stages_fill(stages);
-        const int status = weir_collective_run(team, collective);
-        if (UNLIKELY(status))
-            code = error_of_call(status);
-        else
-            stages_drain(stages);
-    }
+    if (caller.form == FORM_NON_BLOCKING)
+        return collective_start(caller.module, team, collective, stages, caller.request);
+    if (caller.form == FORM_PERSISTENT)
+        return collective_prepare(caller.module, team, collective, stages, caller.request);
+    stages_fill(stages);
+    const int status = weir_collective_run(team, collective);
+    if (LIKELY(!status))
+        stages_drain(stages);
     stages_close(stages);
-    return code;
+    return LIKELY(!status) ? MPI_SUCCESS : error_of_call(status);
 }
 
-/* The rest of call_serve(): varying blocks, types with gaps, and nothing to move. */
-int call_serve_slowly(struct caller caller, struct collective_call call);
+/* Any call: also a first one, varying blocks, types with gaps, and nothing to move. */
+int call_serve_fully(const struct caller *caller, const struct collective_call *call);
 
 /* Most sides are equal blocks with no gaps. */
 static inline bool side_is_plain(const struct side *side)
@@ -73,17 +68,21 @@ static inline void blocks_plain(const struct side *side, struct weir_blocks *blo
 }
 
 /* Returns an error code, or DECLINED. */
-static inline int call_serve(struct caller caller, struct collective_call call)
+static inline int call_serve(struct caller caller, const struct collective_call *call)
 {
-    if (LIKELY(side_is_plain(&call.input) && side_is_plain(&call.output))) {
-        struct weir_collective collective = collective_of(&call);
-        blocks_plain(&call.input, &collective.input);
-        blocks_plain(&call.output, &collective.output);
-        if (LIKELY(call.kind == WEIR_BARRIER || collective.input.length ||
-                   collective.output.length))
-            return call_weir(caller, &collective, (struct stages){0});
-    }
-    return call_serve_slowly(caller, call);
+    if (!caller.in_haste)
+        return call_serve_fully(&caller, call);
+    if (UNLIKELY(!side_is_plain(&call->input) || !side_is_plain(&call->output)))
+        return DECLINED;
+    struct weir_collective collective;
+    call_describe(call, &collective);
+    blocks_plain(&call->input, &collective.input);
+    blocks_plain(&call->output, &collective.output);
+    weir_team *team = team_if_open(caller.module, lane_of(caller.form, &collective));
+    const bool moves =
+        call->kind == WEIR_BARRIER || collective.input.length || collective.output.length;
+    return LIKELY(team && moves) ? call_weir(caller, team, &collective, (struct stages){0})
+                                 : DECLINED;
 }
 
 #endif

@@ -14,6 +14,18 @@ struct collective {
     ompi_request_t base; /* the rest of that class follows */
 };
 
+/* The last request to end, ready for the next call. */
+static void *_Atomic spare;
+
+static struct collective *swap_spare(struct collective *request)
+{
+    if (pml.threaded)
+        return atomic_exchange(&spare, request);
+    struct collective *other = atomic_load_explicit(&spare, memory_order_relaxed);
+    atomic_store_explicit(&spare, request, memory_order_relaxed);
+    return other;
+}
+
 static void release(struct collective *request)
 {
     if (OPAL_THREAD_ADD_FETCH32(&request->references, -1))
@@ -21,13 +33,22 @@ static void release(struct collective *request)
     if (request->plan)
         weir_plan_free(request->plan);
     stages_close(request->stages);
-    OBJ_RELEASE(request->base.req_mpi_object.comm);
+    /* Open MPI frees a failed request before it looks for the communicator's error handler. */
+    ompi_communicator_t *communicator = request->base.req_mpi_object.comm;
+    if (LIKELY(!request->base.req_status.MPI_ERROR) ||
+        ((opal_object_t *)communicator)->obj_reference_count > 1)
+        OBJ_RELEASE(communicator);
     OMPI_REQUEST_FINI(&request->base)
+    /* Open MPI may have left something in one of which it has replaced a function. */
+    const ompi_request_t *handle = &request->base;
+    if (LIKELY(!handle->req_persistent && !handle->req_complete_cb) &&
+        !(request = swap_spare(request)))
+        return;
     OBJ_DESTRUCT(&request->base);
     free(request);
 }
 
-static int free_request(ompi_request_t **handle)
+FLAT static int free_request(ompi_request_t **handle)
 {
     struct collective *request = CONTAINER_OF(*handle, struct collective, base);
     *handle = MPI_REQUEST_NULL;
@@ -64,7 +85,7 @@ static void end(struct collective *request, int code)
     release(request);
 }
 
-static void complete(struct handler *handler, const struct weir_completion *completion)
+FLAT static void complete(struct handler *handler, const struct weir_completion *completion)
 {
     end(CONTAINER_OF(handler, struct collective, handler),
         LIKELY(!completion->status) ? MPI_SUCCESS : error_of_completion(completion));
@@ -85,27 +106,35 @@ static int start_plans(size_t count, ompi_request_t **handles)
     return OMPI_SUCCESS;
 }
 
-static struct collective *create(struct module *module, struct stages stages, bool persistent)
+ASIDE static struct collective *allocate(void)
 {
     struct collective *request = malloc(offsetof(struct collective, base) +
                                         OBJ_CLASS(ompi_coll_base_nbc_request_t)->cls_sizeof);
-    if (UNLIKELY(!request)) {
+    if (!request)
+        return NULL;
+    OBJ_CONSTRUCT(&request->base, ompi_coll_base_nbc_request_t);
+    request->base.req_status = ompi_status_empty;
+    request->base.req_start = start_plans;
+    request->base.req_free = free_request;
+    request->base.req_cancel = refuse_cancel;
+    request->handler.complete = complete;
+    request->plan = NULL;
+    return request;
+}
+
+static struct collective *create(struct module *module, struct stages stages, bool persistent)
+{
+    struct collective *request = persistent ? NULL : swap_spare(NULL);
+    if (UNLIKELY(!request && !(request = allocate()))) {
         stages_close(stages);
         return NULL;
     }
-    OBJ_CONSTRUCT(&request->base, ompi_coll_base_nbc_request_t);
     ompi_request_t *handle = &request->base;
     OMPI_REQUEST_INIT(handle, persistent)
     handle->req_type = OMPI_REQUEST_COLL;
-    handle->req_status = ompi_status_empty;
-    handle->req_start = start_plans;
-    handle->req_free = free_request;
-    handle->req_cancel = refuse_cancel;
     handle->req_mpi_object.comm = module->communicator;
     OBJ_RETAIN(module->communicator);
-    request->handler.complete = complete;
     request->stages = stages;
-    request->plan = NULL;
     request->references = 1;
     return request;
 }

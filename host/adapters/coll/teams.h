@@ -7,10 +7,15 @@
 int teams_open(struct module *module, enum lane lane);
 void teams_close(struct module *module);
 
+static inline weir_team *team_if_open(struct module *module, enum lane lane)
+{
+    return atomic_load_explicit(&module->teams[lane], memory_order_acquire);
+}
+
 /* Returns an error code, or DECLINED. */
 static inline int team_of(struct module *module, enum lane lane, weir_team **team)
 {
-    *team = atomic_load_explicit(&module->teams[lane], memory_order_acquire);
+    *team = team_if_open(module, lane);
     if (LIKELY(*team))
         return MPI_SUCCESS;
     const int code = module->declines ? DECLINED : teams_open(module, lane);

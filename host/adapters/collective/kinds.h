@@ -1,6 +1,7 @@
 /*
  * Each kind of collective: which of its arguments count on this rank, and what MPI_IN_PLACE means.
- * `input` and `output` come as the program gave them, so nothing here follows their pointers.
+ * A call comes with its sides as the program gave them, so nothing here follows their pointers.
+ * Each function completes it in place, and returns it: compilers keep copied structs in memory.
  */
 #ifndef WEIR_MPI_COLLECTIVE_KINDS_H
 #define WEIR_MPI_COLLECTIVE_KINDS_H
@@ -40,145 +41,138 @@ struct collective_call {
     struct side input, output;
 };
 
-/* All but its blocks. */
-static inline struct weir_collective collective_of(const struct collective_call *call)
+_Static_assert(sizeof(struct weir_collective) ==
+                   offsetof(struct weir_collective, destination_count) + sizeof(uint32_t),
+               "call_describe() sets every field");
+
+/* Its blocks are left empty. Field by field, since clearing the whole struct is slow to start. */
+static inline void call_describe(const struct collective_call *call,
+                                 struct weir_collective *collective)
 {
-    struct weir_collective collective = {
-        .size = sizeof collective,
-        .kind = call->kind,
-        .flags = call->flags,
-        .root = (uint32_t)call->root,
-        .operation = call->reduction.operation,
-        .type = call->reduction.type,
-    };
-    if (call->neighbours) {
-        collective.sources = call->neighbours->sources;
-        collective.source_count = call->neighbours->source_count;
-        collective.destinations = call->neighbours->destinations;
-        collective.destination_count = call->neighbours->destination_count;
-    }
-    return collective;
+    collective->size = sizeof *collective;
+    collective->kind = call->kind;
+    collective->flags = call->flags;
+    collective->root = (uint32_t)call->root;
+    collective->operation = call->reduction.operation;
+    collective->type = call->reduction.type;
+    collective->input = (struct weir_blocks){0};
+    collective->output = (struct weir_blocks){0};
+    const struct neighbours *neighbours = call->neighbours;
+    collective->sources = neighbours ? neighbours->sources : NULL;
+    collective->destinations = neighbours ? neighbours->destinations : NULL;
+    collective->source_count = neighbours ? neighbours->source_count : 0;
+    collective->destination_count = neighbours ? neighbours->destination_count : 0;
 }
 
-static inline struct side read_from(struct side side, int64_t blocks)
+/* With no blocks, its arguments mean nothing. */
+static inline void read_from(struct side *side, int64_t blocks)
 {
-    side.blocks = (uint32_t)blocks;
-    side.read = true;
-    return side;
+    side->blocks = (uint32_t)blocks;
+    side->read = blocks;
 }
 
-static inline struct side written_to(struct side side, int64_t blocks)
+static inline void write_to(struct side *side, int64_t blocks)
 {
-    side.blocks = (uint32_t)blocks;
-    side.written = true;
-    return side;
+    side->blocks = (uint32_t)blocks;
+    side->written = blocks;
 }
 
 /* For the kinds whose output, in place, holds the input. */
-static inline struct collective_call heed_in_place(struct member member,
-                                                   struct collective_call call)
+static inline struct collective_call *with_blocks(struct collective_call *call, bool in_place,
+                                                  int inputs, int outputs)
 {
-    if (call.input.buffer == member.in_place) {
-        call.flags |= WEIR_IN_PLACE;
-        call.input = (struct side){0};
-        call.output.read = true;
+    call->flags |= in_place ? WEIR_IN_PLACE : 0;
+    read_from(&call->input, in_place ? 0 : inputs);
+    write_to(&call->output, outputs);
+    call->output.read = in_place;
+    return call;
+}
+
+/* The data is given as the output. */
+static inline struct collective_call *call_broadcast(struct member member,
+                                                     struct collective_call *call)
+{
+    call->output.blocks = 1;
+    call->output.read = member.rank == call->root;
+    call->output.written = member.rank != call->root;
+    return call;
+}
+
+static inline struct collective_call *call_gather(struct member member,
+                                                  struct collective_call *call)
+{
+    return with_blocks(call, call->input.buffer == member.in_place, 1,
+                       member.rank == call->root ? member.ranks : 0);
+}
+
+static inline struct collective_call *call_scatter(struct member member,
+                                                   struct collective_call *call)
+{
+    const bool in_place = call->output.buffer == member.in_place;
+    call->flags |= in_place ? WEIR_IN_PLACE : 0;
+    read_from(&call->input, member.rank == call->root ? member.ranks : 0);
+    write_to(&call->output, !in_place);
+    return call;
+}
+
+static inline struct collective_call *call_allgather(struct member member,
+                                                     struct collective_call *call)
+{
+    return with_blocks(call, call->input.buffer == member.in_place, 1, member.ranks);
+}
+
+static inline struct collective_call *call_alltoall(struct member member,
+                                                    struct collective_call *call)
+{
+    return with_blocks(call, call->input.buffer == member.in_place, member.ranks, member.ranks);
+}
+
+/* Of a reduction's output, only the buffer is given. Returns whether it is in place. */
+static inline bool complete_operands(struct member member, struct collective_call *call)
+{
+    call->input.pair_value = call->output.pair_value = call->reduction.pair_value;
+    call->output.type = call->input.type;
+    call->output.count = call->input.counts ? call->input.counts[member.rank] : call->input.count;
+    /* Open MPI itself says so by giving a buffer twice. */
+    return call->input.buffer == member.in_place || call->input.buffer == call->output.buffer;
+}
+
+/* Reduce or allreduce. */
+static inline struct collective_call *call_reduce(struct member member,
+                                                  struct collective_call *call)
+{
+    const bool receives = call->kind == WEIR_ALLREDUCE || member.rank == call->root;
+    return with_blocks(call, complete_operands(member, call) && receives, 1, receives);
+}
+
+static inline struct collective_call *call_reduce_scatter(struct member member,
+                                                          struct collective_call *call)
+{
+    read_from(&call->input, member.ranks);
+    if (complete_operands(member, call)) {
+        call->flags |= WEIR_IN_PLACE;
+        call->input.buffer = call->output.buffer;
+        call->input.written = true;
+    } else {
+        write_to(&call->output, 1);
     }
     return call;
 }
 
-static inline struct collective_call call_broadcast(struct member member, struct side data,
-                                                    int root)
+static inline struct collective_call *call_neighbours(const struct neighbours *neighbours,
+                                                      struct collective_call *call)
 {
-    data = member.rank == root ? read_from(data, 1) : written_to(data, 1);
-    return (struct collective_call){WEIR_BROADCAST, .root = root, .output = data};
-}
-
-static inline struct collective_call call_gather(struct member member, uint32_t flags,
-                                                 struct side input, struct side output, int root)
-{
-    output = member.rank == root ? written_to(output, member.ranks) : (struct side){0};
-    return heed_in_place(member,
-                         (struct collective_call){WEIR_GATHER, flags, root,
-                                                  .input = read_from(input, 1), .output = output});
-}
-
-static inline struct collective_call call_scatter(struct member member, uint32_t flags,
-                                                  struct side input, struct side output, int root)
-{
-    const bool in_place = output.buffer == member.in_place;
-    input = member.rank == root ? read_from(input, member.ranks) : (struct side){0};
-    output = in_place ? (struct side){0} : written_to(output, 1);
-    return (struct collective_call){WEIR_SCATTER, flags | (in_place ? WEIR_IN_PLACE : 0), root,
-                                    .input = input, .output = output};
-}
-
-static inline struct collective_call call_allgather(struct member member, uint32_t flags,
-                                                    struct side input, struct side output)
-{
-    return heed_in_place(
-        member, (struct collective_call){WEIR_ALLGATHER, flags, .input = read_from(input, 1),
-                                         .output = written_to(output, member.ranks)});
-}
-
-static inline struct collective_call call_alltoall(struct member member, uint32_t flags,
-                                                   struct side input, struct side output)
-{
-    return heed_in_place(member, (struct collective_call){
-                                     WEIR_ALLTOALL, flags, .input = read_from(input, member.ranks),
-                                     .output = written_to(output, member.ranks)});
-}
-
-/* Reduce or allreduce. Open MPI itself says "in place" by giving a buffer twice. */
-static inline struct collective_call call_reduce(struct member member,
-                                                 enum weir_collective_kind kind,
-                                                 struct reduction reduction, struct side input,
-                                                 void *result, int root)
-{
-    input.pair_value = reduction.pair_value;
-    struct collective_call call = {kind, 0, root, reduction, .input = read_from(input, 1)};
-    if (kind == WEIR_ALLREDUCE || member.rank == root) {
-        call.output = written_to(input, 1);
-        call.output.buffer = result;
-        if (input.buffer == result)
-            call.input.buffer = member.in_place;
-    }
-    return heed_in_place(member, call);
-}
-
-static inline struct collective_call call_reduce_scatter(struct member member, uint32_t flags,
-                                                         struct reduction reduction,
-                                                         struct side input, void *result)
-{
-    input.pair_value = reduction.pair_value;
-    struct collective_call call = {WEIR_REDUCE_SCATTER, flags, 0, reduction,
-                                   .input = read_from(input, member.ranks)};
-    if (input.buffer == member.in_place || input.buffer == result) {
-        call.flags |= WEIR_IN_PLACE;
-        call.input.buffer = result;
-        call.input.written = true;
-    } else {
-        const int count = input.counts ? input.counts[member.rank] : input.count;
-        call.output =
-            written_to((struct side){result, input.type, count, .pair_value = input.pair_value}, 1);
+    const bool to_each = call->kind == WEIR_NEIGHBOR_ALLTOALL;
+    call->neighbours = neighbours;
+    read_from(&call->input, to_each ? neighbours->destination_count : 1);
+    write_to(&call->output, neighbours->source_count);
+    call->output.neighbours = neighbours->sources;
+    if (to_each) {
+        call->input.neighbours = neighbours->destinations;
+        call->input.crossed = neighbours->crossed;
+        call->flags |= neighbours->crossed ? WEIR_VARYING : 0;
     }
     return call;
-}
-
-static inline struct collective_call call_neighbours(const struct neighbours *neighbours,
-                                                     enum weir_collective_kind kind, uint32_t flags,
-                                                     struct side input, struct side output)
-{
-    if (kind == WEIR_NEIGHBOR_ALLTOALL) {
-        input = read_from(input, neighbours->destination_count);
-        input.neighbours = neighbours->destinations;
-        input.crossed = neighbours->crossed;
-    } else {
-        input = read_from(input, 1);
-    }
-    output.neighbours = neighbours->sources;
-    return (struct collective_call){kind, flags | (input.crossed ? WEIR_VARYING : 0),
-                                    .neighbours = neighbours, .input = input,
-                                    .output = written_to(output, neighbours->source_count)};
 }
 
 #endif

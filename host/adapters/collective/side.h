@@ -4,7 +4,7 @@
 
 #include "host/adapters/collective/datatypes.h"
 
-/* All zero where this rank's arguments mean nothing. */
+/* It has no blocks where this rank's arguments mean nothing. */
 struct side {
     const void *buffer;
     datatype type;

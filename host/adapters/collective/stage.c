@@ -1,9 +1,6 @@
 #include "host/adapters/collective/stage.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#include "host/base/copy.h"
 
 struct stage {
     const struct datatypes *datatypes;
@@ -53,13 +50,9 @@ struct stage *stage_open(const struct side *side, const struct datatypes *dataty
     return stage;
 }
 
-static void copy_pairs(char *to, const char *from, const struct block *block, size_t value)
+static struct pairs pairs_of(const struct stage *stage, const struct block *block)
 {
-    const size_t index = round_up(value, sizeof(int)), extent = (size_t)block->shape.extent;
-    for (size_t i = 0; i < block->count; i++, to += extent, from += extent) {
-        copy_bytes(to, from, value);
-        memcpy(to + index, from + index, sizeof(int));
-    }
+    return (struct pairs){block->count, (size_t)block->shape.extent, stage->pair_value};
 }
 
 void stage_fill(const struct stage *stage)
@@ -70,7 +63,7 @@ void stage_fill(const struct stage *stage)
     for (uint32_t i = 0; i < stage->count; copy += stage->lengths[i++]) {
         const struct block *block = &stage->blocks[i];
         if (stage->pair_value)
-            copy_pairs(copy, block->buffer, block, stage->pair_value);
+            pairs_copy(pairs_of(stage, block), copy, block->buffer);
         else if (block->count)
             stage->datatypes->pack(block, copy);
     }
@@ -84,7 +77,7 @@ void stage_drain(const struct stage *stage)
     for (uint32_t i = 0; i < stage->count; copy += stage->lengths[i++]) {
         const struct block *block = &stage->blocks[i];
         if (stage->pair_value)
-            copy_pairs(block->buffer, copy, block, stage->pair_value);
+            pairs_copy(pairs_of(stage, block), block->buffer, copy);
         else if (block->count)
             stage->datatypes->unpack(block, copy);
     }

@@ -3,6 +3,21 @@
 #define WEIR_MPI_COLLECTIVE_STAGE_H
 
 #include "host/adapters/collective/side.h"
+#include "host/base/copy.h"
+
+struct pairs {
+    size_t count, extent, value; /* the last two in bytes */
+};
+
+/* Touches no padding. */
+static inline void pairs_copy(struct pairs pairs, char *to, const char *from)
+{
+    const size_t index = round_up(pairs.value, sizeof(int));
+    for (size_t i = 0; i < pairs.count; i++, to += pairs.extent, from += pairs.extent) {
+        copy_bytes(to, from, pairs.value);
+        copy_bytes(to + index, from + index, sizeof(int));
+    }
+}
 
 struct stage;
 

@@ -248,7 +248,12 @@ static void disagreeing(void)
         if (request != MPI_REQUEST_NULL)
             MPI_Request_free(&request);
         check_sum(lenient, 3);
+
+        /* And so it does once only the request holds the communicator. */
+        MPI_Ibcast(data, rank ? 2 : 3, MPI_INT, 0, lenient, &request);
         MPI_Comm_free(&lenient);
+        code = MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(class_of(code) == (rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
     }
 }
 
