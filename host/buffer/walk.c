@@ -249,23 +249,3 @@ bool layout_reach(const struct weir_layout *layout, size_t length, int64_t *low,
     *high = (int64_t)reach.high;
     return reach.low > INT64_MIN / 2 && reach.high < INT64_MAX / 2;
 }
-
-void span_copy(struct span to, struct span from, size_t length)
-{
-    if (!to.layout && !from.layout) {
-        memmove(span_start(to), span_start(from), length);
-        return;
-    }
-    for (size_t done = 0; done < length;) {
-        struct iovec blocks[256];
-        size_t count = COUNT_OF(blocks);
-        span_blocks(span_after(to.layout ? from : to, done), length - done, blocks, &count);
-        for (size_t i = 0; i < count; done += blocks[i++].iov_len)
-            if (to.layout)
-                layout_unpack(to.layout, to.base, to.offset + done, blocks[i].iov_base,
-                              blocks[i].iov_len);
-            else
-                layout_pack(from.layout, from.base, from.offset + done, blocks[i].iov_base,
-                            blocks[i].iov_len);
-    }
-}

@@ -2,7 +2,7 @@
 #ifndef WEIR_RMA_ATTACHED_H
 #define WEIR_RMA_ATTACHED_H
 
-#include "host/buffer/layout.h"
+#include "host/buffer/span.h"
 #include "host/wire/rma.h"
 
 /* It starts as zeros. */

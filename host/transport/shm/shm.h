@@ -2,7 +2,7 @@
 #ifndef WEIR_TRANSPORT_SHM_H
 #define WEIR_TRANSPORT_SHM_H
 
-#include "host/buffer/layout.h"
+#include "host/buffer/span.h"
 #include "host/transport/transport.h"
 
 struct shm_config {
