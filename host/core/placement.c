@@ -24,6 +24,7 @@ static int add_path(weir_endpoint *endpoint, enum path_kind kind, struct transpo
         .unwatched = !settings->registration_watch,
     };
     worker->paths[kind].transport = transport;
+    worker->networks += kind != PATH_LOCAL;
     worker->address.has_path[kind] = true;
     memcpy(worker->address.route[kind], transport->contact.route, TRANSPORT_ROUTE_SIZE);
     return memory_open(transport, &memory, &worker->paths[kind].memory);
@@ -58,11 +59,15 @@ static int open_rdma(weir_endpoint *endpoint, const struct transport_config *con
     return WEIR_OK;
 }
 
+/* That makes all matching dearer, so a dormant path does not count. */
 static bool can_publish(const weir_endpoint *endpoint)
 {
-    const struct transport *network = endpoint->messenger.worker.paths[PATH_NETWORK].transport;
-    return network && transport_capabilities(network) & TRANSPORT_CAN_FILL &&
-           endpoint->settings.tuple_slots;
+    const struct path *paths = endpoint->messenger.worker.paths;
+    for (size_t kind = 0; kind < PATHS; kind++)
+        if (paths[kind].transport &&
+            transport_capabilities(paths[kind].transport) & TRANSPORT_CAN_FILL)
+            return endpoint->settings.tuple_slots;
+    return false;
 }
 
 static void match_in_process(weir_endpoint *endpoint)
@@ -123,12 +128,17 @@ static int open_rtl(weir_endpoint *endpoint)
     return start_matcher(endpoint, rtl_posted(endpoint->rtl), rtl_unexpected(endpoint->rtl));
 }
 
-static int attach_to_daemon(weir_endpoint *endpoint)
+static int attach_to_daemon(weir_endpoint *endpoint, bool spans_hosts)
 {
     const struct settings *settings = &endpoint->settings;
     struct worker *worker = &endpoint->messenger.worker;
     struct address *address = &worker->address;
     struct daemon_contacts daemon;
+    if (spans_hosts && !address->has_path[PATH_NETWORK])
+        return FAIL(WEIR_EUNREACHABLE,
+                    "this job spans hosts, host %s has no RDMA, and TCP does not reach weir-dpu; "
+                    "drop --engine dpu",
+                    address->host);
     int status = daemon_locate(settings->dpu, &daemon);
     if (status)
         return status;
@@ -153,9 +163,23 @@ static int attach_to_daemon(weir_endpoint *endpoint)
     return WEIR_OK;
 }
 
-static int open_dpu(weir_endpoint *endpoint)
+/* Only an engine in this process can be reached by TCP. */
+static int open_in_process(weir_endpoint *endpoint, const struct transport_config *config,
+                           bool spans_hosts)
 {
-    const int status = attach_to_daemon(endpoint);
+    const struct settings *settings = &endpoint->settings;
+    const int status = settings->transport == CHOOSE_AUTO || settings->transport == CHOOSE_TCP
+                           ? tcp_path_open(endpoint, config, spans_hosts)
+                           : WEIR_OK;
+    if (status)
+        return status;
+    return settings->engine == PLACEMENT_RTL ? open_rtl(endpoint) : open_embedded(endpoint);
+}
+
+static int open_dpu(weir_endpoint *endpoint, const struct transport_config *config,
+                    bool spans_hosts)
+{
+    const int status = attach_to_daemon(endpoint, spans_hosts);
     if (!status || status == WEIR_EVERSION || status == WEIR_EINVAL ||
         endpoint->messenger.worker.status || !endpoint->settings.dpu_fallback)
         return status;
@@ -163,15 +187,7 @@ static int open_dpu(weir_endpoint *endpoint)
              "%s; this endpoint matches in process (--dpu-fallback off makes that an error)",
              weir_last_error());
     endpoint->messenger.worker.counters.dpu_fallbacks++;
-    return open_embedded(endpoint);
-}
-
-static int open_engine(weir_endpoint *endpoint)
-{
-    if (endpoint->settings.engine == PLACEMENT_DPU)
-        return open_dpu(endpoint);
-    return endpoint->settings.engine == PLACEMENT_RTL ? open_rtl(endpoint)
-                                                      : open_embedded(endpoint);
+    return open_in_process(endpoint, config, spans_hosts);
 }
 
 int placement_open(weir_endpoint *endpoint)
@@ -201,10 +217,9 @@ int placement_open(weir_endpoint *endpoint)
         status = open_shm(endpoint, &config);
     if (status)
         return status;
-    status = open_engine(endpoint);
-    if (status || address->has_daemon || (choice != CHOOSE_AUTO && choice != CHOOSE_TCP))
-        return status;
-    return tcp_path_open(endpoint, &config, job.spans_hosts);
+    return endpoint->settings.engine == PLACEMENT_DPU
+               ? open_dpu(endpoint, &config, job.spans_hosts)
+               : open_in_process(endpoint, &config, job.spans_hosts);
 }
 
 static void close_path(const struct path *path)

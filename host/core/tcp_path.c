@@ -58,6 +58,9 @@ int tcp_path_open(weir_endpoint *endpoint, const struct transport_config *config
         log_line(WEIR_LOG_INFO, "no TCP transport: %s", weir_last_error());
         return WEIR_OK;
     }
+    /* An advert costs more than the copy of an eager message that it would save. */
+    if (!has_rdma && !settings->given.tuple_threshold)
+        worker->publish_from = larger(worker->publish_from, EAGER_MOST + 1);
     worker->on_listening = on_listening;
     worker->address.has_path[PATH_TCP] = true;
     memcpy(worker->address.route[PATH_TCP], path->transport->contact.route, TRANSPORT_ROUTE_SIZE);

@@ -82,10 +82,7 @@ int fast_look(struct messenger *messenger, bool may_linger, struct connection **
     const int found = shm_glance(local, may_linger, connection);
     if (found)
         return found > 0 ? 1 : FAST_DECLINED;
-    return (uintptr_t)worker->tasks | (uintptr_t)worker->paths[PATH_NETWORK].transport |
-                   (uintptr_t)worker->paths[PATH_TCP].transport
-               ? FAST_DECLINED
-               : 0;
+    return (uintptr_t)worker->tasks | worker->networks ? FAST_DECLINED : 0;
 }
 
 /* With no receive posted and no message waiting, only a later receive can take it. */

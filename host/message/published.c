@@ -29,12 +29,22 @@ bool published_open(struct request *receive)
     return true;
 }
 
+/* Without a card an advert is a system call, so they grow rare while none is used. */
+static bool is_worth_an_advert(const struct peer *peer)
+{
+    enum { FIRST_TRIES = 8, LATER_TRY_EVERY = 32 };
+    struct subscription *subscription = peer->subscription;
+    return peer->path->transport->pins || subscription->subscriber.oldest ||
+           ++subscription->unfilled <= FIRST_TRIES || subscription->unfilled % LATER_TRY_EVERY == 0;
+}
+
 ASIDE void published_advertise(struct publisher *publisher, struct request *receive)
 {
     struct peer *peer = receive->peer;
     struct subscriber *subscriber = &peer->subscription->subscriber;
     const struct match_entry key = posted_key(receive);
-    if (!publisher_may_publish(publisher, &key) || !published_open(receive))
+    if (!publisher_may_publish(publisher, &key) || !is_worth_an_advert(peer) ||
+        !published_open(receive))
         return;
     struct published *published = receive->publication;
     published->publication.key = key;
@@ -117,6 +127,7 @@ void published_on_filled(struct matching *matching, struct transport_slot *slot,
     if (matching->worker->status || published->landed)
         return;
     published->length = length;
+    published->receive->peer->subscription->unfilled = 0;
     land(matching, published, header);
 }
 

@@ -11,6 +11,7 @@
 struct subscription {
     struct subscriber subscriber;
     LIST_HEAD(, published) landed;
+    uint32_t unfilled; /* runs of receives that could have been published, since the last fill */
 };
 
 static inline bool published_is_wanted(const struct matching *matching,

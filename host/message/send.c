@@ -65,7 +65,9 @@ ASIDE int send_by_request(struct messenger *messenger, struct peer *peer, const 
     if (length <= worker->eager_limit && peer->credits < EAGER_CREDITS / 4 &&
         !(flags & REQUEST_FOR_TEAM))
         messenger_progress(messenger);
-    else if (peer->tuple && !peer->status)
+    else if (peer->tuple && !peer->status &&
+             (peer->path->transport->pins ||
+              length >= worker->publish_from)) /* or it is a system call */
         peer->path->transport->ops->poll(peer->path->transport);
     int status = LIKELY(peer->headers.connection) ? WEIR_OK : peer_connect(peer);
     if (!status && peer->status)

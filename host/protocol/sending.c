@@ -13,14 +13,14 @@ static void pack_piece(void *context, void *to, size_t length)
 }
 
 ASIDE static int send_packed(struct request *send, struct connection *connection,
-                             const union wire_header *header, size_t length)
+                             const union wire_header *header, size_t length, unsigned flags)
 {
     const struct transport_ops *ops = connection->transport->ops;
     if (ops->send_packed)
         return ops->send_packed(connection, &header->raw, length, pack_piece, send);
     char packed[TRANSPORT_MAX_PAYLOAD];
     pack_piece(send, packed, length);
-    return connection_send(connection, header, packed, length, 0);
+    return connection_send(connection, header, packed, length, flags);
 }
 
 int send_piece(struct request *send, struct connection *connection, const union wire_header *header,
@@ -28,11 +28,12 @@ int send_piece(struct request *send, struct connection *connection, const union 
 {
     ASSERT(length <= TRANSPORT_MAX_PAYLOAD && send->offset + length <= send->message_length);
     ASSERT(!buffer_generic(&send->buffer) || !send->peer->worker->in_service);
+    const unsigned flags = send->offset + length < send->length ? TRANSPORT_MORE : 0;
     const int status =
         UNLIKELY(send->buffer.shape)
-            ? send_packed(send, connection, header, length)
+            ? send_packed(send, connection, header, length, flags)
             : connection_send(connection, header, length ? send->buffer.base + send->offset : NULL,
-                              length, 0);
+                              length, flags);
     if (!status)
         send->offset += length;
     return status;

@@ -104,7 +104,7 @@ static int try_to_send(struct request *send)
     }
     if (state->told != state->adverts.known) {
         const union wire_header header = {.type = TUPLE_KNOWN, .tag = state->adverts.known};
-        if ((status = connection_send(peer->headers.connection, &header, NULL, 0, 0)))
+        if ((status = connection_send(peer->headers.connection, &header, NULL, 0, TRANSPORT_MORE)))
             return status;
         state->told = state->adverts.known;
     }

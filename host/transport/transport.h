@@ -12,6 +12,7 @@
  *    every message that was sent before its operation was submitted (the data of a read may still
  *    be on its way to the initiator);
  *  - the data of two operations may move at the same time, unless the later has TRANSPORT_FENCE;
+ *  - a fill is like a message: it may complete once it has left, and handed_over() covers it;
  *  - a message may overtake an operation that its sender has not seen end. One that is sent in or
  *    after an operation's done() or immediate arrives after that operation's immediate or done().
  *
@@ -88,6 +89,7 @@ enum transport_flags {
      */
     TRANSPORT_TRY = 8,
     TRANSPORT_WHOLE = 16, /* a hint: the target is too busy to share the copying */
+    TRANSPORT_MORE = 32,  /* message, a hint: another follows at once, so this may wait for it */
 };
 
 struct weir_layout;
@@ -204,7 +206,8 @@ struct transport_ops {
 
     /*
      * Copies a message out. WEIR_EAGAIN if there is no room or no connection yet; any other error
-     * means that ended() is coming or has come. Sets no error text. Flags: TRANSPORT_URGENT.
+     * means that ended() is coming or has come. Sets no error text. Flags: TRANSPORT_URGENT and
+     * TRANSPORT_MORE.
      */
     int (*send)(struct connection *connection, const struct transport_header *header,
                 const void *payload, size_t length, unsigned flags);

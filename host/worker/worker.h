@@ -48,6 +48,7 @@ struct worker {
      */
     struct transport *straight;
     size_t plain_below;
+    size_t networks; /* paths other than the local one */
     size_t eager_limit, publish_from;
     struct path paths[PATHS];
     struct trace *trace; /* NULL unless one is being recorded */

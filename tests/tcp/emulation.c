@@ -92,7 +92,7 @@ static void immediate_hook(struct emulation *emulation, uint32_t value)
     tell(end);
 }
 
-static const struct emulation_hooks hooks = {send_hook, allows_hook, immediate_hook, PIECE};
+static const struct emulation_hooks hooks = {send_hook, allows_hook, immediate_hook, PIECE, NULL};
 
 static void on_done(struct transport_operation *operation, int status)
 {

@@ -17,6 +17,7 @@ struct input {
 
 static struct transport *transport;
 static struct transport_region *region;
+static struct transport_slot *slot;
 static unsigned pending;
 
 static void require(bool condition)
@@ -54,6 +55,15 @@ static void on_immediate(void *context, struct connection *connection, uint32_t 
     (void)context;
     (void)value;
     require(!connection->owner);
+}
+
+static void on_filled(void *context, struct transport_slot *filled,
+                      const struct transport_header *header, size_t length)
+{
+    (void)context;
+    (void)header;
+    require(filled == slot && !slot->owner && length <= EXPOSED / 2);
+    slot->owner = slot;
 }
 
 static void on_ended(void *context, struct connection *connection, int status, const char *reason)
@@ -126,6 +136,7 @@ static void feed_frame(int fd, struct input *input)
     word[0] |= (uint64_t)take(input, 2) << 16;
     word[1] = (uintptr_t)region->address + (uint64_t)(int16_t)take(input, 2);
     word[2] = region->key ^ take(input, 1);
+    word[2] |= (uint64_t)(slot->name ^ take(input, 1)) << 32;
     packet.frame = frame_in_order((struct tcp_frame){kind, length, packet.frame.header});
     feed(fd, &packet, sizeof packet.frame + length + frame_padding(length), take(input, 2));
 }
@@ -138,6 +149,9 @@ static void be_peer(struct input *input)
     require(connection && !socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds));
     connection->socket.fd = fds[0];
     require(tcp_events_add(tcp, &connection->socket, EPOLLIN));
+    require(
+        !transport->ops->open_slot(&connection->base, region, region->address, EXPOSED / 2, &slot));
+    slot->owner = NULL;
     for (unsigned count = take(input, 1) % OPERATIONS; count; count--)
         submit(&connection->base, input);
     for (unsigned count = take(input, 1); count && input->left; count--)
@@ -147,6 +161,7 @@ static void be_peer(struct input *input)
     close(fds[1]);
     while (!connection->base.owner)
         run_to_rest();
+    transport->ops->close_slot(transport, slot);
     transport->ops->disconnect(&connection->base);
 }
 
@@ -155,6 +170,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     static const struct transport_handlers handlers = {.accepted = on_accepted,
                                                        .message = on_message,
                                                        .immediate = on_immediate,
+                                                       .filled = on_filled,
                                                        .ended = on_ended};
     if (!transport) {
         const struct transport_config config = {UINT64_C(0x5851f42d4c957f2d), &handlers, NULL};

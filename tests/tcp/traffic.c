@@ -123,6 +123,59 @@ static void deregister_under_a_read(void)
     CHECK(peer->status == WEIR_EACCESS && peer->received == 2 - (uint64_t)self.index);
 }
 
+static void refuse_fill(struct transport_slot *slot, const struct transport_header *header,
+                        size_t length)
+{
+    (void)slot;
+    (void)header;
+    CHECK_EQUAL(length, SIZE_MAX);
+}
+
+enum wrong_fill { STALE_SLOT, TOO_LONG, ELSEWHERE };
+
+static void wrong_fill(void)
+{
+    enum { LENGTH = 5000 };
+    const struct transport_ops *ops = self.transport->ops;
+    struct transport_region *mine = new_region(2 * (size_t)LENGTH, ALL_ACCESS);
+    struct transport_slot *slot;
+    publish(mine);
+    self.on_filled = refuse_fill;
+    struct peer *peer = pair_up();
+    CHECK_EQUAL(ops->open_slot(peer->connection, mine, mine->address, LENGTH, &slot), WEIR_OK);
+    MINE->slot = slot->name;
+    if (self.variant == STALE_SLOT) {
+        ops->close_slot(self.transport, slot);
+        CHECK_EQUAL(ops->open_slot(peer->connection, mine, mine->address, LENGTH, &slot), WEIR_OK);
+    }
+    MEET();
+    struct task task = task_for(peer, TRANSPORT_FILL, mine, self.variant == ELSEWHERE,
+                                LENGTH + (self.variant == TOO_LONG));
+    task.operation.slot = OTHER->slot;
+    if (self.index == 0)
+        start_task(&task, 0);
+    WAIT(peer->ended);
+    CHECK_EQUAL(peer->status, WEIR_EACCESS);
+}
+
+static void pieces_share_a_write(void)
+{
+    static const char piece[4096];
+    static uint64_t bytes;
+    reopen((struct tcp_config){.sent_bytes = &bytes});
+    struct peer *peer = pair_up();
+    MEET_BY(step_absent);
+    const uint64_t before = bytes;
+    for (int left = 5; left-- > 0;) {
+        CHECK_EQUAL(bytes, before);
+        CHECK_EQUAL(self.transport->ops->send(peer->connection, &(struct transport_header){{0}},
+                                              piece, sizeof piece, left ? TRANSPORT_MORE : 0),
+                    WEIR_OK);
+    }
+    CHECK_EQUAL(bytes - before, 5 * (sizeof(struct tcp_frame) + sizeof piece));
+    side_close();
+}
+
 static unsigned accepted, heard;
 
 static void count_peer(void *context, struct connection *connection)
@@ -226,6 +279,10 @@ const struct scenario traffic_scenarios[] = {
     {"read_to_unmapped_memory", unmapped_memory, 2, TRANSPORT_READ},
     {"read_from_unmapped_memory", unmapped_memory, 2, 2 | TRANSPORT_READ},
     {"deregister_under_a_read", deregister_under_a_read, 2, 0},
+    {"fill_of_a_stale_slot", wrong_fill, 2, STALE_SLOT},
+    {"fill_beyond_a_slot", wrong_fill, 2, TOO_LONG},
+    {"fill_beside_a_slot", wrong_fill, 2, ELSEWHERE},
+    {"pieces_share_a_write", pieces_share_a_write, 2, 0},
     {"thousand_idle_peers_cost_little", many_peers, 2, 0},
     {0},
 };

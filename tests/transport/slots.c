@@ -53,7 +53,13 @@ static void receive_fill(struct peer *peer, size_t length)
     MINE->slot = slot->name;
     filled_slot = NULL;
     MEET_BY(step_absent);
-    MEET_BY(step_absent);
+    /* A card needs no call. Without one, the transport asks for those that it needs. */
+    if (self.transport->pins) {
+        MEET_BY(step_absent);
+    } else {
+        WAIT_BY(step_asleep, filled_slot == slot);
+        MEET_BY(step_asleep);
+    }
     CHECK(painted(mine->address, length, length) && all_zero((char *)mine->address + length, 1));
     WAIT(filled_slot == slot);
     CHECK_EQUAL(filled_length, length);

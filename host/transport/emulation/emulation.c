@@ -41,7 +41,8 @@ int emulation_issue(struct emulation *emulation)
 
 bool emulation_has_work(const struct emulation *emulation)
 {
-    return may_send(emulation) && (emulation->target.count || initiator_is_ready(emulation));
+    return may_send(emulation) && (emulation->target.count || initiator_is_ready(emulation) ||
+                                   initiator_may_finish(emulation));
 }
 
 /* The roles take turns, so that a long read by the peer does not hold up this side's requests. */
@@ -60,7 +61,7 @@ int emulation_progress(struct emulation *emulation)
     int count = 0;
     while (count < FRAMES_PER_CALL && may_send(emulation) && step(emulation))
         count++;
-    return count;
+    return count + initiator_finish_fills(emulation);
 }
 
 void emulation_give_back(struct emulation *emulation)
@@ -74,6 +75,7 @@ void emulation_give_back(struct emulation *emulation)
         initiator_sent(emulation, emulation->borrowed_bytes);
     else
         target_sent(emulation, emulation->borrowed_bytes);
+    initiator_finish_fills(emulation);
 }
 
 void emulation_begin(struct emulation *emulation, const struct transport_header *frame,

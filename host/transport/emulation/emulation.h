@@ -1,5 +1,5 @@
 /*
- * Writes, reads and atomics for a transport that has only ordered messages. Each end of a
+ * Writes, reads, atomics and fills for a transport that has only ordered messages. Each end of a
  * connection embeds one `struct emulation`. The two talk in frames: a header and some data, which
  * the transport carries in order with its messages, and tells apart from them. A frame always needs
  * the processor of the side that gets it, so the transport treats every one as urgent.
@@ -31,6 +31,9 @@ struct emulation_hooks {
                    uint64_t address, uint64_t length);
     void (*immediate)(struct emulation *emulation, uint32_t value);
     size_t piece; /* the most data in one frame; at least TRANSPORT_MAX_INLINE */
+    /* The payload is in place. False if the peer had no such slot. NULL without slots. */
+    bool (*filled)(struct emulation *emulation, uint32_t slot, uint64_t address,
+                   const struct transport_header *header, size_t length);
 };
 
 /* All fields are the emulation's own. */
@@ -50,7 +53,7 @@ struct emulation {
 
     struct emulation_target {
         struct transport_header request; /* the one whose data is arriving */
-        uint64_t received, operands[2];
+        uint64_t received, operands[3];  /* of an atomic, or a fill's header */
         bool open, refusing;
         uint32_t head, count;
         uint64_t sent; /* bytes of the answer at `head` */
@@ -86,7 +89,7 @@ static inline int emulation_status(const struct emulation *emulation)
 /* For ended(), to follow the peer's name. */
 const char *emulation_reason(const struct emulation *emulation);
 
-/* The rest may run done() and immediate(), so they belong inside poll(). */
+/* The rest may run done(), immediate() and filled(), so they belong inside poll(). */
 
 /* Sends a bounded number of frames, and returns how many. */
 int emulation_progress(struct emulation *emulation);

@@ -28,6 +28,9 @@ static inline int send_frame(struct emulation *emulation, enum role role,
  * frame makes sense. placed() follows each part of its data, or comes once if it has none.
  */
 bool initiator_is_ready(const struct emulation *emulation);
+/* Whether the oldest operation is a fill that has left. The second completes all such. */
+bool initiator_may_finish(const struct emulation *emulation);
+int initiator_finish_fills(struct emulation *emulation);
 bool initiator_step(struct emulation *emulation);
 void initiator_sent(struct emulation *emulation, size_t length);
 bool initiator_begin(struct emulation *emulation, const struct transport_header *frame,

@@ -20,7 +20,15 @@ static bool is_allowed(struct emulation *emulation, const struct transport_heade
     if (is_atomic(kind) && address % sizeof(uint64_t))
         return false;
     return !amount ||
-           emulation->hooks->allows(emulation, (uint32_t)request->word[2], kind, address, amount);
+           emulation->hooks->allows(emulation, (uint32_t)request->word[2],
+                                    kind == FRAME_FILL ? FRAME_WRITE : kind, address, amount);
+}
+
+/* Of a write or a fill. */
+static uint64_t bytes_to_come(const struct emulation_target *target)
+{
+    const struct transport_header *request = &target->request;
+    return prefix_length(frame_kind(request)) + frame_amount(request) - target->received;
 }
 
 static struct transport_header *answer_at(struct emulation_target *target, uint32_t index)
@@ -43,11 +51,12 @@ bool target_begin(struct emulation *emulation, const struct transport_header *fr
     if (target->refusing)
         return true;
     if (kind == FRAME_WRITE_DATA)
-        return target->open && length <= frame_amount(&target->request) - target->received;
-    const bool fits = kind == FRAME_WRITE ? length <= amount
-                      : kind == FRAME_READ
-                          ? !length && amount
-                          : length == sizeof target->operands && amount == sizeof(uint64_t);
+        return target->open && length <= bytes_to_come(target);
+    const bool fits = kind == FRAME_WRITE  ? length <= amount
+                      : kind == FRAME_READ ? !length && amount
+                      : kind == FRAME_FILL
+                          ? length == prefix_length(kind) && emulation->hooks->filled
+                          : length == 2 * sizeof *target->operands && amount == sizeof(uint64_t);
     if (!fits || target->open || target->count == EMULATION_WINDOW)
         return false;
     target->request = *frame;
@@ -61,10 +70,11 @@ void *target_place(struct emulation *emulation)
     struct emulation_target *target = &emulation->target;
     if (target->refusing)
         return NULL;
-    if (is_atomic(frame_kind(&target->request)))
+    const unsigned kind = frame_kind(&target->request);
+    if (is_atomic(kind) || target->received < prefix_length(kind))
         return (char *)target->operands + target->received;
     if (is_allowed(emulation, &target->request))
-        return memory_at(target->request.word[1] + target->received);
+        return memory_at(target->request.word[1] + target->received - prefix_length(kind));
     refuse(target);
     return NULL;
 }
@@ -81,6 +91,16 @@ static uint64_t execute_atomic(const struct emulation_target *target)
     return old;
 }
 
+static bool deliver_fill(struct emulation *emulation)
+{
+    const struct transport_header *request = &emulation->target.request;
+    struct transport_header header;
+    for (size_t i = 0; i < COUNT_OF(header.word); i++)
+        header.word[i] = le64toh(emulation->target.operands[i]);
+    return emulation->hooks->filled(emulation, (uint32_t)(request->word[2] >> 32), request->word[1],
+                                    &header, frame_amount(request));
+}
+
 void target_placed(struct emulation *emulation, size_t length)
 {
     struct emulation_target *target = &emulation->target;
@@ -88,9 +108,14 @@ void target_placed(struct emulation *emulation, size_t length)
     const unsigned kind = frame_kind(request);
     target->received += length;
     if (target->refusing || emulation->arriving_bytes ||
-        (kind == FRAME_WRITE && target->received < frame_amount(request)))
+        ((kind == FRAME_WRITE || kind == FRAME_FILL) && bytes_to_come(target)))
         return;
     target->open = false;
+    if (kind == FRAME_FILL) {
+        if (!deliver_fill(emulation))
+            refuse(target);
+        return;
+    }
     if (kind != FRAME_WRITE && !is_allowed(emulation, request)) {
         refuse(target);
         return;

@@ -50,7 +50,7 @@ static void ignore_immediate(struct emulation *emulation, uint32_t value)
 static struct shm_emulation *emulation_for(struct shm_connection *connection)
 {
     static const struct emulation_hooks hooks = {send_frame, allows, ignore_immediate,
-                                                 TRANSPORT_MAX_PAYLOAD};
+                                                 TRANSPORT_MAX_PAYLOAD, NULL};
     if (connection->emulation)
         return connection->emulation;
     struct shm_emulation *emulation = connection->emulation = calloc(1, sizeof *emulation);

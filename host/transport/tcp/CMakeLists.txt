@@ -13,4 +13,4 @@ target_link_libraries(weir_tcp INTERFACE PkgConfig::NETTLE)
 target_link_libraries(weir_sources INTERFACE weir_tcp)
 target_sources(weir_sources INTERFACE
     accept.c connection.c dial.c events.c handshake.c inbox.c interfaces.c outbox.c route.c
-    sockets.c tcp.c)
+    slots.c sockets.c tcp.c)

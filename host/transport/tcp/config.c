@@ -20,6 +20,7 @@ int tcp_config_from(const struct settings *settings, struct tcp_config *config)
         .interface = settings->interface,
         .connect_ms = (uint32_t)settings->tcp_connect_timeout * 1000,
         .timeout_ms = (uint32_t)settings->tcp_timeout * 1000,
+        .slots = (uint32_t)settings->tuple_slots,
     };
     if (settings->tcp_ports[0] && !parse_ports(settings->tcp_ports, config))
         return FAIL(WEIR_EINVAL,

@@ -7,12 +7,13 @@
 #include "host/transport/tcp/parts.h"
 
 enum {
-    SENT_AT_ONCE = 2,           /* of a burst; holding only the second would save no system call */
-    MOST_HELD = 32 << 10,       /* so that the receiver can start on a long burst */
+    SENT_AT_ONCE = 3,     /* of a burst; holding the rest costs two system calls, for the alarm */
+    MOST_HELD = 32 << 10, /* so that the receiver can start on a long burst */
     MOST_IN_A_CALL = 128 << 10, /* bulk bytes outside poll(): enough to get the wire going */
 };
 
 #define BURST_GAP_NS (4 * MICROSECOND)
+#define LONGEST_HOLD_NS (100 * MICROSECOND)
 
 static struct tcp_connection *connection_of(struct emulation *emulation)
 {
@@ -50,7 +51,19 @@ static void deliver_immediate(struct emulation *emulation, uint32_t value)
     transport->handlers->immediate(transport->context, &connection->base, value);
 }
 
-static const struct emulation_hooks hooks = {send_frame, allows, deliver_immediate, TCP_PIECE};
+static bool deliver_fill(struct emulation *emulation, uint32_t name, uint64_t address,
+                         const struct transport_header *header, size_t length)
+{
+    struct tcp_connection *connection = connection_of(emulation);
+    struct tcp_transport *transport = transport_of(connection);
+    struct transport_slot *slot = tcp_slot_take(connection, name, address, length);
+    if (slot)
+        transport->handlers->filled(transport->context, slot, header, length);
+    return slot != NULL;
+}
+
+static const struct emulation_hooks hooks = {send_frame, allows, deliver_immediate, TCP_PIECE,
+                                             deliver_fill};
 
 static struct tcp_connection **place_of(struct tcp_transport *transport, uint64_t identity)
 {
@@ -297,6 +310,23 @@ void tcp_connections_check_hosts(struct tcp_transport *transport)
     }
 }
 
+/* A long burst sends what is held itself, and puts off the alarm, which would wake a thread. */
+static void hold(struct tcp_transport *transport, uint64_t now)
+{
+    if (!transport->held_since) {
+        transport->held_since = now;
+        tcp_events_wake_by(transport, now + LONGEST_HOLD_NS);
+    } else if (now - transport->held_since > LONGEST_HOLD_NS / 2) {
+        struct tcp_connection *connection;
+        transport->held_since = now;
+        tcp_events_wake_at(transport,
+                           smaller(now + LONGEST_HOLD_NS, larger(transport->next_timers, now)));
+        TAILQ_FOREACH(connection, &transport->ready, ready_link)
+        if (!connection->status && connection->socket.fd >= 0)
+            tcp_outbox_flush(connection, MOST_IN_A_CALL);
+    }
+}
+
 /*
  * Follows each send and submit. Frames from handlers leave together at the end of the poll. Others
  * leave at once, unless they are late in a burst: those go with the next poll, and the alarm sees
@@ -314,7 +344,8 @@ static void dispatch(struct tcp_connection *connection)
             tcp_outbox_flush(connection, MOST_IN_A_CALL);
             outbox->last_send = now_ns();
         } else {
-            outbox->last_send = now;
+            hold(transport_of(connection), now);
+            outbox->last_send = transport_of(connection)->held_since == now ? now_ns() : now;
         }
     }
     if (has_work(connection))
@@ -325,10 +356,10 @@ FLAT int tcp_connection_send(struct connection *base, const struct transport_hea
                              const void *payload, size_t length, unsigned flags)
 {
     struct tcp_connection *connection = (struct tcp_connection *)base;
-    (void)flags; /* whatever waits in a socket wakes its owner */
     ASSERT(length <= TRANSPORT_MAX_PAYLOAD);
     const int status = put(connection, TCP_MESSAGE, header, payload, length);
-    if (LIKELY(!status))
+    /* TRANSPORT_URGENT needs nothing: whatever waits in a socket wakes its owner. */
+    if (LIKELY(!status && !(flags & TRANSPORT_MORE)))
         dispatch(connection);
     else if (has_work(connection))
         tcp_connection_make_ready(connection);

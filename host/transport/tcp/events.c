@@ -92,8 +92,9 @@ void tcp_events_gather(struct tcp_transport *transport, int wait_ms)
 }
 
 /* This also empties the timer. */
-static void set_alarm(struct events *events, uint64_t alarm)
+void tcp_events_wake_at(struct tcp_transport *transport, uint64_t alarm)
 {
+    struct events *events = &transport->events;
     struct itimerspec when = {0};
     if (alarm != UINT64_MAX)
         when.it_value = (struct timespec){(time_t)(alarm / SECOND), (long)(alarm % SECOND)};
@@ -104,7 +105,7 @@ static void set_alarm(struct events *events, uint64_t alarm)
 void tcp_events_wake_by(struct tcp_transport *transport, uint64_t deadline)
 {
     if (deadline < transport->events.alarm)
-        set_alarm(&transport->events, deadline);
+        tcp_events_wake_at(transport, deadline);
 }
 
 void tcp_events_run_timers_soon(struct tcp_transport *transport)
@@ -132,7 +133,7 @@ void tcp_events_arm(struct tcp_transport *transport)
     set_armed(transport, true);
     /* The poll that follows asks for the alarm that it needs. */
     if (events->alarm != transport->next_timers || events->alarm <= now_ns())
-        set_alarm(events, UINT64_MAX);
+        tcp_events_wake_at(transport, UINT64_MAX);
 }
 
 void tcp_events_note_poll(struct tcp_transport *transport, uint64_t now, bool worked)
@@ -150,5 +151,5 @@ void tcp_events_note_poll(struct tcp_transport *transport, uint64_t now, bool wo
     } else if (now + TRANSPORT_PATIENCE_NS / 2 < events->alarm) {
         return;
     }
-    set_alarm(events, now + TRANSPORT_PATIENCE_NS);
+    tcp_events_wake_at(transport, now + TRANSPORT_PATIENCE_NS);
 }

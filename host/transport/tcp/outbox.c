@@ -62,7 +62,7 @@ int tcp_outbox_put(struct tcp_connection *connection, enum tcp_frame_kind kind,
         next = mempcpy(next, data, copied);
     memset(next, 0, padding);
     outbox->tail += size;
-    outbox->unconfirmed |= kind == TCP_MESSAGE;
+    outbox->unconfirmed |= kind == TCP_MESSAGE || length;
     if (!borrow)
         return WEIR_OK;
     ASSERT(!outbox->borrowed && !outbox->returned);

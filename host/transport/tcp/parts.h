@@ -34,6 +34,7 @@ void tcp_events_move(struct tcp_transport *transport, struct watched *from, stru
 void tcp_events_drop(struct tcp_transport *transport, struct watched *watched);
 /* Fills the batch. An entry turns to NULL if its descriptor is dropped or moved. */
 void tcp_events_gather(struct tcp_transport *transport, int wait_ms);
+void tcp_events_wake_at(struct tcp_transport *transport, uint64_t alarm);
 void tcp_events_wake_by(struct tcp_transport *transport, uint64_t deadline);
 void tcp_events_run_timers_soon(struct tcp_transport *transport);
 void tcp_events_arm(struct tcp_transport *transport);
@@ -67,6 +68,15 @@ static inline size_t outbox_bytes(const struct outbox *outbox)
 {
     return outbox->tail - outbox->head + outbox->borrowed_length;
 }
+
+/* slots.c */
+
+int tcp_slot_open(struct connection *connection, const struct transport_region *region,
+                  void *buffer, size_t length, struct transport_slot **result);
+void tcp_slot_close(struct transport *transport, struct transport_slot *base);
+/* NULL unless this peer may fill it so. Nobody may afterwards. */
+struct transport_slot *tcp_slot_take(struct tcp_connection *connection, uint32_t name,
+                                     uint64_t address, uint64_t length);
 
 /* connection.c */
 

@@ -111,6 +111,11 @@ struct events {
     int batch_size;
 };
 
+struct slots {
+    struct tcp_slot *all, *free; /* NULL until the first is opened */
+    uint32_t count;
+};
+
 struct tcp_transport {
     struct transport base;
     const struct transport_handlers *handlers;
@@ -118,6 +123,7 @@ struct tcp_transport {
     bool polling;
     bool must_look; /* the next poll asks the kernel, whatever the time */
     uint64_t last_look, last_work, next_timers, next_checkup;
+    uint64_t held_since;               /* zero unless the end of a burst waits for the next poll */
     struct tcp_connection *last_heard; /* who sent the last bytes */
     unsigned monologue;                /* in how many reads before those, too */
 
@@ -136,6 +142,7 @@ struct tcp_transport {
     uint64_t *sent_bytes, uncounted_bytes;
 
     struct key_table keys;
+    struct slots slots;
     char *input, *spare_buffers[TCP_SPARE_BUFFERS];
     unsigned spare_count;
     struct tcp_connection *buckets[TCP_BUCKETS];

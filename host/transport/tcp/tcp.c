@@ -118,6 +118,7 @@ ASIDE static int poll_sockets(struct tcp_transport *transport)
     const bool quiet = now - transport->last_work > QUIET_NS;
     int count = 0;
     transport->polling = true;
+    transport->held_since = 0;
     if (transport->ready_count)
         count = tcp_connections_serve(transport);
     struct tcp_connection *speaker = speaker_of(transport);
@@ -277,6 +278,7 @@ static void tcp_close(struct transport *base)
     key_table_destroy(&transport->keys);
     while (transport->spare_count)
         free(transport->spare_buffers[--transport->spare_count]);
+    free(transport->slots.all);
     free(transport->input);
     free(transport);
 }
@@ -289,6 +291,8 @@ static const struct transport_ops tcp_ops = {
     .submit = tcp_connection_submit,
     .register_memory = tcp_register,
     .deregister_memory = tcp_deregister,
+    .open_slot = tcp_slot_open,
+    .close_slot = tcp_slot_close,
     .poll = tcp_poll,
     .tick = tcp_tick,
     .rearm = tcp_rearm,
@@ -324,6 +328,7 @@ int tcp_transport_open(const struct transport_config *config, const struct tcp_c
     transport->timeout_ns =
         (tcp->timeout_ms ? tcp->timeout_ms : TCP_DEFAULT_TIMEOUT_MS) * MILLISECOND;
     transport->sent_bytes = tcp->sent_bytes ? tcp->sent_bytes : &transport->uncounted_bytes;
+    transport->slots.count = tcp->slots ? tcp->slots : TCP_DEFAULT_SLOTS;
     transport->next_timers = UINT64_MAX;
     transport->listener = (struct watched){-1, ROLE_LISTENER, 0};
     transport->events.sockets = transport->events.timer = transport->reserve_fd = -1;

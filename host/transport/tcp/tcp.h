@@ -4,7 +4,7 @@
 
 #include "host/transport/transport.h"
 
-enum { TCP_DEFAULT_CONNECT_MS = 10000, TCP_DEFAULT_TIMEOUT_MS = 60000 };
+enum { TCP_DEFAULT_CONNECT_MS = 10000, TCP_DEFAULT_TIMEOUT_MS = 60000, TCP_DEFAULT_SLOTS = 128 };
 
 /* All zero gives the defaults. */
 struct tcp_config {
@@ -12,6 +12,7 @@ struct tcp_config {
     uint16_t first_port, last_port; /* where to listen; zero: any */
     uint32_t connect_ms;            /* how long to look for a path to a peer */
     uint32_t timeout_ms;            /* a host that answers nothing for this long has vanished */
+    uint32_t slots;                 /* how many may be open at once */
     bool dormant;                   /* only reserve the port, until listen() or connect() */
     size_t route_room;              /* for more addresses than the first; zero: all of the route */
     uint64_t *sent_bytes;           /* counts what sockets have taken; may be NULL */

@@ -10,7 +10,7 @@
 #define TCP_MAGIC "weir"
 
 enum {
-    TCP_VERSION = 1,
+    TCP_VERSION = 2,
     TCP_PIECE = 512 << 10, /* the most data in one frame, and so what a message may wait behind */
     TCP_ALIGNMENT = 8,     /* a frame's data is padded to this */
 };
