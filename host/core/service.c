@@ -36,9 +36,11 @@
 struct watch {
     struct outlook seen;
     uint64_t seen_at, last_use, last_work;
-    uint32_t polls; /* the application's, when we last had the gate */
-    bool stalled;   /* some run is, and we have yet to take over */
-    bool in_charge; /* the application has not polled since we did */
+    uint32_t polls;  /* the application's, when we last had the gate */
+    bool stalled;    /* some run is, and we have yet to take over */
+    bool in_charge;  /* the application has not polled since we did */
+    bool on_sockets; /* TCP alone woke us last; it will for each next step, so nothing is polled for
+                      */
 };
 
 /* With the gate. */
@@ -88,6 +90,8 @@ static bool serve(weir_endpoint *endpoint, struct watch *watch, bool woken,
         if (worked) {
             last_work = now;
             working += now - before;
+        } else if (watch->on_sockets) {
+            break;
         } else if (last_work) {
             sched_yield();
         }
@@ -124,6 +128,8 @@ static void look(weir_endpoint *endpoint, struct watch *watch, uint64_t now, uin
 /* Peers on this node wake us for each round. For the others, a nap is a fraction of the wait. */
 static uint64_t next_look(const struct watch *watch, uint64_t now)
 {
+    if (watch->in_charge && watch->on_sockets)
+        return 4 * LOOK_PERIOD_NS;
     if (watch->in_charge)
         return smaller(larger((now - watch->last_work) / 8, SHORTEST_NAP_NS), 4 * LOOK_PERIOD_NS);
     return now - watch->last_use < WATCH_NS ? LOOK_PERIOD_NS : LONGEST_SLEEP_NS;
@@ -156,10 +162,12 @@ static void *run(void *argument)
             watch.last_use = now;
         look(endpoint, &watch, now, now - last_tick);
         const bool woken = ready > nudged || endpoint->new_paths, is_due = now >= due;
+        if (ready > nudged)
+            watch.on_sockets = ready == nudged + 1 && fds[1 + PATH_TCP].revents;
         const bool wanted =
             woken || (is_due && now - last_tick >= sleep / 2) || watch.stalled || watch.in_charge;
         if (wanted && serve(endpoint, &watch, woken, fds + 1))
-            sleep = MILLISECOND;
+            sleep = watch.on_sockets ? 4 * LOOK_PERIOD_NS : MILLISECOND;
         else if (woken || is_due)
             sleep = smaller(4 * sleep, LONGEST_SLEEP_NS);
         else
