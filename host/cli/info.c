@@ -122,6 +122,8 @@ static int show_info(struct invocation *invocation)
     info_machine();
     puts("\nRDMA");
     rdma_describe_devices(print_device, NULL);
+    puts("\nTCP");
+    info_tcp(&invocation->settings);
     puts("\nMPI libraries");
     info_mpi();
     puts("\nSettings");

@@ -2,10 +2,13 @@
 #ifndef WEIR_CLI_INFO_H
 #define WEIR_CLI_INFO_H
 
+struct settings;
+
 /* Prints one finding under the current heading. */
 __attribute__((format(printf, 2, 3))) void info_line(const char *subject, const char *format, ...);
 
 void info_machine(void);
 void info_mpi(void);
+void info_tcp(const struct settings *settings);
 
 #endif

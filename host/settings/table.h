@@ -30,6 +30,7 @@ enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
     TEXT(interface, "NAME|SUBNET", "the one network interface for TCP; by default Weir finds a path") \
     TEXT(tcp_ports, "FIRST-LAST", "the ports on which TCP may listen, one for each endpoint on a host; by default any") \
     CHOICE(tcp_listen, "auto", "auto|always", "auto listens only once a peer is known to need TCP") \
+    TEXT(tcp_congestion, "NAME", "TCP's congestion control; by default the system's, but never BBR") \
     NUMBER(tcp_connect_timeout, "10", 1, 86400, "seconds in which TCP must find a path to a peer") \
     NUMBER(tcp_timeout, "60", 1, 86400, "seconds after which a host that answers nothing over TCP has vanished") \
     CHOICE(registration, "cache", "cache|helper", "buffers stay pinned for RDMA until room is needed, or are pinned just in time") \

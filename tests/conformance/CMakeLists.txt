@@ -16,6 +16,13 @@ weir_test(conformance-embedded system ${plainly} ${suite})
 weir_test(conformance-slow-receiver system ${suite} --capacities default *_outwaits_*)
 weir_test(conformance-beyond-4-gib system ${suite} --capacities default beyond_4_gib)
 
+if(TARGET weir_tcp)
+    set(over_tcp ${plainly} env WEIR_TRANSPORT=tcp)
+    weir_test(conformance-tcp system ${over_tcp} ${suite} --capacities 4,default --divide 10)
+    weir_test(conformance-tcp-published system ${over_tcp} WEIR_TUPLE_THRESHOLD=0
+        ${suite} --capacities default --divide 20)
+endif()
+
 # The RTL folder comes before the tests.
 if(TARGET weir-rtl)
     add_dependencies(test-conformance weir-rtl)

@@ -24,6 +24,11 @@ if(TARGET weir-rtl)
     weir_test(rma-team-rtl system ${suite} --light modes-2 transport=shm,engine=rtl)
 endif()
 
+# The firehose is for transports that pin.
+if(TARGET weir_tcp)
+    weir_test(rma-tcp system ${suite} --light "!(local-*|firehose-*|count-@(16|33|64))" transport=tcp)
+endif()
+
 weir_test_program(rma-ids id_table.c)
 weir_test(rma-ids unit $<TARGET_FILE:test-rma-ids>)
 

@@ -25,15 +25,6 @@ int peers_publish(void)
     return status;
 }
 
-int peers_add_processes(ompi_proc_t **processes, size_t count)
-{
-    const int status = mca_pml_base_pml_check_selected("weir", processes, count);
-    if (status == OMPI_ERR_UNREACH)
-        plugin_log(WEIR_LOG_ERROR, "the ranks of this job do not all use Weir's PML; install the "
-                                   "same Weir and Open MPI on every host, or pass --pml off");
-    return status;
-}
-
 /* A peer is valid until the endpoint closes. */
 int peers_remove_processes(ompi_proc_t **processes, size_t count)
 {
@@ -82,6 +73,23 @@ static int add_peer(ompi_proc_t *process, weir_peer *peer)
     if (!status)
         atomic_store(word_of(process), (*peer + 1) | (theirs->collectives ? HAS_COLLECTIVES : 0));
     free(bytes);
+    return status;
+}
+
+/*
+ * Open MPI names the processes of this node, and later those that a spawn or a connect brings. One
+ * that needs TCP may be the first to speak, so the endpoint has to know of it now, and listen.
+ * A process that cannot be added gets its error at first use.
+ */
+int peers_add_processes(ompi_proc_t **processes, size_t count)
+{
+    const int status = mca_pml_base_pml_check_selected("weir", processes, count);
+    if (status == OMPI_ERR_UNREACH)
+        plugin_log(WEIR_LOG_ERROR, "the ranks of this job do not all use Weir's PML; install the "
+                                   "same Weir and Open MPI on every host, or pass --pml off");
+    for (size_t i = 0; i < count && !status; i++)
+        if (!atomic_load(word_of(processes[i])))
+            add_peer(processes[i], &(weir_peer){0});
     return status;
 }
 

@@ -11,3 +11,11 @@ int tcp_transport_open(const struct transport_config *config, const struct tcp_c
     return FAIL(WEIR_ENOTFOUND,
                 "this build of Weir has no TCP support: install nettle-dev and build it again");
 }
+
+void tcp_describe_addresses(const struct transport *transport, tcp_address_visitor *visit,
+                            void *context)
+{
+    (void)transport;
+    (void)visit;
+    (void)context;
+}

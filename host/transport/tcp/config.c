@@ -18,6 +18,7 @@ int tcp_config_from(const struct settings *settings, struct tcp_config *config)
 {
     *config = (struct tcp_config){
         .interface = settings->interface,
+        .congestion = settings->tcp_congestion,
         .connect_ms = (uint32_t)settings->tcp_connect_timeout * 1000,
         .timeout_ms = (uint32_t)settings->tcp_timeout * 1000,
         .slots = (uint32_t)settings->tuple_slots,

@@ -191,6 +191,19 @@ void tcp_interfaces_free(struct interfaces *interfaces)
     free(interfaces->addresses);
 }
 
+void tcp_interfaces_describe(const struct interfaces *interfaces, tcp_address_visitor *visit,
+                             void *context)
+{
+    for (size_t i = 0; i < interfaces->count; i++) {
+        const struct local_address *local = &interfaces->addresses[i];
+        bool offered = false;
+        for (unsigned k = 0; k < interfaces->offered.count; k++)
+            offered |=
+                IN6_ARE_ADDR_EQUAL(&interfaces->offered.addresses[k], &local->subnet.address);
+        visit(context, local->name, tcp_address_text(&local->subnet.address).text, offered);
+    }
+}
+
 enum prospect { NEIGHBOUR, ROUTED, OUR_OWN, PROSPECTS };
 
 static enum prospect prospect_of(const struct interfaces *interfaces,

@@ -3,6 +3,7 @@
 #define WEIR_TRANSPORT_TCP_INTERFACES_H
 
 #include "host/transport/tcp/route.h"
+#include "host/transport/tcp/tcp.h"
 
 struct interfaces {
     struct local_address *addresses; /* the best first */
@@ -14,6 +15,8 @@ struct interfaces {
 /* `choice` is tcp_config's `interface`. */
 int tcp_interfaces_find(struct interfaces *interfaces, const char *choice);
 void tcp_interfaces_free(struct interfaces *interfaces);
+void tcp_interfaces_describe(const struct interfaces *interfaces, tcp_address_visitor *visit,
+                             void *context);
 
 /* Puts a peer's most promising addresses first, and drops those that cannot lead to it. */
 void tcp_interfaces_sift(const struct interfaces *interfaces, struct route *route);

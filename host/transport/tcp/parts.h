@@ -8,6 +8,8 @@
 /* sockets.c. Those that return a descriptor return -1 with errno set, and no error text. */
 
 int tcp_socket_reserve_port(struct tcp_transport *transport, const struct tcp_config *config);
+/* For the reserved port's sockets, and all later ones. */
+int tcp_socket_choose_congestion(struct tcp_transport *transport, const char *wanted);
 int tcp_socket_listen(struct tcp_transport *transport);
 int tcp_socket_dial(const struct tcp_transport *transport, const struct in6_addr *address,
                     uint16_t port);

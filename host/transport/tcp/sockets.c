@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -45,6 +46,11 @@ static void set_option(int fd, int level, int option, int value)
     setsockopt(fd, level, option, &value, sizeof value);
 }
 
+static bool set_congestion(int fd, const char *name)
+{
+    return !setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, (socklen_t)strlen(name));
+}
+
 /*
  * The kernel only keeps asking, often enough that a short outage ends well within the timeout.
  * tcp_socket_host_has_vanished() judges: TCP_USER_TIMEOUT would also end a stopped peer whose
@@ -64,6 +70,8 @@ static int new_socket(const struct tcp_transport *transport, const struct in6_ad
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 3 * PROBES_PER_TIMEOUT);
     set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, 1000 * seconds);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    if (transport->congestion[0])
+        set_congestion(fd, transport->congestion);
     return fd;
 }
 
@@ -216,6 +224,30 @@ int tcp_socket_reserve_port(struct tcp_transport *transport, const struct tcp_co
         return tcp_descriptor_failure(error);
     transport->listener.fd = fd;
     tcp_socket_address(fd, false, &address, &offered->port);
+    return WEIR_OK;
+}
+
+/*
+ * BBR paces at the rate that it has lately seen, which a program's bursts keep low, and its timers
+ * interrupt the computing. Any other default is the site's choice for its network.
+ */
+int tcp_socket_choose_congestion(struct tcp_transport *transport, const char *wanted)
+{
+    const int fd = transport->listener.fd;
+    char usual[TCP_ALGORITHM_SIZE] = "";
+    if (!wanted || !*wanted) {
+        getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, usual, &(socklen_t){sizeof usual});
+        wanted = strncmp(usual, "bbr", 3) != 0 ? ""
+                 : set_congestion(fd, "cubic") ? "cubic"
+                 : set_congestion(fd, "reno")  ? "reno"
+                                               : "";
+    } else if (!set_congestion(fd, wanted)) {
+        return FAIL(WEIR_EINVAL,
+                    "--tcp-congestion: cannot use \"%.32s\": %s; choose one that "
+                    "`sysctl net.ipv4.tcp_allowed_congestion_control` lists",
+                    wanted, strerror(errno));
+    }
+    snprintf(transport->congestion, sizeof transport->congestion, "%s", wanted);
     return WEIR_OK;
 }
 

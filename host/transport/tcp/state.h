@@ -17,6 +17,7 @@ enum {
     TCP_SPARE_BUFFERS = 8,
     TCP_EVENTS = 32,
     TCP_BUCKETS = 1024,
+    TCP_ALGORITHM_SIZE = 16,
 };
 
 /* How often timers run while a connection is being made or is leaving. */
@@ -138,6 +139,7 @@ struct tcp_transport {
     bool listening, warned_of_limit;
     int reserve_fd; /* given up for a moment to tell a caller that descriptors have run out */
     struct interfaces interfaces;
+    char congestion[TCP_ALGORITHM_SIZE]; /* empty for the system's own */
     uint64_t connect_ns, timeout_ns;
     uint64_t *sent_bytes, uncounted_bytes;
 

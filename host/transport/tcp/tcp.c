@@ -304,7 +304,8 @@ static int set_up(struct tcp_transport *transport, const struct tcp_config *tcp)
 {
     struct route *offered = &transport->interfaces.offered;
     int status = tcp_interfaces_find(&transport->interfaces, tcp->interface);
-    if (status || (status = tcp_socket_reserve_port(transport, tcp)))
+    if (status || (status = tcp_socket_reserve_port(transport, tcp)) ||
+        (status = tcp_socket_choose_congestion(transport, tcp->congestion)))
         return status;
     if (tcp->route_room)
         tcp_route_shorten(offered, tcp->route_room);
@@ -341,4 +342,10 @@ int tcp_transport_open(const struct transport_config *config, const struct tcp_c
     else
         *result = &transport->base;
     return status;
+}
+
+void tcp_describe_addresses(const struct transport *transport, tcp_address_visitor *visit,
+                            void *context)
+{
+    tcp_interfaces_describe(&((const struct tcp_transport *)transport)->interfaces, visit, context);
 }
