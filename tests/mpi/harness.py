@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Any
 
 PROGRAMS = Path(__file__).resolve().with_name("programs")
+TWO_HOSTS = str(PROGRAMS.parents[1] / "rigs/two-hosts")
 LIBRARIES = ("ompi4", "ompi5", "mpich5")
 SKIPPED = 77
 SEED = int(os.environ.get("TEST_SEED", random.randrange(1, 2**31))) % 2**31
@@ -56,6 +57,10 @@ class Library:
     fortran: list[str]
     launcher: list[str]
 
+    def placing(self, near: int, far: int) -> list[str]:
+        hosts = f"hosta:{near},hostb:{far}"
+        return ["-H", hosts, "-x", "TEST_SEED"] if "ompi" in self.name else ["-hosts", hosts]
+
     @property
     def endpoints_a_rank(self) -> int:
         """Open MPI 5 opens a second one for its windows."""
@@ -82,6 +87,7 @@ class Case:
     defines: Sequence[str] = ()
     libraries: Sequence[str] = LIBRARIES
     spawned: int = 0  # ranks beyond those of the launch
+    hosts: tuple[int, int] | None = None  # the slots of two test hosts, if it runs on those
     finalizes: bool = True  # if not, the exit status and the lost counters are not held against it
     warns: str = ""  # a pattern for the complaints that Weir may print
     sleeps: bool = False  # it mostly waits, so it runs beside the others that do
@@ -188,6 +194,7 @@ class Runner:
                 case.prepare(directory)
             command = [
                 *self.wrapper,
+                *([TWO_HOSTS] if case.hosts else []),
                 str(self.build / "bin/weir"),
                 "run",
                 "--stats",
@@ -196,6 +203,7 @@ class Runner:
                 *self.options,
                 "--",
                 *self.library.launcher,
+                *(self.library.placing(*case.hosts) if case.hosts else []),
                 "-np",
                 str(case.ranks),
                 *program,

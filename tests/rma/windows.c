@@ -220,7 +220,7 @@ static void message_counts(void)
         fence(window, 0);
         for (uint32_t far = 1; far <= written; far++)
             EXPECT(words[far], (me.rank + me.ranks - far) % me.ranks + 1);
-        const bool networked = counter("registrations") + counter("tcp_bytes") > 0;
+        const bool networked = counter("registrations") || (written && counter("tcp_bytes"));
         EXPECT(counter("fence_messages") - before, written + rounds * (networked ? 2 : 1));
         EXPECT(counter("fences"), 2 * i + 1);
         fence(window, 0);

@@ -1,0 +1,37 @@
+"""MPI jobs across two test hosts, with several ranks on each and no option that asks for TCP."""
+
+from dataclasses import replace
+
+from harness import SEED, Case, main
+from suite import CASES
+
+PORTS = ["--tcp-ports", "20000-20020"]
+MATCHCHECK = ["matchcheck.c", str(SEED), "3", "150"]
+
+
+def across(name: str, ranks: int) -> Case:
+    (case,) = [case for case in CASES if case.name == name]
+    return replace(case, ranks=ranks, hosts=(2, 2))
+
+
+JOBS = [
+    Case("matchcheck", MATCHCHECK, 4, hosts=(2, 2)),
+    across("features/collectives/default", 4),
+    across("features/windows/single", 3),
+    across("workloads/lammps/default", 4),
+    Case("ipc-namespace", ["ports.c", "apart"], options=PORTS, hosts=(2, 1)),
+    Case("spawn", ["ports.c", "spawn"], options=PORTS, hosts=(2, 1), spawned=1),
+    Case(
+        "no-daemon",
+        MATCHCHECK,
+        3,
+        ["--engine", "dpu", "--dpu", "/nowhere", "--interface", "wire"],
+        ["dpu_fallbacks == 3"],
+        warns="TCP does not reach weir-dpu",
+        libraries=["ompi4"],
+        hosts=(2, 1),
+    ),
+]
+
+if __name__ == "__main__":
+    main([replace(job, expect=[*job.expect, "tcp_bytes > 0"]) for job in JOBS])
