@@ -13,7 +13,8 @@ A script names its Debian packages in its header, takes a launcher as its argume
 RESULT lines, which must be the same in every run. Its time is the median of the launcher's, less
 that of an empty job on the same stack.
 The last column is Weir's time over the fastest peer's: below 1 is a win. OMPI5_PREFIX adds the
-ucx_perftest of that prefix.
+ucx_perftest of that prefix. With --wire, which needs root, the ranks are shared between two test
+hosts, and every stack uses TCP between those.
 """
 
 import argparse
@@ -37,6 +38,8 @@ SHARED = runpy.run_path(str(FOLDER.parent / "compare"))
 ENVIRONMENT = SHARED["ENVIRONMENT"] | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # Stands before a script's launcher, so that preparing the input is not timed.
 STOPWATCH = 'start=$(date +%s%N); "$@"; end=$?; echo $(($(date +%s%N) - start)) >"$0"; exit $end'
+# What every command runs in. --wire replaces it.
+RIG = list(SHARED["ISOLATED"])
 MELT = ["lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none"]
 OWN_TIME = re.compile(r"(?:Loop time of|Time in seconds =) +([0-9.]+)")
 # In a trial. ucx_perftest makes one trial, and weir perf gives the median of five.
@@ -57,7 +60,7 @@ SUMMARIES: dict[str, Callable[[list[float]], float]] = {"best": min, "median": s
 
 def output_of(command: list[str]) -> str:
     done = subprocess.run(
-        [*SHARED["ISOLATED"], *command],
+        [*RIG, *command],
         env=ENVIRONMENT,
         text=True,
         capture_output=True,
@@ -78,12 +81,16 @@ def time_job(command: list[str]) -> Figures:
     return figures
 
 
-def launchers(weir: str, ranks: int, stats: Path) -> dict[str, list[str]]:
+def launchers(weir: str, ranks: int, stats: Path, wire: bool) -> dict[str, list[str]]:
     ompi4 = ["mpirun.openmpi", "--oversubscribe", "-np", str(ranks)]
     # Open MPI chooses the one-sided component itself, as it does for a user.
     ucx = SHARED["UCX"].replace("--mca osc ucx", "")
+    ob1 = SHARED["OB1"]
+    if wire:
+        ompi4 += ["-H", f"hosta:{(ranks + 1) // 2},hostb:{ranks // 2}"]
+        ob1, ucx = ob1.replace("vader", "vader,tcp"), ucx.replace("=sm", "=sm,tcp")
     return {
-        "ompi4-ob1": ompi4 + SHARED["OB1"].split(),
+        "ompi4-ob1": ompi4 + ob1.split(),
         "ompi4-ucx": ompi4 + ucx.split(),
         "weir": [weir, "run", "--stats", str(stats), "--", *ompi4],
     }
@@ -223,6 +230,7 @@ def main() -> None:
     parser.add_argument("--weir", default="build/bin/weir", help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--ranks", type=int, default=2, help="default: %(default)s")
+    parser.add_argument("--wire", metavar="RATE|none", help="the link between two test hosts")
     parser.add_argument("--mpich", metavar="PATH", help="the program, built with Debian's MPICH")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the suite's table here")
     parser.add_argument("what", choices=("suite", "melt", "program", "native"))
@@ -230,6 +238,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be at least 1")
+    if options.wire and (options.what == "native" or options.mpich or options.ranks < 2):
+        parser.error("--wire is for two or more ranks under Open MPI")
+    RIG[:] = SHARED["rig"](options.wire)
     if options.json and options.what != "suite":
         parser.error('--json goes with "suite" alone')
     if options.what == "suite":
@@ -244,7 +255,7 @@ def main() -> None:
     weir = os.path.abspath(shutil.which(options.weir) or options.weir)
     with tempfile.TemporaryDirectory() as scratch:
         stats = Path(scratch, "stats.json")
-        stacks = launchers(weir, options.ranks, stats)
+        stacks = launchers(weir, options.ranks, stats, bool(options.wire))
         if options.what == "native":
             report(native_contestants(weir), options.runs)
         elif options.what == "suite":

@@ -6,5 +6,5 @@
 . "$(dirname "$0")/scratch"
 
 PETSC_DIR=/usr/lib/petscdir/petsc3.18/$(gcc -print-multiarch)-real
-export PETSC_DIR PYTHONPATH="$PETSC_DIR/lib/python3/dist-packages"
-"$@" /usr/bin/python3 "$inputs/laplacian.py"
+"$@" env PETSC_DIR="$PETSC_DIR" PYTHONPATH="$PETSC_DIR/lib/python3/dist-packages" \
+    /usr/bin/python3 "$inputs/laplacian.py"
