@@ -147,6 +147,12 @@ int weir_address(weir_endpoint *endpoint, void *address)
     return endpoint_leave(endpoint, WEIR_OK);
 }
 
+int weir_listen(weir_endpoint *endpoint)
+{
+    const int status = endpoint_enter(endpoint);
+    return status ? status : endpoint_leave(endpoint, worker_listen(&endpoint->messenger.worker));
+}
+
 int weir_peer_add(weir_endpoint *endpoint, const void *address, weir_peer *index)
 {
     if (!address || !index)

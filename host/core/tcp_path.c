@@ -2,7 +2,6 @@
  * TCP is the path of last resort. So that a job which does not need it pays nothing, it starts
  * dormant: its port is reserved and in the address, but nobody listens there or polls it.
  */
-#include <glob.h>
 #include <string.h>
 
 #include "host/core/endpoint.h"
@@ -12,28 +11,9 @@
 /* Beside a route for RDMA: two IPv4 addresses, which leaves eight letters of the host's name. */
 enum { ROOM_BESIDE_RDMA = 12 };
 
-/* The first rank speaks for the job: a peer that has no such card needs TCP in any case. */
-static void mention_faster_card(const struct address *address)
-{
-    static atomic_flag mentioned = ATOMIC_FLAG_INIT;
-    glob_t cards;
-    if (address->has_path[PATH_NETWORK] || (address->has_rank && address->rank) ||
-        glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, NULL, &cards))
-        return;
-    if (!atomic_flag_test_and_set(&mentioned))
-        log_line(WEIR_LOG_WARNING,
-                 "using TCP, though host %s has the card %s, which Weir cannot drive; the job may "
-                 "be faster without Weir. `weir info` says more, and --transport tcp silences this",
-                 address->host, strrchr(cards.gl_pathv[0], '/') + 1);
-    globfree(&cards);
-}
-
 static void on_listening(struct worker *worker)
 {
-    weir_endpoint *endpoint = CONTAINER_OF(worker, weir_endpoint, messenger.worker);
-    service_nudge(endpoint);
-    if (endpoint->settings.transport == CHOOSE_AUTO)
-        mention_faster_card(&worker->address);
+    service_nudge(CONTAINER_OF(worker, weir_endpoint, messenger.worker));
 }
 
 int tcp_path_open(weir_endpoint *endpoint, const struct transport_config *config, bool spans_hosts)

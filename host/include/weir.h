@@ -149,6 +149,12 @@ WEIR_API int weir_drain(weir_endpoint *endpoint);
 /* Writes the WEIR_ADDRESS_SIZE bytes by which peers reach this endpoint. */
 WEIR_API int weir_address(weir_endpoint *endpoint, void *address);
 
+/*
+ * For a server: lets endpoints on other hosts connect before this one has added any of them. Where
+ * that takes TCP, it listens on a port from now on; otherwise it does so only once a peer needs it.
+ */
+WEIR_API int weir_listen(weir_endpoint *endpoint);
+
 /* Makes no connection. The same address always gives the same peer; one's own is allowed. */
 WEIR_API int weir_peer_add(weir_endpoint *endpoint, const void *address, weir_peer *peer);
 

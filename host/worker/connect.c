@@ -1,5 +1,7 @@
 #include "host/worker/connect.h"
 
+#include <glob.h>
+#include <stdatomic.h>
 #include <string.h>
 
 static bool shares_memory(const struct address *mine, const struct address *theirs)
@@ -54,6 +56,22 @@ int worker_listen(struct worker *worker)
     return WEIR_OK;
 }
 
+/* Only where Weir has made the choice, and the first rank speaks for the job. */
+static void mention_faster_card(const struct address *mine)
+{
+    static atomic_flag looked = ATOMIC_FLAG_INIT;
+    glob_t cards;
+    if (!mine->has_path[PATH_LOCAL] || mine->has_path[PATH_NETWORK] ||
+        (mine->has_rank && mine->rank) || atomic_flag_test_and_set(&looked) ||
+        glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, NULL, &cards))
+        return;
+    log_line(WEIR_LOG_WARNING,
+             "using TCP, though host %s has the card %s, which Weir cannot drive; the job may "
+             "be faster without Weir. `weir info` says more, and --transport tcp silences this",
+             mine->host, strrchr(cards.gl_pathv[0], '/') + 1);
+    globfree(&cards);
+}
+
 int peer_add(struct worker *worker, const void *bytes, struct peer **result)
 {
     const struct address *mine = &worker->address;
@@ -73,6 +91,8 @@ int peer_add(struct worker *worker, const void *bytes, struct peer **result)
     /* The peer may be the first to speak. */
     if (kind == PATH_TCP && (status = worker_listen(worker)))
         return status;
+    if (kind == PATH_TCP)
+        mention_faster_card(mine);
     struct peer *peer = *result = peer_with(worker, theirs.identity);
     if (!peer)
         return FAIL(WEIR_ENOMEM, "out of memory for peer number %u", worker->peer_count);

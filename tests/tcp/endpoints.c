@@ -148,6 +148,8 @@ static void neighbours_leave_it_dormant(void **state)
     pass(0, SMALL);
     assert_int_equal(count_sockets(TCP_LISTEN, ""), 0);
     assert_int_equal(counter(0, "tcp_bytes"), 0);
+    assert_int_equal(weir_listen(ends[0]) | weir_listen(ends[0]), WEIR_OK);
+    assert_int_equal(count_sockets(TCP_LISTEN, ""), 1);
     close_pair(state);
     open_pair("", "tcp_listen=always");
     assert_int_equal(count_sockets(TCP_LISTEN, ""), 1);

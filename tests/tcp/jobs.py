@@ -18,7 +18,7 @@ JOBS = [
     Case("matchcheck", MATCHCHECK, 4, hosts=(2, 2)),
     across("features/collectives/default", 4),
     across("features/windows/single", 3),
-    across("workloads/lammps/default", 4),
+    across("workloads/lammps/default", 3),
     Case("ipc-namespace", ["ports.c", "apart"], options=PORTS, hosts=(2, 1)),
     Case("spawn", ["ports.c", "spawn"], options=PORTS, hosts=(2, 1), spawned=1),
     Case(

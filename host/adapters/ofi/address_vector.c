@@ -1,6 +1,7 @@
 #include "address_vector.h"
 
 #include "endpoint_state.h"
+#include "host/adapters/common/log.h"
 #include "open_mpi/mend.h"
 
 #include <stdio.h>
@@ -159,6 +160,16 @@ static int remove_indices(struct fid_av *handle, fi_addr_t *indices, size_t coun
     return result;
 }
 
+/* This is how MPICH opens a port. Whoever is given the address speaks first, from any host. */
+static int expect_strangers(const struct address_vector *vector)
+{
+    int status = WEIR_OK;
+    for (struct endpoint *each = vector->domain->endpoints; each && !status; each = each->next)
+        if (each->vector == &vector->handle.fid)
+            status = weir_listen(each->weir);
+    return status;
+}
+
 static int look_up(struct fid_av *handle, fi_addr_t index, void *address, size_t *size)
 {
     struct address_vector *vector = vector_of(handle);
@@ -166,6 +177,8 @@ static int look_up(struct fid_av *handle, fi_addr_t index, void *address, size_t
     bool found = holds(vector, index);
     if (found && *size > 0)
         memcpy(address, vector->slots[index].address, smaller(*size, WEIR_ADDRESS_SIZE));
+    if (found && expect_strangers(vector))
+        plugin_log(WEIR_LOG_WARNING, "other hosts cannot connect: %s", weir_last_error());
     domain_unlock(vector->domain);
     if (!found)
         return -FI_EINVAL;

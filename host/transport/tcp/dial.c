@@ -287,7 +287,7 @@ static void judge(struct dial *dial, uint64_t now)
         tcp_connection_fail(
             connection, WEIR_EUNREACHABLE,
             "has gone, or has not added this endpoint and so does not listen: tried "
-            "%s; give it --tcp-listen always",
+            "%s; have it call weir_listen(), or give it --tcp-listen always",
             list_attempts(dial).text);
     } else if (denied && (late || !hopeful)) {
         tcp_connection_fail(connection, WEIR_EUNREACHABLE, "has gone, unless a firewall rejects %s",

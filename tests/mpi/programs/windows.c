@@ -50,7 +50,7 @@ static void shared(void)
     MPI_Comm_rank(node, &me);
     MPI_Comm_size(node, &members);
 #ifdef OPEN_MPI
-    CHECK(members == size);
+    CHECK(members == atoi(getenv("OMPI_COMM_WORLD_LOCAL_SIZE") ?: "0"));
 #endif
     MPI_Win_allocate_shared(sizeof(int), sizeof(int), MPI_INFO_NULL, node, &mine, &window);
     MPI_Win_shared_query(window, (me + 1) % members, &length, &unit, &theirs);
