@@ -3,7 +3,7 @@
 import numpy  # type: ignore[import]
 from petsc4py import PETSc  # type: ignore[import]
 
-SIDE, PLANES_A_RANK, SOLVES = 192, 4, 10
+SIDE, PLANES_A_RANK, SOLVES = 192, 4, 3
 
 world = PETSc.COMM_WORLD
 shape = (PLANES_A_RANK * world.size, SIDE, SIDE)
