@@ -24,6 +24,7 @@ static inline int serve_neighbours(struct caller caller, struct collective_call 
 
 /* clang-format off */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these declare parameters */
 /* MPI's four ways to give a buffer. Each is its parameters, its arguments, and its struct side. */
 #define SAME_PARAMETERS(s, const_) const_ void *s, int s##_count, ompi_datatype_t *s##_type,
 #define SAME_ARGUMENTS(s) s, s##_count, s##_type,
@@ -43,6 +44,8 @@ static inline int serve_neighbours(struct caller caller, struct collective_call 
     const_ void *s, const int *s##_counts, const MPI_Aint *s##_places, ompi_datatype_t *const *s##_type,
 #define WIDE_ARGUMENTS V_ARGUMENTS
 #define WIDE(s) {s, .counts = s##_counts, .wide_displacements = s##_places, .types = s##_type}
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define MEMBER member_of(communicator)
 #define CALL(...) &(struct collective_call){__VA_ARGS__}
