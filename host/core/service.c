@@ -36,11 +36,11 @@
 struct watch {
     struct outlook seen;
     uint64_t seen_at, last_use, last_work;
-    uint32_t polls;  /* the application's, when we last had the gate */
-    bool stalled;    /* some run is, and we have yet to take over */
-    bool in_charge;  /* the application has not polled since we did */
-    bool on_sockets; /* TCP alone woke us last; it will for each next step, so nothing is polled for
-                      */
+    uint32_t polls;    /* the application's, when we last had the gate */
+    bool stalled;      /* some run is, and we have yet to take over */
+    bool in_charge;    /* the application has not polled since we did */
+    bool on_sockets;   /* TCP alone woke us last, and will for each next step */
+    bool only_sockets; /* no peer needs a look */
 };
 
 /* With the gate. */
@@ -52,6 +52,7 @@ static void review_charge(weir_endpoint *endpoint, struct watch *watch)
         collectives_outlook(&endpoint->collectives).open;
     watch->polls = messenger->worker.polls;
     watch->stalled = false;
+    watch->only_sockets = !messenger->worker.has_fast_peers;
     if (collectives_shm(&endpoint->collectives))
         shm_ask_to_be_woken(collectives_shm(&endpoint->collectives), watch->in_charge);
 }
@@ -128,7 +129,8 @@ static void look(weir_endpoint *endpoint, struct watch *watch, uint64_t now, uin
 /* Peers on this node wake us for each round. For the others, a nap is a fraction of the wait. */
 static uint64_t next_look(const struct watch *watch, uint64_t now)
 {
-    if (watch->in_charge && watch->on_sockets)
+    if (watch->on_sockets &&
+        (watch->in_charge || (watch->only_sockets && now - watch->last_use < WATCH_NS)))
         return 4 * LOOK_PERIOD_NS;
     if (watch->in_charge)
         return smaller(larger((now - watch->last_work) / 8, SHORTEST_NAP_NS), 4 * LOOK_PERIOD_NS);

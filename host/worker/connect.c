@@ -93,6 +93,8 @@ int peer_add(struct worker *worker, const void *bytes, struct peer **result)
         return status;
     if (kind == PATH_TCP)
         mention_faster_card(mine);
+    else if (theirs.identity != mine->identity)
+        worker->has_fast_peers = true;
     struct peer *peer = *result = peer_with(worker, theirs.identity);
     if (!peer)
         return FAIL(WEIR_ENOMEM, "out of memory for peer number %u", worker->peer_count);

@@ -42,6 +42,7 @@ struct worker {
     bool polling;            /* the application is, so it is likely to poll again */
     bool in_service;         /* this thread is none of the application's */
     bool closing;
+    bool has_fast_peers; /* it has added one, other than itself, that is not reached by TCP */
     /*
      * For host/message/fast.h, while the engine is in this process and works: the local transport
      * if that is shm, and the length from which a receive may need a key or a slot.
