@@ -314,10 +314,9 @@ ASIDE static void run_the_rest(struct weir_plan *plan, struct request *completio
     advance(plan, completion != NULL);
 }
 
-int run_begin(struct weir_plan *plan, struct request *completion, unsigned looks)
+static inline int open_run(struct weir_plan *plan)
 {
     struct weir_team *team = plan->team;
-    struct worker *worker = worker_of(team);
     if (!plan->persistent)
         plan->tag = team->tag | (team->calls & TAG_CALLS);
     if (failure_covers(team->failure, plan->tag))
@@ -327,15 +326,50 @@ int run_begin(struct weir_plan *plan, struct request *completion, unsigned looks
         return status;
     team->calls += !plan->persistent;
     plan->status = WEIR_OK;
-    worker->counters.collectives++;
+    worker_of(team)->counters.collectives++;
+    return WEIR_OK;
+}
+
+static inline bool is_complete(const struct weir_plan *plan, uint32_t ended)
+{
+    return LIKELY(ended == plan->schedule.step_count && !plan->call.disagrees);
+}
+
+int run_begin(struct weir_plan *plan, unsigned looks)
+{
+    const int status = open_run(plan);
+    if (UNLIKELY(status))
+        return status;
     const uint32_t ended = straight_run(plan, looks);
-    if (UNLIKELY(ended < plan->schedule.step_count || plan->call.disagrees)) {
-        run_the_rest(plan, completion, ended);
-        return WEIR_OK;
+    if ((plan->over = is_complete(plan, ended)))
+        plan_close_memory(plan);
+    else
+        run_the_rest(plan, NULL, ended);
+    return WEIR_OK;
+}
+
+int run_start(struct weir_plan *plan, uint32_t flags, void *context, unsigned looks)
+{
+    struct requests *requests = &worker_of(plan->team)->requests;
+    struct request *completion = request_new(requests);
+    if (UNLIKELY(!completion))
+        return WEIR_ENOMEM;
+    const int status = open_run(plan);
+    const uint32_t ended = LIKELY(!status) ? straight_run(plan, looks) : 0;
+    const bool complete = LIKELY(!status) && is_complete(plan, ended);
+    if (complete)
+        plan_close_memory(plan);
+    if (status || (complete && flags & WEIR_MAY_END)) {
+        request_free(requests, completion);
+        return status ? status : WEIR_ENDED;
     }
-    plan_close_memory(plan);
-    plan->over = true;
-    if (completion)
-        request_succeed(&worker->requests, completion);
+    request_describe(completion, (enum weir_operation)WEIR_COLLECTIVE, NULL, NULL, 0, 0, 0, flags,
+                     context);
+    completion->message_length = 0;
+    completion->state = REQUEST_STANDING_BY;
+    if (complete)
+        request_succeed(requests, completion);
+    else
+        run_the_rest(plan, completion, ended);
     return WEIR_OK;
 }

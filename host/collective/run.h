@@ -5,11 +5,14 @@
 #include "host/collective/state.h"
 
 /*
- * Starts a plan that is not busy. It ends in `completion`; or if that is NULL it sets `over`, and
- * the caller takes the result. It may look `looks` times for a small message before it posts a
- * receive. After an error nothing has started.
+ * Both start a plan that is not busy, and may look `looks` times for a small message before they
+ * post a receive. After an error nothing has started.
  */
-int run_begin(struct weir_plan *plan, struct request *completion, unsigned looks);
+
+/* The run sets `over`, and the caller takes the result. */
+int run_begin(struct weir_plan *plan, unsigned looks);
+/* As weir_plan_start(). */
+int run_start(struct weir_plan *plan, uint32_t flags, void *context, unsigned looks);
 
 /* Returns the status of a run that is over, and sets the error text. The plan may be gone then. */
 int run_take_result(struct weir_plan *plan);

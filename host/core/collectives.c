@@ -13,6 +13,8 @@ enum { CALLS_PER_ROUND = 128 };
 
 enum { POLLS_PER_IDLE_CALL = 32 };
 
+#define START_FLAGS (WEIR_QUIET | WEIR_MAY_END | WEIR_USER_FLAGS)
+
 static weir_endpoint *endpoint_of(const weir_team *team)
 {
     return CONTAINER_OF(team->collectives, weir_endpoint, collectives);
@@ -130,7 +132,7 @@ FLAT int weir_collective_run(weir_team *team, const struct weir_collective *coll
     weir_endpoint *endpoint = endpoint_of(team);
     if (UNLIKELY((status = prepare(endpoint)) ||
                  (status = plan_for_call(team, collective, &plan)) ||
-                 (status = run_begin(plan, NULL, looks_for(endpoint, LOOKS_WHEN_WAITING)))))
+                 (status = run_begin(plan, looks_for(endpoint, LOOKS_WHEN_WAITING)))))
         return endpoint_leave(endpoint, status);
     if (!plan->over && (status = await(endpoint, plan)))
         return status;
@@ -139,23 +141,14 @@ FLAT int weir_collective_run(weir_team *team, const struct weir_collective *coll
 
 static inline int start(weir_endpoint *endpoint, weir_plan *plan, uint32_t flags, void *context)
 {
-    struct requests *requests = &endpoint->messenger.worker.requests;
-    if (UNLIKELY(flags & ~(WEIR_QUIET | WEIR_USER_FLAGS)))
+    if (UNLIKELY(flags & ~START_FLAGS))
         return FAIL(WEIR_EINVAL,
                     "this call does not take the flags %#x; weir_coll.h lists those it does",
-                    flags & ~(WEIR_QUIET | WEIR_USER_FLAGS));
-    struct request *completion = request_new(requests);
-    if (UNLIKELY(!completion))
-        return WEIR_ENOMEM;
-    request_describe(completion, (enum weir_operation)WEIR_COLLECTIVE, NULL, NULL, 0, 0, 0, flags,
-                     context);
-    completion->message_length = 0;
-    completion->state = REQUEST_STANDING_BY;
-    const int status = run_begin(plan, completion, looks_for(endpoint, LOOKS_WHEN_STARTING));
-    if (UNLIKELY(status))
-        request_abandon(requests, completion);
-    else if (UNLIKELY(atomic_load_explicit(&endpoint->unwatched, memory_order_relaxed)) &&
-             collectives_are_running(&endpoint->collectives))
+                    flags & ~START_FLAGS);
+    const int status = run_start(plan, flags, context, looks_for(endpoint, LOOKS_WHEN_STARTING));
+    if (status == WEIR_OK &&
+        UNLIKELY(atomic_load_explicit(&endpoint->unwatched, memory_order_relaxed)) &&
+        collectives_are_running(&endpoint->collectives))
         service_watch(endpoint);
     return status;
 }

@@ -131,7 +131,11 @@ WEIR_API size_t weir_reduction_element(uint32_t operation, uint32_t type);
  */
 WEIR_API int weir_collective_run(weir_team *team, const struct weir_collective *collective);
 
-/* Never waits, and completes through weir_poll(). Flags: WEIR_QUIET. */
+/* A start that has succeeded by the time it returns gives WEIR_ENDED, and no completion. */
+#define WEIR_MAY_END 0x4000u
+enum { WEIR_ENDED = 1 };
+
+/* Never waits, and completes through weir_poll(). Flags: WEIR_QUIET, WEIR_MAY_END. */
 WEIR_API int weir_collective_start(weir_team *team, const struct weir_collective *collective,
                                    uint32_t flags, void *context);
 

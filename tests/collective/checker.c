@@ -151,24 +151,33 @@ static void await(struct rank *rank, const struct trial *trial)
     }
 }
 
+static void note_start(struct trial *trial, uint32_t flags, int status)
+{
+    CHECK(!status || (status == WEIR_ENDED && flags), "%s: %s", example_name(&trial->example),
+          weir_last_error());
+    trial->under_way = !status;
+}
+
 /* Plans start first, in each rank's own order. Each rank also picks which of the others block. */
 static void run_batch(struct rank *rank, weir_team *team, struct trial *trials, size_t count)
 {
     const size_t first = random_below(&rank->random, count);
+    const uint32_t flags = random_below(&rank->random, 2) ? WEIR_MAY_END : 0;
     for (size_t i = 0; i < count; i++)
         fill(&trials[i]);
     for (size_t i = 0; i < count; i++) {
         struct trial *trial = &trials[(first + i) % count];
-        if ((trial->under_way = trial->plan))
-            CHECK_OK(weir_plan_start(trial->plan, 0, trial));
+        if (trial->plan)
+            note_start(trial, flags, weir_plan_start(trial->plan, flags, trial));
     }
     for (struct trial *trial = trials; trial < trials + count; trial++) {
         if (trial->plan)
             continue;
-        trial->under_way = random_below(&rank->random, 2);
-        const int status = trial->under_way ? weir_collective_start(team, &trial->call, 0, trial)
-                                            : weir_collective_run(team, &trial->call);
-        CHECK(!status, "%s: %s", example_name(&trial->example), weir_last_error());
+        if (random_below(&rank->random, 2))
+            note_start(trial, flags, weir_collective_start(team, &trial->call, flags, trial));
+        else
+            CHECK(!weir_collective_run(team, &trial->call), "%s: %s", example_name(&trial->example),
+                  weir_last_error());
     }
     for (size_t i = 0; i < count; i++)
         await(rank, &trials[i]);

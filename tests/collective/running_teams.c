@@ -81,6 +81,30 @@ static void numbers_are_reused(struct rank *rank)
     }
 }
 
+/* The other rank's message is in the ring by then. */
+static void a_start_may_end_at_once(struct rank *rank)
+{
+    weir_team *team = team_of(rank, 2, 0);
+    unsigned ended = 0;
+    CHECK_OK(sum_run(rank, team, 2, FEW, 0));
+    for (uint64_t stamp = 1; stamp <= 8; stamp++) {
+        struct sum *sum = sum_create(rank, SOME, stamp);
+        if (rank->index == 1)
+            meet_idly(rank);
+        const int status = weir_collective_start(team, &sum->call, WEIR_MAY_END, sum);
+        if (rank->index == 0)
+            meet_idly(rank);
+        CHECK_THAT(status >= 0);
+        ended += sum->ended = status == WEIR_ENDED;
+        sum_finish(rank, sum, 2);
+        meet_idly(rank);
+    }
+    CHECK_THAT(ended || rank->index == 0 || !setting_is("TRANSPORT", "auto", "auto"));
+    CHECK_EQUAL(weir_poll(rank->endpoint,
+                          &(struct weir_completion){.size = sizeof(struct weir_completion)}, 1),
+                0);
+}
+
 struct lane {
     struct rank *rank;
     weir_team *team;
@@ -171,6 +195,7 @@ const struct scenario team_scenarios[] = {
     SCENARIO(many_in_flight, 3),
     SCENARIO(plans_start_in_any_order, 4),
     SCENARIO(numbers_are_reused, 4),
+    SCENARIO(a_start_may_end_at_once, 2),
     SCENARIO(a_team_for_each_thread, 2, THREAD_SAFE),
     SCENARIO(bad_arguments, 2),
     {0},

@@ -5,6 +5,8 @@
 /* Open MPI takes every collective's request for one of these. Debian lacks part of its header. */
 OBJ_CLASS_DECLARATION(ompi_coll_base_nbc_request_t);
 
+#define START_FLAGS (TO_HANDLER | WEIR_MAY_END)
+
 /* The program holds one reference, and a collective under way another. */
 struct collective {
     struct handler handler;
@@ -99,9 +101,9 @@ static int start_plans(size_t count, ompi_request_t **handles)
         if (!REQUEST_COMPLETE(handles[i]))
             return MPI_ERR_REQUEST;
         begin(request);
-        const int status = weir_plan_start(request->plan, TO_HANDLER, &request->handler);
-        if (UNLIKELY(status))
-            end(request, error_of_call(status));
+        const int status = weir_plan_start(request->plan, START_FLAGS, &request->handler);
+        if (status)
+            end(request, LIKELY(status == WEIR_ENDED) ? MPI_SUCCESS : error_of_call(status));
     }
     return OMPI_SUCCESS;
 }
@@ -159,8 +161,12 @@ int collective_start(struct module *module, weir_team *team,
     if (UNLIKELY(!request))
         return error_out_of_memory("a request");
     begin(request);
-    return hand_over(
-        request, weir_collective_start(team, collective, TO_HANDLER, &request->handler), result);
+    const int status = weir_collective_start(team, collective, START_FLAGS, &request->handler);
+    if (status != WEIR_ENDED)
+        return hand_over(request, status, result);
+    *result = &request->base;
+    end(request, MPI_SUCCESS);
+    return MPI_SUCCESS;
 }
 
 int collective_prepare(struct module *module, weir_team *team,

@@ -82,7 +82,10 @@ bool shm_expect(struct connection *base, unsigned looks, struct shm_message *mes
     if (UNLIKELY(!connection->in || connection->status))
         return false;
     transport_of(connection)->polls++;
-    for (; looks && !ring_next(connection); looks--)
+    const uint32_t before = connection->cells_read;
+    const struct shm_cell *cell = &connection->in->cells[before % SHM_CELLS];
+    for (; looks && atomic_load_explicit(&cell->sequence, memory_order_relaxed) != before + 1;
+         looks--)
         if (UNLIKELY(connection->claimed < connection->burst))
             ring_claim_more(connection);
         else
