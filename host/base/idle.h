@@ -36,6 +36,13 @@ static inline bool idle_is_crowded(const struct idle *idle)
     return atomic_load_explicit(&idle->crowded, memory_order_relaxed);
 }
 
+/* For a sign of a crowd from elsewhere: the next poll that finds nothing yields, and so finds out.
+ */
+static inline void idle_suspect_crowd(struct idle *idle)
+{
+    idle->polls = POLLS_PER_YIELD;
+}
+
 /* Needs no lock. */
 void idle_yield(struct idle *idle);
 

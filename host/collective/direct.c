@@ -150,7 +150,9 @@ static bool transfer(struct weir_plan *plan, uint32_t index)
     struct slot *sender = sends ? plan->slot : pair->slot,
                 *receiver = sends ? pair->slot : plan->slot;
     const uint32_t receive = sends ? partner : index;
-    /* In an exchange, the sender has as much to receive. */
+    /* In an exchange the sender has as much to receive, and helps only a rank that may be away. */
+    if (sends && pair->receives && pair->slot->attended)
+        return false;
     const enum appetite appetite = sends ? CLAIM_BACK : pair->sends ? CLAIM_ALL : CLAIM_FRONT;
     struct claim claim;
     if (partner >= slot_started(pair->slot, pair->theirs.generation) ||

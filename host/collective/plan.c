@@ -83,7 +83,7 @@ static bool add_states(struct weir_plan *plan)
         }
         const struct schedule_step *step = &plan->steps[i];
         if (is_local_transfer(plan, step) && (state->pair = pair_with(plan, step->peer)))
-            state->pair->sends |= step->action == SCHEDULE_SEND;
+            *(step->action == SCHEDULE_SEND ? &state->pair->sends : &state->pair->receives) = true;
     }
     straight_prepare(plan);
     return true;

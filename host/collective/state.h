@@ -71,7 +71,7 @@ enum pair_state { PAIR_UNDECIDED, PAIR_DIRECT, PAIR_BY_MESSAGES };
 struct pair {
     uint32_t rank;
     enum pair_state state;
-    bool sends; /* this rank has something for it */
+    bool sends, receives; /* this rank does */
     struct whereabouts ours, theirs;
     struct slot *slots, *slot; /* its room, and its place there */
 };

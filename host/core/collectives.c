@@ -110,6 +110,9 @@ ASIDE static int await(weir_endpoint *endpoint, const weir_plan *plan)
      */
     if (tasks_run(&endpoint->messenger.worker.tasks) && plan->over)
         return WEIR_OK;
+    /* If `idle` yields, we never poll for long enough to notice that the core is shared. */
+    if (team->idle && !idle_is_crowded(&endpoint->idle) && idle_is_taking_turns())
+        idle_suspect_crowd(&endpoint->idle);
     for (unsigned polls = 1;; polls++) {
         const bool worked = endpoint_progress(endpoint);
         if (plan->over)
