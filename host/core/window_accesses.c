@@ -1,21 +1,20 @@
 /* The calls that access a window. */
 #include "host/core/one_sided.h"
 
-ASIDE static int await_transfer(weir_window *window, struct transfer *transfer)
+static inline int leave_after_access(weir_window *window, int status)
 {
-    int status = WEIR_EAGAIN;
-    AWAIT(status, window, "an access", member_rank(transfer->member), transfer_step(transfer));
-    return status;
+    window_transfer(window)->counters.window_accesses += !status;
+    return leave_window(window, status);
 }
 
-static inline int carry_out(weir_window *window, const struct weir_transfer *call)
+FLAT ASIDE static int carry_out(weir_window *window, const struct weir_transfer *call)
 {
     struct transfer transfer;
     int status = transfer_begin(window, call, &transfer);
     if (UNLIKELY(status))
         return status;
-    if (UNLIKELY((status = transfer_step(&transfer)) == WEIR_EAGAIN))
-        status = await_transfer(window, &transfer);
+    status = transfer_step(&transfer);
+    AWAIT(status, window, "an access", call->rank, transfer_step(&transfer));
     transfer_end(&transfer, status);
     return status;
 }
@@ -25,40 +24,47 @@ FLAT int weir_window_access(weir_window *window, const struct weir_transfer *tra
     int status = check_struct(transfer, sizeof *transfer, "weir_transfer");
     if (UNLIKELY(status || (status = enter_team_window(window))))
         return status;
-    return leave_window(window, carry_out(window, transfer));
+    status = transfer_word_now(window, transfer);
+    return leave_after_access(window, status == WEIR_EAGAIN ? carry_out(window, transfer) : status);
 }
 
-static int counted(weir_window *window, int status)
+ASIDE static int copy_otherwise(weir_window *window, enum weir_access kind, uint32_t rank,
+                                uint64_t offset, void *buffer, size_t length)
 {
-    window_transfer(window)->counters.window_accesses += !status;
-    return status;
+    const struct weir_transfer call = {.kind = kind,
+                                       .rank = rank,
+                                       .offset = offset,
+                                       .length = length,
+                                       .origin = buffer,
+                                       .result = buffer};
+    return carry_out(window, &call);
 }
 
 FLAT int weir_put(weir_window *window, uint32_t rank, uint64_t offset, const void *buffer,
                   size_t length)
 {
-    const int status = enter_window(window);
+    int status = enter_window(window);
     if (UNLIKELY(status))
         return status;
-    if (!window->flavor)
-        return leave_window(window,
-                            counted(window, window_put(window, rank, offset, buffer, length)));
-    const struct weir_transfer call = {
-        .kind = WEIR_WRITE, .rank = rank, .offset = offset, .length = length, .origin = buffer};
-    return leave_window(window, carry_out(window, &call));
+    if (UNLIKELY(!window->flavor))
+        status = window_put(window, rank, offset, buffer, length);
+    else if (UNLIKELY((status = transfer_put_now(window, rank, offset, buffer, length)) ==
+                      WEIR_EAGAIN))
+        status = copy_otherwise(window, WEIR_WRITE, rank, offset, (void *)buffer, length);
+    return leave_after_access(window, status);
 }
 
 FLAT int weir_get(weir_window *window, uint32_t rank, uint64_t offset, void *buffer, size_t length)
 {
-    const int status = enter_window(window);
+    int status = enter_window(window);
     if (UNLIKELY(status))
         return status;
-    if (!window->flavor)
-        return leave_window(window,
-                            counted(window, window_get(window, rank, offset, buffer, length)));
-    const struct weir_transfer call = {
-        .kind = WEIR_READ, .rank = rank, .offset = offset, .length = length, .result = buffer};
-    return leave_window(window, carry_out(window, &call));
+    if (UNLIKELY(!window->flavor))
+        status = window_get(window, rank, offset, buffer, length);
+    else if (UNLIKELY((status = transfer_get_now(window, rank, offset, buffer, length)) ==
+                      WEIR_EAGAIN))
+        status = copy_otherwise(window, WEIR_READ, rank, offset, buffer, length);
+    return leave_after_access(window, status);
 }
 
 int weir_accumulate(weir_window *window, uint32_t rank, uint64_t offset,
@@ -66,10 +72,8 @@ int weir_accumulate(weir_window *window, uint32_t rank, uint64_t offset,
 {
     if (!window || !window->flavor) {
         const int status = enter_window(window);
-        return status
-                   ? status
-                   : leave_window(window,
-                                  counted(window, window_accumulate(window, rank, offset, atomic)));
+        return status ? status
+                      : leave_after_access(window, window_accumulate(window, rank, offset, atomic));
     }
     struct weir_transfer call = {
         .size = sizeof call, .kind = WEIR_ATOMIC, .rank = rank, .offset = offset};

@@ -51,16 +51,7 @@ static inline int move(struct member *member, bool outward, struct span here, st
 {
     if (member->reach != REACH_MAPPED)
         return reach(member, outward, here, there, length);
-    if (here.layout || there.layout) {
-        span_copy(outward ? there : here, outward ? here : there, length);
-        return WEIR_OK;
-    }
-    char *to = span_start(outward ? there : here);
-    const char *from = span_start(outward ? here : there);
-    if (length == sizeof(uint64_t))
-        memmove(to, from, sizeof(uint64_t));
-    else
-        memmove(to, from, length);
+    span_copy(outward ? there : here, outward ? here : there, length);
     return WEIR_OK;
 }
 
@@ -105,55 +96,45 @@ ASIDE static int torn(const struct member *member)
 }
 
 #define DEFINE_INSTRUCTION(name, word)                                                             \
-    static inline void name(const struct transfer *transfer, void *place)                          \
+    static inline void name(struct word_update update, void *place)                                \
     {                                                                                              \
         _Atomic(word) *target = place;                                                             \
         word operand = 0, old;                                                                     \
-        if (transfer->operation != WEIR_FETCH)                                                     \
-            memcpy(&operand, span_start(transfer->origin), sizeof operand);                        \
-        if (transfer->operation == WEIR_SUM && transfer->type <= WEIR_UINT64) {                    \
+        if (update.operation != WEIR_FETCH)                                                        \
+            memcpy(&operand, update.operand, sizeof operand);                                      \
+        if (update.operation == WEIR_SUM && update.type <= WEIR_UINT64) {                          \
             old = atomic_fetch_add(target, operand);                                               \
         } else {                                                                                   \
             word value = old = atomic_load(target);                                                \
             for (;; value = old) {                                                                 \
-                atomic_apply(transfer->operation, transfer->type, (char *)&value,                  \
-                             (char *)&operand, transfer->compare, sizeof value);                   \
+                atomic_apply(update.operation, update.type, (char *)&value, (char *)&operand,      \
+                             update.compare, sizeof value);                                        \
                 if (value == old || atomic_compare_exchange_weak(target, &old, value))             \
                     break;                                                                         \
             }                                                                                      \
         }                                                                                          \
-        if (transfer->fetches)                                                                     \
-            memcpy(span_start(transfer->result), &old, sizeof old);                                \
+        if (update.result)                                                                         \
+            memcpy(update.result, &old, sizeof old);                                               \
     }
 
 DEFINE_INSTRUCTION(update_32, uint32_t)
 DEFINE_INSTRUCTION(update_64, uint64_t)
 
-static inline bool is_one_word(const struct transfer *transfer)
+/* While it can it takes no mutex, so a rank that is descheduled or dies holds nobody up. */
+int direct_update_word(const struct member *member, void *place, size_t length,
+                       struct word_update update)
 {
-    const size_t length = transfer->length;
-    return length == transfer->element && (length == 4 || length == 8) &&
-           transfer->member->reach == REACH_MAPPED && !transfer->target.layout &&
-           !((uintptr_t)span_start(target_at(transfer, 0)) & (length - 1)) &&
-           (transfer->operation == WEIR_FETCH || !transfer->origin.layout) &&
-           (!transfer->fetches || !transfer->result.layout);
-}
-
-/* For as long as it can it takes no mutex, so a rank that is descheduled or dies holds nobody up.
- */
-static inline int update_word(const struct transfer *transfer)
-{
-    const struct weir_window *window = transfer->member->window;
-    struct rma_control *control = transfer->member->control;
+    const struct weir_window *window = member->window;
+    struct rma_control *control = member->control;
     const bool visits = window->visitor &&
                         !atomic_load_explicit(&control->serialized, memory_order_relaxed) &&
                         control_enter(control, window->rank, window->visitor, &control->serialized);
     if (!visits && !control_begin_update(control))
-        return torn(transfer->member);
-    if (transfer->length == 8)
-        update_64(transfer, span_start(target_at(transfer, 0)));
+        return torn(member);
+    if (length == 8)
+        update_64(update, place);
     else
-        update_32(transfer, span_start(target_at(transfer, 0)));
+        update_32(update, place);
     if (visits)
         control_leave(control, window->rank);
     else
@@ -263,7 +244,22 @@ ASIDE static int move_by_attach(struct transfer *transfer)
     return WEIR_OK;
 }
 
-int direct_transfer(struct transfer *transfer)
+static int update(struct transfer *transfer)
+{
+    char *place = span_start(target_at(transfer, 0));
+    const bool has_operand = transfer->operation != WEIR_FETCH;
+    if (transfer->member->reach != REACH_MAPPED || transfer->target.layout ||
+        !is_one_word(place, transfer->length, transfer->element) ||
+        (has_operand && transfer->origin.layout) || (transfer->fetches && transfer->result.layout))
+        return update_under_mutex(transfer);
+    return direct_update_word(
+        transfer->member, place, transfer->length,
+        (struct word_update){transfer->operation, transfer->type,
+                             has_operand ? span_start(transfer->origin) : NULL, transfer->compare,
+                             transfer->fetches ? span_start(transfer->result) : NULL});
+}
+
+ASIDE int direct_transfer(struct transfer *transfer)
 {
     struct member *member = transfer->member;
     if (member->window->flavor == WEIR_DYNAMIC) {
@@ -272,7 +268,7 @@ int direct_transfer(struct transfer *transfer)
             return status;
     }
     if (transfer->kind == WEIR_ATOMIC)
-        return is_one_word(transfer) ? update_word(transfer) : update_under_mutex(transfer);
+        return update(transfer);
     if (member->reach != REACH_MAPPED)
         return move_by_attach(transfer);
     if (transfer->fetches)

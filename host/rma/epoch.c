@@ -95,7 +95,7 @@ ASIDE static int admit_otherwise(struct member *member)
                 member_name(member).text);
 }
 
-int epoch_admit_slowly(struct member *member)
+int epoch_admit(struct member *member)
 {
     struct weir_window *window = member->window;
     int status = WEIR_OK;

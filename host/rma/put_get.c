@@ -195,8 +195,8 @@ int window_put(struct weir_window *window, uint32_t rank, uint64_t offset, const
     return member_put(member, offset, buffer, length);
 }
 
-int window_get(struct weir_window *window, uint32_t rank, uint64_t offset, void *buffer,
-               size_t length)
+ASIDE int window_get(struct weir_window *window, uint32_t rank, uint64_t offset, void *buffer,
+                     size_t length)
 {
     const int status = check(window, rank, offset, buffer, length);
     if (status || !length)

@@ -36,7 +36,16 @@ int opening_allocate_shared(struct weir_window *window, const struct rma_part *p
                             struct rma_part *part);
 int opening_map_shared(struct weir_window *window, const struct rma_part *parts);
 
-/* transfer.c. Each that has begun must be ended, with the status of its last step. */
+/*
+ * transfer.c. The first three are the straight line, for contiguous accesses that are in order and
+ * need not wait. They give WEIR_EAGAIN if they have done nothing.
+ */
+int transfer_put_now(struct weir_window *window, uint32_t rank, uint64_t offset, const void *buffer,
+                     size_t length);
+int transfer_get_now(struct weir_window *window, uint32_t rank, uint64_t offset, void *buffer,
+                     size_t length);
+int transfer_word_now(struct weir_window *window, const struct weir_transfer *call);
+/* Each that has begun must be ended, with the status of its last step. */
 int transfer_begin(struct weir_window *window, const struct weir_transfer *call,
                    struct transfer *transfer);
 int transfer_step(struct transfer *transfer);
@@ -51,8 +60,24 @@ void remote_serve(struct weir_window *window, struct peer *peer, const union rma
  * attach. */
 int direct_transfer(struct transfer *transfer);
 
+struct word_update {
+    uint8_t operation, type;
+    const void *operand, *compare;
+    void *result; /* may be NULL */
+};
+
+static inline bool is_one_word(const void *place, size_t length, size_t element)
+{
+    return length == element && (length == 4 || length == 8) && !((uintptr_t)place & (length - 1));
+}
+
+/* For such a word in a mapped part. */
+int direct_update_word(const struct member *member, void *place, size_t length,
+                       struct word_update update);
+
 /* epoch.c */
-int epoch_admit_slowly(struct member *member);
+/* Whether an access to the member may start. */
+int epoch_admit(struct member *member);
 /* Also starts the next epoch, and may drop a flag that this window cannot use. */
 int epoch_fence(struct weir_window *window, uint32_t *flags);
 int epoch_check_closed(const struct weir_window *window, const char *call);
@@ -68,15 +93,12 @@ int epoch_complete(struct weir_window *window);
 int epoch_wait(struct weir_window *window);
 void epoch_on_message(struct member *sender, const union rma_header *header);
 
-/* Whether an access to the member may start. */
-static inline int epoch_admit(struct member *member)
+static inline bool epoch_has_admitted(const struct member *member)
 {
     const struct weir_window *window = member->window;
-    if (LIKELY(member->admitted == window->epochs.serial) &&
-        (window->epochs.access == ACCESS_FENCE ||
-         LIKELY(ring_is_empty(&window->region.rma->unsettled))))
-        return WEIR_OK;
-    return epoch_admit_slowly(member);
+    return LIKELY(member->admitted == window->epochs.serial) &&
+           (LIKELY(ring_is_empty(&window->region.rma->unsettled)) ||
+            window->epochs.access == ACCESS_FENCE);
 }
 
 /* lock.c */

@@ -4,6 +4,73 @@
 
 #include "host/rma/team_window.h"
 
+/* NULL unless the bytes lie in a part that may be accessed now. A dynamic one has no length. */
+static inline struct member *ready_target(struct weir_window *window, uint32_t rank,
+                                          uint64_t offset, size_t length, uint64_t *start)
+{
+    if (UNLIKELY(rank >= window->ranks || !length))
+        return NULL;
+    struct member *member = &window->members[rank];
+    if (UNLIKELY(__builtin_mul_overflow(offset, member->unit, start) || *start > member->length ||
+                 length > member->length - *start))
+        return NULL;
+    if (epoch_has_admitted(member))
+        return member;
+    return window->epochs.access == ACCESS_FENCE && !epoch_admit(member) ? member : NULL;
+}
+
+static inline int copy_now(void *to, const void *from, size_t length)
+{
+    if (length == sizeof(uint64_t))
+        memmove(to, from, sizeof(uint64_t));
+    else
+        memmove(to, from, length);
+    return WEIR_OK;
+}
+
+int transfer_put_now(struct weir_window *window, uint32_t rank, uint64_t offset, const void *buffer,
+                     size_t length)
+{
+    uint64_t start;
+    struct member *member = buffer ? ready_target(window, rank, offset, length, &start) : NULL;
+    if (UNLIKELY(!member))
+        return WEIR_EAGAIN;
+    if (member->reach == REACH_MAPPED)
+        return copy_now((char *)member->memory + start, buffer, length);
+    return window->epochs.access == ACCESS_FENCE ? member_put(member, start, buffer, length)
+                                                 : WEIR_EAGAIN;
+}
+
+int transfer_get_now(struct weir_window *window, uint32_t rank, uint64_t offset, void *buffer,
+                     size_t length)
+{
+    uint64_t start;
+    const struct member *member =
+        buffer ? ready_target(window, rank, offset, length, &start) : NULL;
+    if (UNLIKELY(!member || member->reach != REACH_MAPPED))
+        return WEIR_EAGAIN;
+    return copy_now(buffer, (char *)member->memory + start, length);
+}
+
+int transfer_word_now(struct weir_window *window, const struct weir_transfer *call)
+{
+    const struct word_update update = {call->operation, call->type, call->origin, call->compare,
+                                       call->result};
+    if (call->kind != WEIR_ATOMIC || call->flags || call->reserved || call->target_layout ||
+        call->origin_layout || call->result_layout ||
+        !(update.operation == WEIR_FETCH ? update.result : update.operand) ||
+        (atomic_vectors(update.operation) == 2 && !update.compare) ||
+        call->length != atomic_packed_element(update.operation, update.type))
+        return WEIR_EAGAIN;
+    uint64_t start;
+    const struct member *member =
+        ready_target(window, call->rank, call->offset, call->length, &start);
+    char *place = member ? (char *)(member->memory + start) : NULL;
+    if (!member || member->reach != REACH_MAPPED || !is_one_word(place, call->length, call->length))
+        return WEIR_EAGAIN;
+    return direct_update_word(member, place, call->length, update);
+}
+
 /* A layout whose blocks all touch is no layout. */
 static inline int describe_side(const weir_layout *layout, uintptr_t base, size_t length,
                                 struct span *span)
@@ -152,7 +219,7 @@ int transfer_step(struct transfer *transfer)
 {
     struct member *member = transfer->member;
     /* A check that is under way refers to the transfer, so nothing may cut it short. */
-    int status = transfer->checked ? WEIR_OK : epoch_admit(member);
+    int status = transfer->checked || epoch_has_admitted(member) ? WEIR_OK : epoch_admit(member);
     if (UNLIKELY(status || !transfer->length))
         return status;
     if (goes_directly(member)) {
@@ -165,7 +232,6 @@ int transfer_step(struct transfer *transfer)
 
 void transfer_end(struct transfer *transfer, int status)
 {
-    window_transfer(transfer->member->window)->counters.window_accesses += !status;
     if (LIKELY(!transfer->ticket))
         return;
     transfer->ticket->abandoned = status;

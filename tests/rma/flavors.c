@@ -135,6 +135,13 @@ static void refuse_ranges(struct opened *opened)
         if (item.length)
             OK(weir_layout_create(&item, 1, misses[miss].stride, &transfer.target_layout));
         expect_out_of_range(opened->window, &transfer);
+        if (!item.length) {
+            const int status = rest % 2 ? weir_put(opened->window, transfer.rank, transfer.offset,
+                                                   bytes, transfer.length)
+                                        : weir_get(opened->window, transfer.rank, transfer.offset,
+                                                   bytes, transfer.length);
+            EXPECT(status ? status : weir_flush(opened->window, transfer.rank), WEIR_ERANGE);
+        }
         weir_layout_free(transfer.target_layout);
     }
     OK(weir_unlock(opened->window, WEIR_ALL_RANKS));

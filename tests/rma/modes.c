@@ -155,6 +155,17 @@ struct aim {
     struct side side;
 };
 
+static int start(weir_window *window, const struct weir_transfer *call)
+{
+    if (call->kind == WEIR_ATOMIC || call->flags || call->target_layout)
+        return weir_window_access(window, call);
+    if (call->kind == WEIR_WRITE && !call->origin_layout)
+        return weir_put(window, call->rank, call->offset, call->origin, call->length);
+    if (call->kind == WEIR_READ && !call->result_layout)
+        return weir_get(window, call->rank, call->offset, call->result, call->length);
+    return weir_window_access(window, call);
+}
+
 static void act(const struct aim *aim, const struct action *action, uint32_t origin, bool fetches)
 {
     static struct side source, result;
@@ -194,7 +205,7 @@ static void act(const struct aim *aim, const struct action *action, uint32_t ori
             .origin_layout = source.layout,
             .result_layout = fetches ? result.layout : NULL,
             .context = &requests};
-        OK(weir_window_access(aim->opened->window, &transfer));
+        OK(start(aim->opened->window, &transfer));
         requests += request;
         accesses++;
     }
