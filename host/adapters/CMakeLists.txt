@@ -1,6 +1,6 @@
 add_subdirectory(common)
 add_subdirectory(collective)
+add_subdirectory(layer)
 add_subdirectory(ofi)
 add_subdirectory(ompi)
 add_subdirectory(coll)
-add_subdirectory(pmpi)

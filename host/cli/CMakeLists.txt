@@ -12,7 +12,7 @@ add_subdirectory(top)
 cmake_path(ABSOLUTE_PATH WEIR_PLUGIN_DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE plugins)
 file(RELATIVE_PATH plugins ${CMAKE_INSTALL_FULL_BINDIR} ${plugins})
 set_source_files_properties(places.c PROPERTIES COMPILE_DEFINITIONS PLUGINS_FROM_PROGRAM="${plugins}")
-set_source_files_properties(info.c PROPERTIES
+set_source_files_properties(info.c info_mpi.c PROPERTIES
     COMPILE_DEFINITIONS PML_OPEN_MPI="${OPEN_MPI_4_ompi-c_VERSION}")
 set_source_files_properties(library.c PROPERTIES
     COMPILE_DEFINITIONS LIBRARY_FILE="$<TARGET_SONAME_FILE_NAME:weir>")

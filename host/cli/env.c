@@ -17,12 +17,13 @@ enum { OPTION_FORMAT };
 static const struct syntax {
     const char *before_name, *before_value, *end;
     char quote;
-    const char *escaped; /* what needs a backslash between those quotes */
+    const char *escaped;        /* what needs a backslash between those quotes */
+    const char *before_item[2]; /* a module file's way to add to a list, by enum list_end */
 } SYNTAXES[] = {
-    {"export ", "=", "", '\'', ""},
-    {"setenv ", " ", ";", '\'', "!\n"},
-    {"setenv ", " ", "", '"', "\"\\$[]"},
-    {"setenv(\"", "\", ", ")", '"', "\"\\\n"},
+    {"export ", "=", "", '\'', "", {NULL, NULL}},
+    {"setenv ", " ", ";", '\'', "!\n", {NULL, NULL}},
+    {"setenv ", " ", "", '"', "\"\\$[]", {"prepend-path ", "append-path "}},
+    {"setenv(\"", "\", ", ")", '"', "\"\\\n", {"prepend_path(\"", "append_path(\""}},
 };
 
 static void print_value(const struct syntax *syntax, const char *value)
@@ -42,6 +43,34 @@ static void print_value(const struct syntax *syntax, const char *value)
     putchar(syntax->quote);
 }
 
+/* It may be saved, and read where the list is another. */
+static void print_addition_for_sh(const struct variable *variable)
+{
+    const char *name = variable->name;
+    printf("case \":${%s-}:\" in *:", name);
+    print_value(SYNTAXES, variable->item);
+    printf(":*) export %s ;; *) export %s=", name, name);
+    if (variable->end == AT_END)
+        printf("\"${%s:+$%s:}\"", name, name);
+    print_value(SYNTAXES, variable->item);
+    if (variable->end == AT_FRONT)
+        printf("\"${%s:+:$%s}\"", name, name);
+    puts(" ;; esac");
+}
+
+static void print_variable(const struct syntax *syntax, const struct variable *variable)
+{
+    if (variable->item && variable->only_adds && syntax == SYNTAXES) {
+        print_addition_for_sh(variable);
+        return;
+    }
+    const char *adding = variable->item ? syntax->before_item[variable->end] : NULL;
+    const char *value = adding ? variable->item : getenv(variable->name);
+    printf("%s%s%s", adding ? adding : syntax->before_name, variable->name, syntax->before_value);
+    print_value(syntax, value ? value : "");
+    puts(syntax->end);
+}
+
 static int print_environment(struct invocation *invocation)
 {
     const char *format = invocation->values[OPTION_FORMAT];
@@ -50,15 +79,12 @@ static int print_environment(struct invocation *invocation)
         complain("--format: \"%s\" is not allowed; expected " FORMATS, format);
         return EXIT_USAGE;
     }
+    if (!selection_check(&invocation->settings))
+        return EXIT_USAGE;
     selection_apply(invocation);
     mpi_environment_forward();
-    const struct syntax *syntax = &SYNTAXES[position];
-    for (size_t i = 0; environment_name(i); i++) {
-        const char *value = getenv(environment_name(i));
-        printf("%s%s%s", syntax->before_name, environment_name(i), syntax->before_value);
-        print_value(syntax, value ? value : "");
-        puts(syntax->end);
-    }
+    for (size_t i = 0; environment_variable(i); i++)
+        print_variable(&SYNTAXES[position], environment_variable(i));
     return EXIT_SUCCESS;
 }
 

@@ -5,28 +5,36 @@
 
 #include "host/cli/complain.h"
 
-static char **names;
-static size_t name_count;
+static struct variable *variables;
+static size_t variable_count;
 
-const char *environment_name(size_t position)
+const struct variable *environment_variable(size_t position)
 {
-    return position < name_count ? names[position] : NULL;
+    return position < variable_count ? &variables[position] : NULL;
 }
 
-static void remember(const char *name)
+static struct variable *find(const char *name)
 {
-    for (size_t i = 0; i < name_count; i++)
-        if (strcmp(names[i], name) == 0)
-            return;
-    names = allocated(reallocarray(names, name_count + 1, sizeof *names));
-    names[name_count++] = text_printf("%s", name);
+    for (size_t i = 0; i < variable_count; i++)
+        if (strcmp(variables[i].name, name) == 0)
+            return &variables[i];
+    return NULL;
+}
+
+static struct variable *remember(const char *name)
+{
+    if (!find(name)) {
+        variables = allocated(reallocarray(variables, variable_count + 1, sizeof *variables));
+        variables[variable_count++] = (struct variable){.name = text_printf("%s", name)};
+    }
+    return find(name);
 }
 
 void environment_set(const char *name, const char *value)
 {
     if (setenv(name, value, 1) != 0)
         allocated(NULL);
-    remember(name);
+    remember(name)->item = NULL;
 }
 
 static bool list_has(const char *list, const char *item, char separator)
@@ -38,7 +46,7 @@ static bool list_has(const char *list, const char *item, char separator)
     return false;
 }
 
-void environment_prepend(const char *name, const char *item, char separator)
+static void extend(const char *name, const char *item, char separator, enum list_end end)
 {
     const char *list = getenv(name);
     if (!list || !*list) {
@@ -46,10 +54,23 @@ void environment_prepend(const char *name, const char *item, char separator)
     } else if (list_has(list, item, separator)) {
         remember(name);
     } else {
-        char *longer = text_printf("%s%c%s", item, separator, list);
+        char *longer = end == AT_FRONT ? text_printf("%s%c%s", item, separator, list)
+                                       : text_printf("%s%c%s", list, separator, item);
         environment_set(name, longer);
         free(longer);
     }
+}
+
+void environment_prepend(const char *name, const char *item, char separator)
+{
+    extend(name, item, separator, AT_FRONT);
+}
+
+void environment_add(const char *name, const char *item, enum list_end end)
+{
+    const bool only_adds = !find(name);
+    extend(name, item, ':', end);
+    *find(name) = (struct variable){find(name)->name, item, end, only_adds};
 }
 
 bool environment_remove(const char *name, bool (*unwanted)(const char *item))

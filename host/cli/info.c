@@ -64,6 +64,19 @@ static void show_pml(void)
     free(plugins);
 }
 
+static void show_layer(void)
+{
+    char *plugins = place_of_plugins();
+    char *path = text_printf("%s/%s", plugins, SHIM_FILE);
+    if (file_allows(path, R_OK))
+        info_line("MPI layer",
+                  "available: for MPICH's ABI, Open MPI 4 and 5, and the standard ABI");
+    else
+        info_line("MPI layer", "unavailable: there is no %s; reinstall Weir", path);
+    free(path);
+    free(plugins);
+}
+
 static void print_device(void *context, const char *text)
 {
     (void)context;
@@ -118,6 +131,7 @@ static int show_info(struct invocation *invocation)
     show_endpoint();
     show_provider();
     show_pml();
+    show_layer();
     puts("\nThis machine");
     info_machine();
     puts("\nRDMA");
@@ -125,7 +139,7 @@ static int show_info(struct invocation *invocation)
     puts("\nTCP");
     info_tcp(&invocation->settings);
     puts("\nMPI libraries");
-    info_mpi();
+    info_mpi(&invocation->settings);
     puts("\nSettings");
     show_settings(invocation);
     return EXIT_SUCCESS;

@@ -8,7 +8,7 @@ struct settings;
 __attribute__((format(printf, 2, 3))) void info_line(const char *subject, const char *format, ...);
 
 void info_machine(void);
-void info_mpi(void);
+void info_mpi(const struct settings *settings);
 void info_tcp(const struct settings *settings);
 
 #endif

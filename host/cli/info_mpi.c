@@ -1,4 +1,4 @@
-/* The MPI libraries that are installed, and whether each can use Weir. */
+/* The MPI libraries that are installed, and the route into each. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +10,8 @@
 #include "host/base/file.h"
 #include "host/cli/command.h"
 #include "host/cli/info.h"
+#include "host/cli/places.h"
+#include "host/cli/selection.h"
 
 enum { MOST_LIBRARIES = 32, TOOL_SECONDS = 20 };
 
@@ -20,14 +22,16 @@ static const struct family {
     const char *fabric_line, *fabric_word; /* present if it was built for libfabric */
     long oldest;
     const char *otherwise;
+    const char *components; /* the version that they were built for */
 } FAMILIES[] = {
     {"Open MPI", "ompi_info", "--parsable", "ompi:version:full:", "mca:mtl:ofi:", "", 4,
-     "it has no mtl/ofi component; build it --with-ofi"},
+     "it has no mtl/ofi component; build it --with-ofi", PML_OPEN_MPI},
     {"MPICH", "mpichversion", NULL, "MPICH Version:", "MPICH Device:", "ofi", 4,
-     "its device is not ch4:ofi; conda-forge's MPICH has that"},
+     "its device is not ch4:ofi; conda-forge's MPICH has that", ""},
 };
 
 struct survey {
+    struct routes routes;
     char *tools[MOST_LIBRARIES]; /* those seen, with links resolved */
     size_t count;
 };
@@ -54,7 +58,8 @@ static const char *after(const char *line, const char *start)
     return strncmp(line, start, strlen(start)) == 0 ? line + strlen(start) : NULL;
 }
 
-static void describe(const struct family *family, const char *tool, const char *folder)
+static void describe(struct routes routes, const struct family *family, const char *tool,
+                     const char *folder)
 {
     char version[24] = "";
     bool has_fabric = false;
@@ -78,10 +83,17 @@ static void describe(const struct family *family, const char *tool, const char *
         info_line(subject, "unknown: %s gave no version", tool);
     else if (strtol(version, NULL, 10) < family->oldest)
         info_line(subject, "cannot use Weir (%s): it is older than %ld", folder, family->oldest);
+    else if (routes.components && strcmp(version, family->components) == 0)
+        info_line(subject, "can use Weir (%s): adapter components", folder);
+    else if (routes.layer)
+        info_line(subject, "can use Weir (%s): adapter layer", folder);
+    else if (!routes.provider)
+        info_line(subject, "cannot use Weir (%s): no components fit it; try --adapter auto",
+                  folder);
     else if (!has_fabric)
         info_line(subject, "cannot use Weir (%s): %s", folder, family->otherwise);
     else
-        info_line(subject, "can use Weir (%s)", folder);
+        info_line(subject, "can use Weir (%s): adapter provider", folder);
     free(subject);
 }
 
@@ -100,7 +112,7 @@ static void search_folder(struct survey *survey, const char *folder)
         char *tool = file_allows(path, X_OK) ? realpath(path, NULL) : NULL;
         if (tool && is_new(survey, tool)) {
             survey->tools[survey->count++] = tool;
-            describe(&FAMILIES[i], path, folder);
+            describe(survey->routes, &FAMILIES[i], path, folder);
         } else {
             free(tool);
         }
@@ -108,9 +120,19 @@ static void search_folder(struct survey *survey, const char *folder)
     }
 }
 
-void info_mpi(void)
+static bool has_plugin(const char *file)
 {
-    struct survey survey = {0};
+    char *plugins = place_of_plugins(), *path = text_printf("%s/%s", plugins, file);
+    const bool has = file_allows(path, R_OK);
+    free(path);
+    free(plugins);
+    return has;
+}
+
+void info_mpi(const struct settings *settings)
+{
+    struct survey survey = {.routes = selection_routes(settings)};
+    survey.routes.components &= has_plugin(PML_SELECTOR_FILE);
     const char *path = getenv("PATH");
     char *folders = text_printf("%s", path ? path : "/usr/bin");
     for (char *rest = folders; rest;) {

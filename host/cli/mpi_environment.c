@@ -10,10 +10,11 @@
 #include "host/cli/environment.h"
 #include "host/cli/places.h"
 
+/* What sends the MPI libraries through the provider. */
 static const struct {
     const char *name, *value;
     bool yields; /* to a value that the user has set */
-} SELECTION[] = {
+} PROVIDER[] = {
     {"OMPI_MCA_pml", "cm", false},
     {"OMPI_MCA_mtl", "ofi", false},
     {"OMPI_MCA_mtl_ofi_provider_include", "weir", false},
@@ -32,7 +33,7 @@ static const struct {
 };
 
 /* Open MPI then finds host/adapters/ompi/selector.c, which switches to Weir's PML if that fits. */
-static void offer_pml(const char *plugins)
+void mpi_environment_offer_components(const char *plugins)
 {
     /* Open MPI 5 hands the usual name to PMIx, which complains. This one outranks it. */
     static const char variable[] = "OMPI_MCA_opal_mca_base_component_path";
@@ -42,16 +43,14 @@ static void offer_pml(const char *plugins)
     environment_prepend(variable, plugins, ':');
 }
 
-void mpi_environment_select(const struct settings *settings, const char *plugins)
+void mpi_environment_select_provider(const char *plugins)
 {
-    if (settings->pml)
-        offer_pml(plugins);
     environment_prepend("FI_PROVIDER_PATH", plugins, ':');
-    for (size_t i = 0; i < COUNT_OF(SELECTION); i++) {
-        const char *own = SELECTION[i].yields ? getenv(SELECTION[i].name) : NULL;
+    for (size_t i = 0; i < COUNT_OF(PROVIDER); i++) {
+        const char *own = PROVIDER[i].yields ? getenv(PROVIDER[i].name) : NULL;
         /* `weir env` prints the value again where it is Weir's own, from an earlier call. */
-        if (!own || strcmp(own, SELECTION[i].value) == 0)
-            environment_set(SELECTION[i].name, SELECTION[i].value);
+        if (!own || strcmp(own, PROVIDER[i].value) == 0)
+            environment_set(PROVIDER[i].name, PROVIDER[i].value);
     }
 }
 
@@ -71,17 +70,23 @@ static bool has_value(const char *name, const char *value)
     return own && strcmp(own, value) == 0;
 }
 
+static bool deselect_provider(void)
+{
+    bool selected = environment_remove("FI_PROVIDER_PATH", holds_plugins);
+    for (size_t i = 0; i < COUNT_OF(PROVIDER); i++)
+        selected |= has_value(PROVIDER[i].name, "weir");
+    for (size_t i = 0; selected && i < COUNT_OF(PROVIDER); i++)
+        if (has_value(PROVIDER[i].name, PROVIDER[i].value))
+            unsetenv(PROVIDER[i].name);
+    return selected;
+}
+
 bool mpi_environment_deselect(void)
 {
     bool selected = environment_remove("OMPI_MCA_opal_mca_base_component_path", holds_plugins);
-    selected |= environment_remove("FI_PROVIDER_PATH", holds_plugins);
-    for (size_t i = 0; i < COUNT_OF(SELECTION); i++)
-        selected |= has_value(SELECTION[i].name, "weir");
+    selected |= deselect_provider();
     if (!selected)
         return false;
-    for (size_t i = 0; i < COUNT_OF(SELECTION); i++)
-        if (has_value(SELECTION[i].name, SELECTION[i].value))
-            unsetenv(SELECTION[i].name);
     /* It names variables that are now unset, which Open MPI 4 would warn of. */
     unsetenv("OMPI_MCA_mca_base_env_list_internal");
     return true;
@@ -116,9 +121,9 @@ void mpi_environment_forward(void)
     static const char *const patterns[] = {"FI_*", "WEIR_*", "OMPI_*"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         environment_prepend("PMIX_MCA_pmdl_ompi_include_envars", patterns[i], ',');
-    /* These are for the PMPI layer's shim, and are the user's own business without it. */
-    for (size_t i = 0; environment_name(i); i++) {
-        const char *name = environment_name(i);
+    /* These are for the MPI layer's shim, and are the user's own business without it. */
+    for (size_t i = 0; environment_variable(i); i++) {
+        const char *name = environment_variable(i)->name;
         if (strcmp(name, "LD_PRELOAD") != 0 && strcmp(name, "ASAN_OPTIONS") != 0)
             continue;
         environment_prepend("OMPI_MCA_mca_base_env_list_internal", name, ';');

@@ -2,10 +2,11 @@
 #ifndef WEIR_CLI_MPI_ENVIRONMENT_H
 #define WEIR_CLI_MPI_ENVIRONMENT_H
 
-#include "host/settings/settings.h"
+#include <stdbool.h>
 
-/* `plugins` is the folder that holds the provider. */
-void mpi_environment_select(const struct settings *settings, const char *plugins);
+/* `plugins` is the folder of Weir's plug-ins. */
+void mpi_environment_offer_components(const char *plugins);
+void mpi_environment_select_provider(const char *plugins);
 
 /* Undoes a selection by any installation of Weir. False if there was none. */
 bool mpi_environment_deselect(void);

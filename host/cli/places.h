@@ -3,6 +3,7 @@
 #define WEIR_CLI_PLACES_H
 
 #define PROVIDER_FILE "libweir-fi.so"
+#define SHIM_FILE "libweir-pmpi.so"
 #define PML_SELECTOR_FILE "mca_hook_weir.so"
 
 /* The caller frees these absolute paths. Neither need exist. */

@@ -7,9 +7,9 @@
 #include "host/base/file.h"
 #include "host/cli/complain.h"
 #include "host/cli/environment.h"
+#include "host/cli/places.h"
 #include "host/settings/parse.h"
 
-#define SHIM_FILE "libweir-pmpi.so"
 #define VARIABLE "LD_PRELOAD"
 #define SEPARATORS ": "
 
@@ -37,9 +37,9 @@ static char *find_shim(const char *plugins)
 {
     char *path = text_printf("%s/%s", plugins, SHIM_FILE);
     if (!file_allows(path, R_OK))
-        complain("warning: fences are left to MPI without %s: %m; reinstall Weir", path);
+        complain("warning: there is no MPI layer without %s: %m; reinstall Weir", path);
     else if (strpbrk(path, SEPARATORS))
-        complain("warning: fences are left to MPI, since " VARIABLE " cannot hold the space or "
+        complain("warning: there is no MPI layer, since " VARIABLE " cannot hold the space or "
                  "colon in %s; move Weir, or pass --pmpi off",
                  plugins);
     else
@@ -48,18 +48,28 @@ static char *find_shim(const char *plugins)
     return NULL;
 }
 
-void preload_select(bool wanted, const char *plugins)
+bool preload_remove(void)
 {
     const char *list = getenv(VARIABLE);
-    shim = wanted ? find_shim(plugins) : NULL;
-    if (!shim && !(list && strstr(list, SHIM_FILE)))
-        return;
-    char *changed = with_shim(list ? list : "");
-    environment_set(VARIABLE, changed);
+    if (!list || !strstr(list, SHIM_FILE))
+        return false;
+    char *changed = with_shim(list);
+    if (strcmp(changed, list) != 0)
+        environment_set(VARIABLE, changed);
     free(changed);
+    return true;
+}
+
+bool preload_select(bool wanted, const char *plugins)
+{
+    shim = wanted ? find_shim(plugins) : NULL;
+    preload_remove();
+    if (!shim)
+        return false;
+    environment_add(VARIABLE, shim, AT_END);
     /* A program that is built with AddressSanitizer would refuse to start behind any preload. */
-    if (shim)
-        environment_prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ':');
+    environment_add("ASAN_OPTIONS", "verify_asan_link_order=0", AT_FRONT);
+    return true;
 }
 
 static void replace(char **word, int kept)

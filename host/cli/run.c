@@ -31,8 +31,8 @@ enum collect { COLLECT_AUTO, COLLECT_LOCAL, COLLECT_NETWORK };
 enum { RANKS_SHOWN = 16, WATCH_MILLISECONDS = 20, DRAFT_MILLISECONDS = 250 };
 
 static const char UNUSED_REMEDY[] =
-    "The program must run on Open MPI 4 or 5, or on an MPICH built for libfabric, with no option "
-    "such as --mca pml that selects another path; `weir info` shows which are here";
+    "The program must call MPI_Init in a shared library of Open MPI 4 or 5 or of MPICH, and keep "
+    "LD_PRELOAD; `weir info` shows which libraries are here, and the route into each";
 
 static bool has_endpoints(const struct tally *tally)
 {
@@ -239,6 +239,8 @@ static int run(struct invocation *invocation)
         return EXIT_USAGE;
     }
     const struct settings *settings = &invocation->settings;
+    if (!selection_check(settings))
+        return EXIT_USAGE;
     if (settings->engine == PLACEMENT_DPU && *settings->dpu &&
         place_parse(settings->dpu, &(struct place){0}) == WEIR_EINVAL) {
         complain("--dpu: %s", weir_last_error());

@@ -38,24 +38,58 @@ static void export_settings(const struct invocation *invocation)
         set_path("WEIR_CONF", file);
 }
 
-void selection_apply(const struct invocation *invocation)
+struct routes selection_routes(const struct settings *settings)
 {
-    export_settings(invocation);
-    char *plugins = place_of_plugins();
+    const enum adapter_choice route = settings->pml ? settings->adapter : BY_PROVIDER;
+    const bool any = route == BY_AUTO;
+    return (struct routes){.components = any || route == BY_COMPONENTS,
+                           .layer = (any || route == BY_LAYER) && settings->pmpi,
+                           .provider = route == BY_PROVIDER || (any && !settings->pmpi)};
+}
+
+bool selection_check(const struct settings *settings)
+{
+    const enum adapter_choice route = settings->adapter;
+    if (!settings->pml && (route == BY_COMPONENTS || route == BY_LAYER))
+        complain("--pml off goes through libfabric, and --adapter asks for another route; leave "
+                 "one of them out");
+    else if (!settings->pmpi && route == BY_LAYER)
+        complain("--adapter layer needs the preloading that --pmpi off forbids; leave one of them "
+                 "out");
+    else
+        return true;
+    return false;
+}
+
+static void select_provider(const char *plugins)
+{
     char *provider = text_printf("%s/%s", plugins, PROVIDER_FILE);
     if (!file_allows(provider, R_OK))
         complain("warning: MPI cannot use Weir without %s: %m; build Weir with libfabric-dev",
                  provider);
     else if (strchr(plugins, ':'))
         complain("warning: libfabric cannot search %s, for its colon; move Weir", plugins);
-    mpi_environment_select(&invocation->settings, plugins);
-    preload_select(invocation->settings.pmpi, plugins);
+    mpi_environment_select_provider(plugins);
     free(provider);
+}
+
+void selection_apply(const struct invocation *invocation)
+{
+    const struct settings *settings = &invocation->settings;
+    const struct routes routes = selection_routes(settings);
+    char *plugins = place_of_plugins();
+    export_settings(invocation);
+    if (routes.components)
+        mpi_environment_offer_components(plugins);
+    const bool preloads = preload_select(routes.layer, plugins);
+    /* Where the layer cannot be preloaded, the provider is the only route that is left. */
+    if (routes.provider || (routes.layer && !preloads && settings->adapter == BY_AUTO))
+        select_provider(plugins);
     free(plugins);
 }
 
 bool selection_undo(void)
 {
-    preload_select(false, NULL);
-    return mpi_environment_deselect();
+    const bool preloaded = preload_remove();
+    return mpi_environment_deselect() || preloaded;
 }

@@ -4,6 +4,16 @@
 
 #include "host/cli/command.h"
 
+/* The routes that a job is offered. Its library takes the first that fits. */
+struct routes {
+    bool components, layer, provider;
+};
+
+struct routes selection_routes(const struct settings *settings);
+
+/* False, after a complaint, if the settings ask for a route and also forbid it. */
+bool selection_check(const struct settings *settings);
+
 /* Exports the settings on the command line, and selects Weir in every MPI library. */
 void selection_apply(const struct invocation *invocation);
 

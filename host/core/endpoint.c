@@ -32,8 +32,8 @@ static int read_options(const struct weir_options *given, struct weir_options *o
         return FAIL(WEIR_EINVAL, "the options' size is %zu; set it to sizeof(struct weir_options)",
                     given->size);
     *options = *given;
-    bool unknown =
-        options->flags & ~(uint64_t)(WEIR_THREAD_SAFE | WEIR_AS_COMPONENTS | WEIR_AS_PROVIDER);
+    bool unknown = options->flags & ~(uint64_t)(WEIR_THREAD_SAFE | WEIR_AS_COMPONENTS |
+                                                WEIR_AS_LAYER | WEIR_AS_PROVIDER);
     for (size_t i = sizeof *options; i < given->size; i++)
         unknown |= ((const char *)given)[i] != 0;
     if (unknown)
@@ -46,6 +46,8 @@ static enum adapter adapter_of(uint64_t flags)
 {
     if (flags & WEIR_AS_COMPONENTS)
         return ADAPTER_COMPONENTS;
+    if (flags & WEIR_AS_LAYER)
+        return ADAPTER_LAYER;
     return flags & WEIR_AS_PROVIDER ? ADAPTER_PROVIDER : ADAPTER_NONE;
 }
 

@@ -276,6 +276,7 @@ int weir_window_close(weir_window *window)
     if (!(status = rma_fence_begin(window, WEIR_NOSUCCEED)))
         status = end_fence(window);
     window->agreed = status > 0;
+    window_transfer(window)->counters.fences -= window->agreed; /* it counts the program's own */
     return dispose(window, status < 0 ? status : WEIR_OK);
 }
 

@@ -52,10 +52,11 @@ enum weir_status {
 #define WEIR_POLL_FIRST 0x800u /* a probe that misses gives WEIR_EAGAIN if completions wait */
 #define WEIR_USER_FLAGS 0xffff0000u /* the caller's own; they come back in the completion */
 
-/* Flags of weir_open(). The last two only tell the statistics which adapter this is. */
+/* Flags of weir_open(). The last three only tell the statistics which adapter this is. */
 #define WEIR_THREAD_SAFE 0x01u
 #define WEIR_AS_COMPONENTS 0x100u
 #define WEIR_AS_PROVIDER 0x200u
+#define WEIR_AS_LAYER 0x400u
 
 #define WEIR_ADDRESS_SIZE 64
 #define WEIR_INJECT_SIZE 4096

@@ -5,11 +5,11 @@
 #include <string.h>
 
 /* A job whose endpoints differ is named after the last of these that it has. */
-enum adapter { ADAPTER_NONE, ADAPTER_PROVIDER, ADAPTER_COMPONENTS, ADAPTERS };
+enum adapter { ADAPTER_NONE, ADAPTER_PROVIDER, ADAPTER_LAYER, ADAPTER_COMPONENTS, ADAPTERS };
 
 static inline const char *adapter_name(enum adapter adapter)
 {
-    static const char *const names[ADAPTERS] = {"", "provider", "components"};
+    static const char *const names[ADAPTERS] = {"", "provider", "layer", "components"};
     return names[adapter];
 }
 

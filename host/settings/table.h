@@ -16,6 +16,7 @@
 
 enum engine_placement { PLACEMENT_EMBEDDED, PLACEMENT_DPU, PLACEMENT_RTL };
 enum transport_choice { CHOOSE_AUTO, CHOOSE_SHM, CHOOSE_VERBS, CHOOSE_MLX5, CHOOSE_TCP };
+enum adapter_choice { BY_AUTO, BY_COMPONENTS, BY_LAYER, BY_PROVIDER };
 enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
 
 /* clang-format off */
@@ -46,9 +47,11 @@ enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
     CHOICE(dpu_table, "hashed", "hashed|rtl", "the match table of a private weir-dpu") \
     NUMBER(tuple_slots, "128", 0, 4096, "receives that may be published to their senders at once; 0 turns TupleQ off") \
     SIZE(tuple_threshold, "8KiB", 0, UINT64_C(1) << 50, "the smallest receive buffer that is published") \
-    SWITCH(pml, "on", "serve Open MPI 4.1 as its own point-to-point layer; off goes through libfabric") \
-    SWITCH(collectives, "on", "with the PML: serve MPI's collectives too; off leaves them to the MPI library") \
-    SWITCH(pmpi, "on", "map MPI windows and fences onto Weir's own") \
+    CHOICE(adapter, "auto", "auto|components|layer|provider", "the route into MPI; auto takes Open MPI's components where they fit, and else the MPI layer") \
+    SWITCH(pml, "on", "off goes through libfabric, as --adapter provider does") \
+    SWITCH(pmpi, "on", "off preloads nothing, so that libfabric takes the place of the MPI layer") \
+    NUMBER(startup_timeout, "30", 0, 1000000, "seconds that the MPI layer waits in MPI_Init for a rank that may lack it; 0 is for ever") \
+    SWITCH(collectives, "on", "serve MPI's collectives; off leaves them to the MPI library") \
     TEXT(rtl_waveform, "DIR", "with the RTL engine: write a VCD file for each endpoint to this folder") \
     CHOICE(log, "warning", "none|error|warning|info", "the least severe messages that are logged") \
     TEXT(trace, "DIR", "record each rank's matching events in this folder, for weir size") \

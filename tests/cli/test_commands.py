@@ -154,7 +154,10 @@ class Info(Case):
         self.script("b/ompi_info", "echo ompi:version:full:4.1.0")
         self.script("c/ompi_info", "exit 1")
         self.script("a/mpichversion", "echo 'MPICH Version: 4.0.2'; echo 'MPICH Device: ch4:ucx'")
-        output, _ = self.call(WEIR, "info", env={"PATH": "a:b:c:./a"})
+        output, _ = self.call(WEIR, "info", env={"PATH": "a:b"})
+        for library in ("Open MPI 5.0.1", "Open MPI 4.1.0", "MPICH 4.0.2"):
+            self.assertRegex(output, rf"{library} +can use Weir.*: adapter layer")
+        output, _ = self.call(WEIR, "info", "--adapter", "provider", env={"PATH": "a:b:c:./a"})
         self.assertEqual(len(re.findall(r"Open MPI 5.0.1 +can use Weir", output)), 1)
         self.assertRegex(output, r"Open MPI 4.1.0 +cannot use Weir.*--with-ofi")
         self.assertRegex(output, r"MPICH 4.0.2 +cannot use Weir.*ch4:ofi")

@@ -89,6 +89,20 @@ class Run(Case):
         self.assertNotIn("no rank", self.call(WEIR, "run", "--log", "error", "true")[1])
 
 
+# What a module system defines.
+TCL_MODULES = """
+proc setenv {n v} {set ::env($n) $v}
+proc append-path {n v} {set ::env($n) "$::env($n):$v"}
+proc prepend-path {n v} {set ::env($n) $v}
+"""
+LUA_MODULES = """
+e = {}
+function setenv(n, v) e[n] = v end
+function append_path(n, v) e[n] = os.getenv(n) .. ":" .. v end
+prepend_path = setenv
+"""
+
+
 class Environment(Case):
     def variables(self, *words):
         output, _ = self.call(*words, "env", "-0", env={"FI_PROVIDER_PATH": "/mine"})
@@ -96,7 +110,7 @@ class Environment(Case):
         return {name: value for name, value in pairs.items() if name not in ("PWD", "_")}
 
     def test_env_prints_what_run_sets_and_twice_changes_nothing(self):
-        options = ["--posted", "4k", "--single-copy=OFF"]
+        options = ["--posted", "4k", "--single-copy=OFF", "--adapter", "provider"]
         self.environment["OPTIONS"] = " ".join(options)
         load = 'eval "$("$0" env $OPTIONS)"; '
         once = self.variables("sh", "-c", load + 'exec "$@"', WEIR)
@@ -117,8 +131,8 @@ class Environment(Case):
         readers = {
             "sh": ("sh", "", 'printf "%s\\n" "$WEIR_STATS"'),
             "csh": ("tcsh", "", "printenv WEIR_STATS"),
-            "tcl": ("tclsh", "proc setenv {n v} {set ::env($n) $v}", "puts $env(WEIR_STATS)"),
-            "lua": ("lua5.4", "e = {} function setenv(n, v) e[n] = v end", "print(e.WEIR_STATS)"),
+            "tcl": ("tclsh", TCL_MODULES, "puts $env(WEIR_STATS)"),
+            "lua": ("lua5.4", LUA_MODULES, "print(e.WEIR_STATS)"),
         }
         for syntax, (reader, before, after) in readers.items():
             with self.subTest(syntax):
@@ -126,7 +140,42 @@ class Environment(Case):
                     self.skipTest(f"no {reader}")
                 text, _ = self.call(WEIR, "env", "--format", syntax, "--stats", AWKWARD)
                 (self.folder / "module").write_text(f"{before}\n{text}{after}\n")
-                self.assertEqual(self.call(reader, "module")[0], f"{self.folder}/{AWKWARD}\n")
+                output, _ = self.call(reader, "module", env={"LD_PRELOAD": "libm.so.6"})
+                self.assertEqual(output, f"{self.folder}/{AWKWARD}\n")
+
+    def test_a_saved_file_adds_to_the_preloads_of_whoever_reads_it(self):
+        for syntax, reader, before, after in (
+            ("sh", "sh", "", "echo $LD_PRELOAD"),
+            ("tcl", "tclsh", TCL_MODULES, "puts $env(LD_PRELOAD)"),
+            ("lua", "lua5.4", LUA_MODULES, "print(e.LD_PRELOAD)"),
+        ):
+            with self.subTest(syntax):
+                if not shutil.which(reader):
+                    self.skipTest(f"no {reader}")
+                text, _ = self.call(WEIR, "env", "--format", syntax, env={"LD_PRELOAD": "libdl.so.2"})
+                (self.folder / "module").write_text(f"{before}\n{text}{after}\n")
+                output, _ = self.call(reader, "module", env={"LD_PRELOAD": "libm.so.6"})
+                self.assertRegex(output, r"^libm.so.6:/[^:]*/libweir-pmpi.so$")
+
+    def test_each_route_sets_only_its_own_variables(self):
+        marks = {"components": "OMPI_MCA_opal_mca_base_component_path", "provider": "MPIR_CVAR_NOLOCAL"}
+        for options, routes in (
+            ("", "components layer"),
+            ("--adapter components", "components"),
+            ("--adapter layer", "layer"),
+            ("--adapter provider", "provider"),
+            ("--pml off", "provider"),
+            ("--pmpi off", "components provider"),
+        ):
+            with self.subTest(options):
+                ran = self.variables(WEIR, "run", *options.split(), "--")
+                for route, name in marks.items():
+                    self.assertEqual(name in ran, route in routes, name)
+                self.assertEqual("OMPI_MCA_pml" in ran, "provider" in routes)
+                self.assertEqual(ran["FI_PROVIDER_PATH"] != "/mine", "provider" in routes)
+                self.assertEqual("libweir-pmpi" in ran.get("LD_PRELOAD", ""), "layer" in routes)
+        for options in ("--adapter layer --pmpi off", "--adapter components --pml off"):
+            self.assertIn("leave one", self.call(WEIR, "env", *options.split(), status=2)[1])
 
 
 class Selection(Case):
@@ -138,7 +187,7 @@ class Selection(Case):
             elif prefix.is_absolute():
                 compiler = [prefix / "bin/mpicc", f"-Wl,-rpath,{prefix}/lib"]
             else:
-                continue  # Debian's MPICH cannot use Weir
+                compiler = ["mpicc.mpich"]
             with self.subTest(name):
                 env = {"OMPI_CC": "gcc", "MPICH_CC": "gcc"}
                 self.call(*compiler, SOURCE / "tests/cli/quiet.c", env=env)

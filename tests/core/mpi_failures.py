@@ -29,8 +29,8 @@ from harness import (
 
 PLAN = struct.Struct("qqq40s")  # struct sabotage
 ALL_THAT_FOLLOW = 2**31
-# docs/pmpi.md: the others then wait for this rank.
-LACKS_THE_LAYER = "weir: warning: windows are left to MPI"
+# docs/layer.md: the others then wait until their time limit for this rank.
+LACKS_THE_LAYER = "weir: warning: this rank is left to MPI"
 # Weir's own words, or MPI's for an error code of libfabric.
 CAUSE = r"^weir: (error|warning): |Cannot allocate memory|PML cm cannot be selected"
 RANK = """

@@ -1,6 +1,6 @@
 weir_need_mpi("the MPI tests")
 
-# A second installation, whose provider and PML have their assertions on.
+# A second installation, whose provider, PML and layer for MPICH have their assertions on.
 set(checked ${CMAKE_CURRENT_BINARY_DIR}/checked)
 function(weir_checked_plugin original folder)
     get_target_property(home ${original} SOURCE_DIR)
@@ -18,7 +18,7 @@ function(weir_checked_plugin original folder)
     add_dependencies(checked-plugins ${original}-checked)
 endfunction()
 
-set(plugins $<TARGET_FILE:weir-mpi> $<TARGET_FILE:weir-pmpi>)
+set(plugins $<TARGET_FILE:weir-mpi> $<TARGET_FILE:weir-pmpi> $<TARGET_FILE:weir-mpi-openmpi>)
 if(TARGET weir-pml)
     list(APPEND plugins $<TARGET_FILE:weir-pml-selector>)
 endif()
@@ -27,6 +27,7 @@ add_custom_target(checked-plugins ALL
     COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:weir-command> ${checked}/${CMAKE_INSTALL_BINDIR}
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${plugins} ${checked}/${WEIR_PLUGIN_DIR})
 weir_checked_plugin(weir-fi .)
+weir_checked_plugin(weir-mpi-mpich .)
 
 set(script ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/suite.py)
 set(suite ${script} --build ${PROJECT_BINARY_DIR})
@@ -40,6 +41,16 @@ foreach(library ompi4 ompi5 mpich5)
     endforeach()
 endforeach()
 weir_test(mpi-late mpi ${checked_suite} late)
+foreach(library ompi5 mpich5)
+    weir_test(mpi-${library}-layer mpi ${checked_suite} --library ${library} layer coll)
+    weir_test(mpi-${library}-provider mpi ${checked_suite} --library ${library} "--options=--adapter provider"
+        matchcheck/2-ranks/capacity-4 faults/matching/capacity-1 faults/dead-sender/default
+        delivery/freed-sends/default features/threads/default features/windows/single)
+endforeach()
+# These have the back end, or the library, of the tests above.
+weir_test(mpi-layer-others mpi ${checked_suite} --library mpich4 --library abi5 --library ompi4
+    matchcheck/2-ranks/capacity-4 layer/modes layer/datatypes/staged coll/check/3-ranks/default)
+weir_test(mpi-mpich4-features mpi ${suite} --library mpich4 features/fortran features/windows/single)
 weir_test(mpi-ompi4-workloads mpi ${suite} --library ompi4 workloads)
 if(TARGET weir-pml)
     weir_checked_plugin(weir-pml openmpi)

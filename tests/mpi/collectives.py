@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from harness import SEED, Case, Result, require
+from harness import LIBRARIES, SEED, Case, Result, require
 
-SERVED = ["ompi4"]  # the libraries whose collectives reach Weir
+COMPONENTS = ["ompi4"]
+ON_EVERY_LIBRARY = [(2, "default"), (3, "default"), (4, "capacity-2")]
 TINY = ["--posted", "2", "--unexpected", "2"]
 
 
@@ -29,7 +30,7 @@ def checks() -> Iterator[Case]:
                 ranks,
                 options,
                 ["collectives > 0"],
-                libraries=SERVED,
+                libraries=LIBRARIES if (ranks, label) in ON_EVERY_LIBRARY else COMPONENTS,
                 verify=all_were_served,
             )
 
@@ -38,9 +39,7 @@ def collectives() -> Iterator[Case]:
     def case(name: str, tests: list[str], ranks: int, calls: int, *expect: str, **more) -> Case:
         counted = f"collectives >= {calls * ranks}" if calls else "collectives == 0"
         command = ["collcases.c", *tests]
-        return Case(
-            f"coll/{name}", command, ranks, expect=[counted, *expect], libraries=SERVED, **more
-        )
+        return Case(f"coll/{name}", command, ranks, expect=[counted, *expect], **more)
 
     yield from checks()
     yield case("asleep", ["asleep"], 5, 3, "service_runs > 0")
@@ -49,14 +48,15 @@ def collectives() -> Iterator[Case]:
     yield case("progress", ["others-progress"], 3, 3)
     yield case("disagreeing", ["disagreeing"], 2, 9, warns="lengths of a collective disagree")
     yield case("threads", ["threads", "freed", "idup"], 2, 140)
-    yield case("spawned", ["merged"], 2, 100, spawned=2)
-    yield case("off", ["sums"], 2, 0, "matched >= 40", options=["--collectives", "off"])
+    yield case("spawned", ["merged"], 2, 100, spawned=2, libraries=COMPONENTS)
+    off = ["--collectives", "off"]
+    yield case("off", ["sums"], 2, 0, "matched >= 40", options=off, libraries=COMPONENTS)
     yield Case(
         "coll/off-on-one-rank",
         ["collcases.c", "one-rank-off"],
         3,
         expect=["collectives == 0", "matched >= 40"],
-        libraries=SERVED,
+        libraries=COMPONENTS,
         warns="left to Open MPI, because rank 1",
         prints=r"(?s)left to Open MPI.*\bok\b|\bok\b.*left to Open MPI",
     )
@@ -66,7 +66,6 @@ def collectives() -> Iterator[Case]:
         4,
         expect=["3 in missing_ranks", "collectives >= 12"],
         prints="",
-        libraries=SERVED,
         finalizes=False,
         verify=errors_were_returned,
     )

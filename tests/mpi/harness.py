@@ -26,7 +26,7 @@ from typing import Any
 
 PROGRAMS = Path(__file__).resolve().with_name("programs")
 TWO_HOSTS = str(PROGRAMS.parents[1] / "rigs/two-hosts")
-LIBRARIES = ("ompi4", "ompi5", "mpich5")
+LIBRARIES = ("ompi4", "ompi5", "mpich4", "mpich5", "abi5")  # the last: MPICH 5's standard ABI
 SKIPPED = 77
 SEED = int(os.environ.get("TEST_SEED", random.randrange(1, 2**31))) % 2**31
 ENVIRONMENT = {
@@ -60,11 +60,6 @@ class Library:
     def placing(self, near: int, far: int) -> list[str]:
         hosts = f"hosta:{near},hostb:{far}"
         return ["-H", hosts, "-x", "TEST_SEED"] if "ompi" in self.name else ["-hosts", hosts]
-
-    @property
-    def endpoints_a_rank(self) -> int:
-        """Open MPI 5 opens a second one for its windows."""
-        return 2 if self.name == "ompi5" else 1
 
 
 @dataclass
@@ -102,13 +97,18 @@ def find_library(name: str) -> Library:
         if not shutil.which("mpicc.openmpi") or not shutil.which("mpirun.openmpi"):
             raise Skip("install libopenmpi-dev and openmpi-bin")
         return Library(name, ["mpicc.openmpi"], ["mpifort.openmpi"], ["mpirun.openmpi", *open_mpi])
-    variable = f"{name.upper()}_PREFIX"
+    if name == "mpich4":
+        if not shutil.which("mpicc.mpich") or not shutil.which("mpirun.mpich"):
+            raise Skip("install libmpich-dev and mpich")
+        return Library(name, ["mpicc.mpich"], ["mpifort.mpich"], ["mpirun.mpich"])
+    variable = "OMPI5_PREFIX" if name == "ompi5" else "MPICH5_PREFIX"
     prefix = os.environ.get(variable)
     if not prefix:
         raise Skip(f"set {variable} to the prefix of a conda-forge build")
     rpath = f"-Wl,-rpath,{prefix}/lib"
     launcher = [f"{prefix}/bin/mpirun", *(open_mpi if name == "ompi5" else [])]
-    return Library(name, [f"{prefix}/bin/mpicc", rpath], [f"{prefix}/bin/mpifort", rpath], launcher)
+    compiler = f"{prefix}/bin/{'mpicc_abi' if name == 'abi5' else 'mpicc'}"
+    return Library(name, [compiler, rpath], [f"{prefix}/bin/mpifort", rpath], launcher)
 
 
 def require(holds: object, what: str) -> None:
@@ -227,9 +227,9 @@ class Runner:
             for line in re.findall(r"^weir: (?:error|warning).*", result.output, re.MULTILINE):
                 require(case.warns and re.search(case.warns, line), "Weir complained")
             conditions += [
-                f"endpoints >= {(case.ranks + case.spawned) * self.library.endpoints_a_rank}",
+                f"endpoints >= {case.ranks + case.spawned}",
                 "missing_ranks == []",
-                "matched + collectives > 0",
+                "matched + collectives + fences > 0",
                 *self.expect,
             ]
         require(conditions, "the case checks no counter")

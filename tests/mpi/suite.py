@@ -12,6 +12,8 @@ from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
 
 DEBIAN = ["ompi4"]  # Debian's programs are linked against Debian's Open MPI
 OPEN_MPI = ["ompi4", "ompi5"]
+LAYERED = [name for name in LIBRARIES if name not in DEBIAN]
+SPAWNING = [name for name in LIBRARIES if name != "mpich4"]  # Debian's MPICH cannot
 PYTHON = "/usr/bin/python3"
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
@@ -187,13 +189,14 @@ def delivery() -> Iterator[Case]:
         Case("mutual-flood", ["bursts.c", "mutual-flood"], 2, small, [bounded, "matched >= 48000"]),
         Case("buffered-replies", ["bursts.c", "buffered-replies"], expect=["matched >= 4000"]),
         Case("cancels", ["bursts.c", "cancels"], expect=["peak_posted >= 200000"]),
-        Case("contexts", ["contexts.c", "reused"], 4, libraries=OPEN_MPI),
-        Case("finalised-workers", ["workers.c", "finalised"], spawned=3),
+        Case("contexts", ["contexts.c", "reused"], 4),
+        Case("finalised-workers", ["workers.c", "finalised"], spawned=3, libraries=SPAWNING),
         Case(
             "killed-client",
             ["workers.c", "killed"],
             expect=["endpoints >= 2"],
             verify=unharmed_in_silence,
+            libraries=SPAWNING,
             **killing,
         ),
         Case(
@@ -237,6 +240,9 @@ def delivery() -> Iterator[Case]:
             yield variant(case, f"pml-off/{case.name}", "--pml", "off", libraries=DEBIAN)
         for case in only_pml:
             yield variant(case, f"pml/{case.name}", libraries=DEBIAN)
+            # The layer leaves the communicator of spawned workers to the library.
+            if not case.spawned and entries is None:
+                yield variant(case, f"layer/{case.name}", libraries=LAYERED)
         yield variant(late, "late")
         yield variant(late, "late/pml-off", "--pml", "off", libraries=DEBIAN)
 
@@ -274,14 +280,14 @@ def features() -> Iterator[Case]:
             defines=defines,
             libraries=["ompi5", "mpich5"],
         )
-    yield Case("features/spawn", ["spawn.c"], spawned=2)
+    yield Case("features/spawn", ["spawn.c"], spawned=2, libraries=SPAWNING)
     for binding in ("MPIF_H", "USE_MPI", "USE_MPI_F08"):
         yield Case(
             f"features/fortran/{binding.lower()}",
             ["bindings.F90"],
             defines=[binding],
             # The modules of conda-forge's MPICH are for a later gfortran than Debian's.
-            libraries=LIBRARIES if binding == "MPIF_H" else OPEN_MPI,
+            libraries=[*OPEN_MPI, "mpich4", *(["mpich5"] if binding == "MPIF_H" else [])],
             expect=["matched >= 200"],
         )
     yield Case(
@@ -363,8 +369,17 @@ def modes() -> Iterator[Case]:
     yield Case("pml/waits/threaded", ["waits.c", *WAITS], defines=["THREADED"], libraries=DEBIAN)
     command = ["modes.c", "by-libfabric", *common]
     yield Case("features/modes", command, 2, ["--pml", "off"], provider, libraries=DEBIAN)
+    asked = ["--adapter", "provider"]
+    yield Case("features/modes", command, 2, asked, provider, libraries=["ompi5", "mpich5"])
+    layer = ["adapter == 'layer'"]
+    command = ["modes.c", "by-layer", *common, *only_pml]
     # The PML's selector is offered to every Open MPI, and must leave version 5 alone.
-    yield Case("features/modes", command, expect=provider, libraries=["ompi5", "mpich5"])
+    yield Case("layer/modes", command, expect=layer, libraries=LAYERED)
+    yield Case("layer/modes", command, 2, ["--adapter", "layer"], layer, libraries=DEBIAN)
+    yield Case("layer/threads", ["threads.c", "more"], expect=layer, libraries=LAYERED)
+    for name, defines in (("single", []), ("threaded", ["THREADED"])):
+        command = ["waits.c", *WAITS]
+        yield Case(f"layer/waits/{name}", command, expect=layer, defines=defines, libraries=LAYERED)
 
 
 def datatypes() -> Iterator[Case]:
@@ -373,13 +388,15 @@ def datatypes() -> Iterator[Case]:
         ("staged", ["random"], ["--single-copy", "off", *capacity(1)]),
         ("memory-bound", ["memory-bound"], []),
     ):
-        yield Case(
-            f"pml/datatypes/{name}",
-            ["datatypes.c", *tests],
-            options=options,
-            expect=["sent_rendezvous >= 4"],
-            libraries=DEBIAN,
-        )
+        more = ["huge-description"] if name == "memory-bound" else []
+        for group, libraries in (("pml", DEBIAN), ("layer", LAYERED)):
+            yield Case(
+                f"{group}/datatypes/{name}",
+                ["datatypes.c", *tests, *(more if group == "pml" else [])],
+                options=options,
+                expect=["sent_rendezvous >= 4"],
+                libraries=libraries,
+            )
 
 
 CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *datatypes(), *workloads()]

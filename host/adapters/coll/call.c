@@ -10,7 +10,7 @@ static bool is_empty(const struct side *side)
         return true;
     bool counts = side->count;
     for (uint32_t i = 0; side->counts && i < side->blocks; i++)
-        counts |= side->counts[i];
+        counts |= side_count(side, i) != 0;
     return !counts || !type_of(side->type)->super.size;
 }
 

@@ -132,7 +132,7 @@ static inline bool complete_operands(struct member member, struct collective_cal
 {
     call->input.pair_value = call->output.pair_value = call->reduction.pair_value;
     call->output.type = call->input.type;
-    call->output.count = call->input.counts ? call->input.counts[member.rank] : call->input.count;
+    call->output.count = side_count(&call->input, (uint32_t)member.rank);
     /* Open MPI itself says so by giving a buffer twice. */
     return call->input.buffer == member.in_place || call->input.buffer == call->output.buffer;
 }

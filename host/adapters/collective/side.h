@@ -8,14 +8,15 @@
 struct side {
     const void *buffer;
     datatype type;
-    int count;
+    int64_t count;
     uint32_t blocks;
     /* Each of these that is not NULL has an entry for each block. */
-    const int *counts;
+    const void *counts;       /* of int, or with `wide_counts` of int64_t */
     const int *displacements; /* in extents, or with `types` in bytes; else blocks lie end to end */
-    const ptrdiff_t *wide_displacements; /* in bytes */
+    const ptrdiff_t *wide_displacements; /* likewise */
     const void *types;
     const uint32_t *neighbours;
+    bool wide_counts;
     bool crossed; /* the blocks of a neighbour that is on both sides change places */
     bool read, written;
     /*
@@ -29,6 +30,14 @@ struct side {
 static inline bool side_is_irregular(const struct side *side)
 {
     return side->counts || side->crossed;
+}
+
+static inline int64_t side_count(const struct side *side, uint32_t block)
+{
+    if (!side->counts)
+        return side->count;
+    return side->wide_counts ? ((const int64_t *)side->counts)[block]
+                             : ((const int *)side->counts)[block];
 }
 
 /* Its arguments mean nothing. */
@@ -59,14 +68,14 @@ static inline struct block walk_step(struct walk *walk)
     uint32_t i = walk->next++;
     if (side->crossed && side->neighbours[i] == side->neighbours[i ^ 1])
         i ^= 1;
-    const int count = side->counts ? side->counts[i] : side->count;
+    const int64_t count = side_count(side, i);
     if (!count || (side->counts && side_lacks(side, i)))
         return (struct block){.buffer = (void *)side->buffer};
     const datatype type = side->types ? walk->datatypes->entry(side->types, i) : side->type;
     const struct shape shape = side->types ? walk->datatypes->shape(type) : walk->shape;
     ptrdiff_t offset = side->counts ? walk->end : (ptrdiff_t)i * count * shape.extent;
     if (side->wide_displacements)
-        offset = side->wide_displacements[i];
+        offset = side->wide_displacements[i] * (side->types ? 1 : shape.extent);
     else if (side->displacements)
         offset = side->displacements[i] * (side->types ? 1 : shape.extent);
     walk->end = offset + count * shape.extent;

@@ -10,6 +10,7 @@
 #include "region.h"
 #include "send.h"
 
+#include "host/adapters/common/claim.h"
 #include "host/adapters/common/close.h"
 
 #include <rdma/fi_cm.h>
@@ -305,6 +306,7 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
         .read.direction = STATE(FI_READ),
         .by_address = info->domain_attr && (info->domain_attr->mr_mode & FI_MR_VIRT_ADDR),
         .least_multi_room = USUAL_LEAST_MULTI_ROOM};
+    plugin_claim_job();
     /* Not WEIR_THREAD_SAFE: the domain's lock already covers every call. */
     const struct weir_options options = {sizeof options, WEIR_AS_PROVIDER, NULL};
     int status = weir_open(&options, &endpoint->weir);

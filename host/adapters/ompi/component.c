@@ -1,4 +1,5 @@
 /* What Open MPI calls when it loads, starts and ends the PML. */
+#include "host/adapters/common/claim.h"
 #include "host/adapters/common/close.h"
 #include "host/adapters/common/log.h"
 #include "host/adapters/ompi/layouts.h"
@@ -82,6 +83,7 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
         finalize();
         return NULL;
     }
+    plugin_claim_job();
     *priority = 100;
     return &module;
 }

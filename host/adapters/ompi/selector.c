@@ -1,7 +1,7 @@
 /*
  * Open MPI loads this as a "hook" component at the start of MPI_Init, whatever its version. If the
- * library is the one that the PML was compiled for, it puts that PML in the place of `cm`, which
- * `weir run` has asked for. Any other library goes on to `cm`, and so to the libfabric provider.
+ * library is the one that the PML was compiled for, it selects that PML. Any other library is left
+ * to the MPI layer, or to `cm` and the libfabric provider, if `weir run` has asked for those.
  *
  * It links to no part of Open MPI, so that it brings none into another version.
  */
@@ -74,8 +74,7 @@ static bool offer_pml(void *library)
         return false;
     void *pml = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!pml) {
-        plugin_log(WEIR_LOG_WARNING, "going through libfabric, which is slower: %s; reinstall Weir",
-                   dlerror());
+        plugin_log(WEIR_LOG_WARNING, "going without the PML: %s; reinstall Weir", dlerror());
         return false;
     }
     dlclose(pml);
@@ -83,15 +82,21 @@ static bool offer_pml(void *library)
     return add_folder(path) == OPAL_SUCCESS;
 }
 
-static int select_pml(void)
+static bool is_wanted(void)
 {
     /* A spawned rank inherits "weir". */
     const char *asked = getenv("OMPI_MCA_pml");
+    const struct settings settings = plugin_settings();
+    return (!asked || strcmp(asked, "cm") == 0 || strcmp(asked, "weir") == 0) && settings.pml &&
+           (settings.adapter == BY_AUTO || settings.adapter == BY_COMPONENTS);
+}
+
+static int select_pml(void)
+{
     void *library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD);
-    if (library && asked && (strcmp(asked, "cm") == 0 || strcmp(asked, "weir") == 0) &&
-        is_our_build(library) && plugin_settings().pml && offer_pml(library) &&
+    if (library && is_our_build(library) && is_wanted() && offer_pml(library) &&
         setenv("OMPI_MCA_pml", "weir", 1) != 0)
-        plugin_log(WEIR_LOG_WARNING, "going through libfabric, which is slower: out of memory");
+        plugin_log(WEIR_LOG_WARNING, "going without the PML: out of memory");
     if (library)
         dlclose(library);
     return OPAL_ERR_NOT_AVAILABLE; /* it has no hooks, so Open MPI may unload it */

@@ -6,6 +6,7 @@
 #include "forms.h"
 
 #include <complex.h>
+#include <stddef.h>
 
 enum { MOST = 32, IN_BATCH = 6, GAP = -77, GAP_BYTE = 0x5a };
 

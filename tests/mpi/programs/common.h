@@ -29,6 +29,12 @@ static inline _Noreturn void fail(const char *file, int line, const char *condit
     exit(1);
 }
 
+static inline bool over_libfabric(void)
+{
+    const char *provider = getenv("FI_PROVIDER");
+    return provider && strcmp(provider, "weir") == 0;
+}
+
 static inline void *allocate(size_t count, size_t each)
 {
     void *memory = calloc(count + 1, each);

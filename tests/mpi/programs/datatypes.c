@@ -358,10 +358,17 @@ static void memory_bound(void)
     move_within_bound(type, 1);
     MPI_Type_vector(8 * MIB, 1, 2, MPI_DOUBLE, &type);
     move_within_bound(type, 1);
-    for (int blocks = 60000; blocks < 3000000; blocks *= 40) {
-        MPI_Type_contiguous(2, MPI_DOUBLE, &type);
-        move_within_bound(scattered(type, blocks), 2400000 / blocks);
-    }
+    MPI_Type_contiguous(2, MPI_DOUBLE, &type);
+    move_within_bound(scattered(type, 60000), 40);
+}
+
+/* Only an adapter that reads the library's own description can: a copy of it is past the bound. */
+static void huge_description(void)
+{
+    MPI_Datatype type;
+    MPI_Bcast(&seed, 1, MPI_UNSIGNED, 0, WORLD);
+    MPI_Type_contiguous(2, MPI_DOUBLE, &type);
+    move_within_bound(scattered(type, 2400000), 1);
 }
 
 int main(int count, char **arguments)
@@ -371,6 +378,7 @@ int main(int count, char **arguments)
         {"replace", replace},
         {"short-lived", short_lived},
         {"memory-bound", memory_bound},
+        {"huge-description", huge_description},
     };
     (void)count;
     return run_named(tests, COUNT_OF(tests), arguments);

@@ -6,9 +6,9 @@ enum { UNTOUCHED = -1 };
 /* Over libfabric, MPICH loses a message that an MPI_ANY_SOURCE receive matched before its cancel.
  */
 #ifdef MPICH_VERSION
-enum { RACING_WILDCARD = 1 };
+#define RACING_WILDCARD (over_libfabric() ? 1 : MPI_ANY_SOURCE)
 #else
-enum { RACING_WILDCARD = MPI_ANY_SOURCE };
+#define RACING_WILDCARD MPI_ANY_SOURCE
 #endif
 
 /* Returns whether the receive was cancelled. Either way the message arrives, and only once. */

@@ -20,6 +20,13 @@ static void by_pml(void)
     CHECK(is_mapped("/mca_pml_weir.so") && !is_mapped("/libfabric.so"));
 }
 
+static void by_layer(void)
+{
+    CHECK(is_mapped("/libweir-mpi") && !is_mapped("/libweir-fi.so") &&
+          !is_mapped("/mca_pml_weir.so"));
+    CHECK(!getenv("MPIR_CVAR_NOLOCAL") && !getenv("FI_PROVIDER_PATH") && !getenv("OMPI_MCA_mtl"));
+}
+
 static void by_libfabric(void)
 {
     CHECK(is_mapped("/libweir-fi.so") && !is_mapped("/mca_pml_weir.so"));
@@ -316,6 +323,7 @@ int main(int count, char **arguments)
 {
     static const struct test tests[] = {
         {"by-pml", by_pml},
+        {"by-layer", by_layer},
         {"by-libfabric", by_libfabric},
         {"layouts", layouts},
         {"communicators", communicators},

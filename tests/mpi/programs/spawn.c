@@ -28,5 +28,6 @@ int main(int count, char **arguments)
     MPI_Comm_free(&merged);
     MPI_Comm_disconnect(&copy);
     MPI_Comm_disconnect(&other);
+    MPI_Barrier(WORLD);
     return finish();
 }

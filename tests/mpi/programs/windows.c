@@ -39,7 +39,7 @@ static void exercise(MPI_Win window, char *memory, const MPI_Aint *bases)
     CHECK(highest == size * (1L + ADDITIONS) - 1);
 }
 
-/* Under MPICH each rank is alone on its node, and its neighbour is itself. */
+/* Under MPICH over libfabric each rank is alone on its node, and its neighbour is itself. */
 static void shared(void)
 {
     MPI_Comm node;
@@ -52,6 +52,7 @@ static void shared(void)
 #ifdef OPEN_MPI
     CHECK(members == atoi(getenv("OMPI_COMM_WORLD_LOCAL_SIZE") ?: "0"));
 #endif
+    CHECK(members == size || over_libfabric());
     MPI_Win_allocate_shared(sizeof(int), sizeof(int), MPI_INFO_NULL, node, &mine, &window);
     MPI_Win_shared_query(window, (me + 1) % members, &length, &unit, &theirs);
     MPI_Win_fence(0, window);

@@ -131,6 +131,7 @@ int main(int count, char **arguments)
     }
     if (parents != MPI_COMM_NULL)
         return leave_quietly(parents);
+    MPI_Barrier(WORLD);
     MPI_Comm workers = spawn(arguments, killed ? 1 : WORKERS);
     if (killed)
         serve(workers);

@@ -1,0 +1,242 @@
+/* The library makes every communicator. One made from a served one is served too. */
+#include "host/adapters/layer/communicators.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/adapters/layer/contexts.h"
+#include "host/adapters/layer/lookup.h"
+#include "host/adapters/layer/progress.h"
+
+static struct comm *world;
+
+void communicators_start(struct comm *whole_world, struct comm *self)
+{
+    world = whole_world;
+    contexts_start((int)world->rank, (int)world->size);
+    comm_open(world, WORLD_CONTEXT, true);
+    comm_open(self, SELF_CONTEXT, false);
+}
+
+static struct comm *copy_of(const struct comm *parent, MPI_Comm handle)
+{
+    struct comm *comm = comm_new(handle, (int)parent->rank, (int)parent->size);
+    if (comm)
+        memcpy(comm->peers, parent->peers, parent->size * sizeof *parent->peers);
+    return comm;
+}
+
+/* This and the next two start outside the gate. */
+static struct comm *sized_for(MPI_Comm handle)
+{
+    int rank = 0, size = 1;
+    library.Comm_rank(handle, &rank);
+    library.Comm_size(handle, &size);
+    return comm_new(handle, rank, size);
+}
+
+static int gather_peers(struct comm *comm)
+{
+    const int code =
+        library.Allgather(&world->rank, 1, MPI_INT, comm->peers, 1, MPI_INT, comm->handle);
+    for (uint32_t i = 0; !code && i < comm->size; i++)
+        comm->peers[i] = world->peers[comm->peers[i]];
+    return code;
+}
+
+/* Its collectives are the first on the new communicator, so none of the program's can meet them. */
+static int adopt(MPI_Comm parent_handle, MPI_Comm handle, bool is_duplicate)
+{
+    layer_enter();
+    const struct comm *parent = handle == MPI_COMM_NULL ? NULL : comm_find(parent_handle);
+    const int32_t proposal = parent ? context_propose() : CONTEXT_REFUSED;
+    layer_leave();
+    if (!parent)
+        return MPI_SUCCESS;
+    struct comm *comm = is_duplicate ? copy_of(parent, handle) : sized_for(handle);
+    int32_t least = comm ? proposal : CONTEXT_REFUSED;
+    int code = library.Allreduce(MPI_IN_PLACE, &least, 1, MPI_INT, MPI_MIN, handle);
+    if (!code && comm && least != CONTEXT_REFUSED && !is_duplicate)
+        code = gather_peers(comm);
+    layer_enter();
+    if (!code && context_settle(proposal, least) && comm)
+        comm_open(comm, (uint32_t)least, comm->size == world->size);
+    else
+        free(comm);
+    layer_leave();
+    return code;
+}
+
+/* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own */
+#define MAKER(name, is_duplicate, parameters, arguments) \
+    ENTRY(name, parameters) \
+    { \
+        const int code = THEIRS(name) arguments; \
+        return code ? code : adopt(comm, *made, is_duplicate); \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+MAKER(Comm_dup, true, (MPI_Comm comm, MPI_Comm *made), (comm, made))
+MAKER(Comm_dup_with_info, true, (MPI_Comm comm, MPI_Info info, MPI_Comm *made), (comm, info, made))
+MAKER(Comm_create, false, (MPI_Comm comm, MPI_Group group, MPI_Comm *made), (comm, group, made))
+MAKER(Comm_create_group, false, (MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *made),
+      (comm, group, tag, made))
+MAKER(Comm_split, false, (MPI_Comm comm, int colour, int key, MPI_Comm *made),
+      (comm, colour, key, made))
+MAKER(Comm_split_type, false, (MPI_Comm comm, int kind, int key, MPI_Info info, MPI_Comm *made),
+      (comm, kind, key, info, made))
+MAKER(Cart_create, false,
+      (MPI_Comm comm, int axes, const int *sizes, const int *periods, int reorder, MPI_Comm *made),
+      (comm, axes, sizes, periods, reorder, made))
+MAKER(Cart_sub, false, (MPI_Comm comm, const int *kept, MPI_Comm *made), (comm, kept, made))
+MAKER(Graph_create, false,
+      (MPI_Comm comm, int nodes, const int *index, const int *edges, int reorder, MPI_Comm *made),
+      (comm, nodes, index, edges, reorder, made))
+MAKER(Dist_graph_create, false,
+      (MPI_Comm comm, int count, const int *sources, const int *degrees, const int *destinations,
+       const int *weights, MPI_Info info, int reorder, MPI_Comm *made),
+      (comm, count, sources, degrees, destinations, weights, info, reorder, made))
+MAKER(Dist_graph_create_adjacent, false,
+      (MPI_Comm comm, int in, const int *sources, const int *in_weights, int out,
+       const int *destinations, const int *out_weights, MPI_Info info, int reorder, MPI_Comm *made),
+      (comm, in, sources, in_weights, out, destinations, out_weights, info, reorder, made))
+/* clang-format on */
+
+/* The agreement on the context of MPI_Comm_idup(). It runs beside the library's request. */
+struct agreement {
+    struct sequel sequel;
+    struct comm *comm;
+    int32_t proposal, least;
+};
+
+static void settle(struct sequel *sequel, struct request *request)
+{
+    struct agreement *agreement = CONTAINER_OF(sequel, struct agreement, sequel);
+    struct comm *comm = agreement->comm, **link = &unsettled_comms;
+    while (*link != comm)
+        link = &(*link)->next;
+    *link = comm->next;
+    if (!request->code && context_settle(agreement->proposal, agreement->least))
+        comm_open(comm, (uint32_t)agreement->least, comm->size == world->size);
+    else
+        free(comm);
+    free(agreement);
+}
+
+static int start_agreement(struct comm *parent, MPI_Comm handle)
+{
+    int code = comm_need_team(parent);
+    if (code)
+        return code;
+    struct agreement *agreement = malloc(sizeof *agreement);
+    struct comm *comm = copy_of(parent, handle);
+    struct request *request = agreement && comm ? request_new(parent, false) : NULL;
+    if (!request) {
+        free(agreement);
+        free(comm);
+        return error_out_of_memory("a communicator");
+    }
+    *agreement = (struct agreement){{settle}, comm, context_propose(), CONTEXT_REFUSED};
+    comm->next = unsettled_comms;
+    unsettled_comms = comm;
+    request->sequel = &agreement->sequel;
+    const struct weir_collective least = {.size = sizeof least,
+                                          .kind = WEIR_ALLREDUCE,
+                                          .operation = WEIR_MIN,
+                                          .type = WEIR_INT32,
+                                          .input = {&agreement->proposal, sizeof(int32_t)},
+                                          .output = {&agreement->least, sizeof(int32_t)}};
+    const int status = weir_collective_start(parent->team, &least, 0, request);
+    if (status)
+        code = request_end(request, error_of_call(status));
+    request_abandon(request);
+    return code;
+}
+
+/* Every library gives the handle at once, as its Fortran binding needs. */
+static int adopt_later(MPI_Comm parent_handle, MPI_Comm handle)
+{
+    layer_enter();
+    struct comm *parent = comm_find(parent_handle);
+    return comm_leave(parent, parent ? start_agreement(parent, handle) : MPI_SUCCESS);
+}
+
+ENTRY(Comm_idup, (MPI_Comm comm, MPI_Comm *made, MPI_Request *request))
+{
+    const int code = THEIRS(Comm_idup)(comm, made, request);
+    return code ? code : adopt_later(comm, *made);
+}
+
+ENTRY(Comm_idup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *made, MPI_Request *request))
+{
+    const int code = THEIRS(Comm_idup_with_info)(comm, info, made, request);
+    return code ? code : adopt_later(comm, *made);
+}
+
+/* Nothing can receive them any more. */
+static void discard_messages(struct comm *comm)
+{
+    struct weir_completion found = {.size = sizeof found};
+    for (struct request *request; (request = request_new(comm, true));) {
+        const bool discards =
+            weir_probe(layer.endpoint, WEIR_ANY_PEER, comm->context, INT32_MAX,
+                       WEIR_CLAIM | WEIR_NO_PROGRESS | WEIR_PATIENT, &found) > 0 &&
+            !weir_receive_claimed(layer.endpoint, found.message, NULL, 0, 0, request);
+        if (!discards)
+            request_end(request, MPI_SUCCESS);
+        request_abandon(request);
+        if (!discards)
+            return;
+    }
+}
+
+static bool errors_are_fatal(MPI_Comm handle)
+{
+    MPI_Errhandler handler;
+    if (library.Comm_get_errhandler(handle, &handler) != MPI_SUCCESS)
+        return true;
+    const bool fatal = handler == MPI_ERRORS_ARE_FATAL;
+    library.Errhandler_free(&handler);
+    return fatal;
+}
+
+static int end_communicator(int (*end)(MPI_Comm *), MPI_Comm *handle)
+{
+    layer_enter();
+    struct comm *comm = handle ? comm_find(*handle) : NULL;
+    if (!comm || comm != comm_known(*handle) || comm->context >> 32 < FIRST_CONTEXT) {
+        layer_leave();
+        return end(handle);
+    }
+    comm_hide(comm);
+    comm->next = dying_comms;
+    dying_comms = comm;
+    const bool is_in_use = comm->references > 1;
+    layer_leave();
+    const bool was_fatal = !is_in_use || errors_are_fatal(*handle);
+    const int code = end(handle);
+    layer_enter();
+    dying_comms = comm->next;
+    if (code) {
+        comm_show(comm);
+    } else {
+        comm->handle = MPI_COMM_NULL;
+        comm->was_fatal = was_fatal;
+        if (comm->references == 1)
+            discard_messages(comm);
+        comm_release(comm);
+    }
+    layer_leave();
+    return code;
+}
+
+ENTRY(Comm_free, (MPI_Comm * handle))
+{
+    return end_communicator(THEIRS(Comm_free), handle);
+}
+
+ENTRY(Comm_disconnect, (MPI_Comm * handle))
+{
+    return end_communicator(THEIRS(Comm_disconnect), handle);
+}

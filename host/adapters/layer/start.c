@@ -1,0 +1,160 @@
+/* The layer's start, within MPI_Init(), and its end. */
+#include <inttypes.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "host/adapters/common/close.h"
+#include "host/adapters/common/settings.h"
+#include "host/adapters/layer/communicators.h"
+#include "host/adapters/layer/request.h"
+
+enum { SKIPPED_COLLECTIVES = 200 };
+
+#define SPINNING_NS (20 * MILLISECOND)
+
+/* Each is the least over the ranks. */
+struct vote {
+    int serves, collectives;
+};
+
+/*
+ * A library matches nonblocking collectives by their number on the communicator, and gives one to a
+ * persistent collective without a message. So what follows these could meet only the 201st of a
+ * rank that lacks the layer, and that rank waits in vain for its first.
+ */
+static void skip_collectives(void)
+{
+    MPI_Request request;
+    for (int i = 0; library.Barrier_init && i < SKIPPED_COLLECTIVES; i++)
+        if (library.Barrier_init(MPI_COMM_WORLD, MPI_INFO_NULL, &request) == MPI_SUCCESS)
+            library.Request_free(&request);
+}
+
+/* A rank without the layer cannot be told from a slow one, so here alone there is a time limit. */
+static bool meet_all_ranks(struct vote *vote, uint64_t limit_seconds)
+{
+    const struct vote own = *vote;
+    MPI_Request request;
+    skip_collectives();
+    int code = library.Iallreduce(&own, vote, 2, MPI_INT, MPI_MIN, MPI_COMM_WORLD, &request);
+    const uint64_t start = now_ns();
+    for (int done = false;
+         !code && !(code = library.Test(&request, &done, MPI_STATUS_IGNORE)) && !done;) {
+        const uint64_t waited = now_ns() - start;
+        if (limit_seconds && waited > limit_seconds * SECOND) {
+            plugin_log(WEIR_LOG_ERROR,
+                       "some rank has not started Weir's MPI layer within %" PRIu64
+                       " s. It may have lost LD_PRELOAD, be linked statically, or use another "
+                       "adapter: start every rank under weir run, or pass --pmpi off. If it is "
+                       "only slow, raise --startup-timeout",
+                       limit_seconds);
+            library.Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+        }
+        if (waited > SPINNING_NS)
+            usleep(100);
+        else
+            sched_yield();
+    }
+    return !code;
+}
+
+static bool decline(const char *cause)
+{
+    plugin_log(WEIR_LOG_WARNING, "this job is left to the MPI library: %s", cause);
+    return false;
+}
+
+static bool open_endpoint(const struct introduction *introduction, const struct settings *settings)
+{
+    /* `weir run` then preloads nothing, but a module file may have. */
+    if (!settings->pmpi || !settings->pml ||
+        (settings->adapter != BY_AUTO && settings->adapter != BY_LAYER))
+        return false;
+    if (introduction->bypassed)
+        return decline("a PMPI tool finds MPI's functions by dlsym(); put it in LD_PRELOAD");
+    if (!types_start())
+        return decline("it has no room for an attribute of datatypes");
+    int level = MPI_THREAD_MULTIPLE;
+    library.Query_thread(&level);
+    layer.threaded = level == MPI_THREAD_MULTIPLE;
+    gate_init(&layer.gate, true);
+    const struct weir_options options = {
+        sizeof options, WEIR_AS_LAYER | (layer.threaded ? WEIR_THREAD_SAFE : 0), NULL};
+    return weir_open(&options, &layer.endpoint) == WEIR_OK || decline(weir_last_error());
+}
+
+/* A collective. False on every rank if any cannot reach another. */
+static bool add_peers(struct comm *world, char (*addresses)[WEIR_ADDRESS_SIZE])
+{
+    char own[WEIR_ADDRESS_SIZE] = "";
+    weir_address(layer.endpoint, own);
+    int added = library.Allgather(own, sizeof own, MPI_BYTE, addresses, sizeof own, MPI_BYTE,
+                                  MPI_COMM_WORLD) == MPI_SUCCESS;
+    for (uint32_t rank = 0; added && rank < world->size; rank++)
+        added = weir_peer_add(layer.endpoint, addresses[rank], &world->peers[rank]) == WEIR_OK ||
+                decline(weir_last_error());
+    return !library.Allreduce(MPI_IN_PLACE, &added, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD) && added;
+}
+
+static bool join_job(const struct introduction *introduction)
+{
+    const struct settings settings = plugin_settings();
+    int rank = 0, size = 1;
+    library.Comm_rank(MPI_COMM_WORLD, &rank);
+    library.Comm_size(MPI_COMM_WORLD, &size);
+    struct comm *world = comm_new(MPI_COMM_WORLD, rank, size),
+                *self = comm_new(MPI_COMM_SELF, 0, 1);
+    void *addresses = calloc((size_t)size, WEIR_ADDRESS_SIZE);
+    const bool ready = world && self && addresses ? open_endpoint(introduction, &settings)
+                                                  : decline("out of memory");
+    struct vote vote = {ready, settings.collectives};
+    const bool serves = meet_all_ranks(&vote, settings.startup_timeout) && ready && vote.serves &&
+                        add_peers(world, addresses);
+    free(addresses);
+    if (!serves) {
+        free(world);
+        free(self);
+        if (layer.endpoint)
+            plugin_close(layer.endpoint, false);
+        return false;
+    }
+    layer.collectives = vote.collectives;
+    self->peers[0] = world->peers[rank];
+    communicators_start(world, self);
+    return true;
+}
+
+bool weir_layer_start(struct introduction *introduction)
+{
+    plugin_log_start();
+    if (!library_bind(introduction))
+        return decline("it lacks a part of MPI 3.1");
+    status_calibrate();
+    requests_start();
+    if (!join_job(introduction))
+        return false;
+    for (size_t i = 0; i < CALLS; i++)
+        if (introduction->calls[i] && layer.entries[i])
+            introduction->calls[i] = layer.entries[i];
+    return true;
+}
+
+/*
+ * The library goes first, since the callbacks of attributes may still communicate. Weir's service
+ * thread hands over this rank's last messages while it waits there.
+ */
+ENTRY(Finalize, (void))
+{
+    const int code = THEIRS(Finalize)();
+    if (!layer.endpoint)
+        return code;
+    plugin_close(layer.endpoint, true);
+    layer.endpoint = NULL;
+    /* Any later call is the library's to refuse. */
+    for (size_t i = 0; i < COUNT_OF(comm_buckets); i++)
+        if (comm_buckets[i])
+            comm_buckets[i] = NULL;
+    return code;
+}

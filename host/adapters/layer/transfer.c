@@ -1,0 +1,106 @@
+#include "host/adapters/layer/transfer.h"
+
+#include <stdlib.h>
+
+/*
+ * A message in the layer's memory. It is also the last resort for a type that has no layout:
+ * Weir's callbacks would not run while the program waits in the library.
+ */
+struct copy {
+    struct sequel sequel;
+    struct data data;
+    struct send_buffer *buffer;
+    unsigned flushes;
+    _Alignas(max_align_t) char bytes[];
+};
+
+static struct copy *copy_new(const struct data *data,
+                             void (*run)(struct sequel *, struct request *))
+{
+    struct copy *copy = data->length < SIZE_MAX / 2 ? malloc(sizeof *copy + data->length) : NULL;
+    if (copy)
+        *copy = (struct copy){.sequel = {run}, .data = *data};
+    return copy;
+}
+
+static void after_send(struct sequel *sequel, struct request *request)
+{
+    (void)request;
+    struct copy *copy = CONTAINER_OF(sequel, struct copy, sequel);
+    if (copy->buffer && copy->buffer->flushes == copy->flushes)
+        copy->buffer->used -= copy->data.length;
+    free(copy);
+}
+
+static void after_receive(struct sequel *sequel, struct request *request)
+{
+    struct copy *copy = CONTAINER_OF(sequel, struct copy, sequel);
+    if (!request->cancelled && (!request->code || request->code == MPI_ERR_TRUNCATE))
+        data_unpack(&copy->data, copy->bytes, request->length);
+    type_release(copy->data.type);
+    free(copy);
+}
+
+ASIDE int transfer_send_copy(struct transfer transfer, uint32_t flags, struct send_buffer *buffer,
+                             struct request *request)
+{
+    struct copy *copy = copy_new(&transfer.data, after_send);
+    if (!copy)
+        return error_out_of_memory("a copy of a message");
+    data_pack(&transfer.data, copy->bytes);
+    if (buffer) {
+        copy->buffer = buffer;
+        copy->flushes = buffer->flushes;
+        buffer->used += transfer.data.length;
+    }
+    request->sequel = &copy->sequel;
+    return transfer_send_bytes(&transfer.envelope, copy->bytes, transfer.data.length, flags,
+                               request);
+}
+
+ASIDE int transfer_send_described(struct transfer transfer, uint32_t flags, struct request *request)
+{
+    const struct weir_buffer description = data_description(&transfer.data);
+    if (description.layout)
+        return transfer_send_bytes(&transfer.envelope, &description, transfer.data.length,
+                                   flags | WEIR_DESCRIBED, request);
+    return flags & WEIR_INJECT ? NOT_SENT : transfer_send_copy(transfer, flags, NULL, request);
+}
+
+ASIDE int transfer_receive_described(struct transfer transfer, uint32_t flags,
+                                     struct request *request)
+{
+    struct weir_buffer description = data_description(&transfer.data);
+    if (description.layout)
+        return transfer_receive_bytes(&transfer, &description, flags | WEIR_DESCRIBED, request);
+    struct copy *copy = copy_new(&transfer.data, after_receive);
+    if (!copy)
+        return error_out_of_memory("a copy of a message");
+    type_hold(transfer.data.type);
+    request->sequel = &copy->sequel;
+    return transfer_receive_bytes(&transfer, copy->bytes, flags, request);
+}
+
+static void free_persistent(struct persistent *persistent)
+{
+    type_release(transfer_of(persistent)->data.type);
+    free(CONTAINER_OF(persistent, struct persistent_transfer, persistent));
+}
+
+ASIDE int transfer_prepare(struct arguments given, MPI_Comm handle, bool receives,
+                           int (*start)(struct persistent *, struct request *),
+                           MPI_Request *request)
+{
+    struct transfer transfer;
+    layer_enter();
+    struct comm *comm = request ? comm_find(handle) : NULL;
+    const int code = transfer_bind(&transfer, comm, given, receives);
+    if (code)
+        return comm_leave(comm, code);
+    struct persistent_transfer *kept = malloc(sizeof *kept);
+    if (!kept)
+        return comm_leave(comm, error_out_of_memory("a request"));
+    *kept = (struct persistent_transfer){{.start = start, .free = free_persistent}, transfer};
+    type_hold(transfer.data.type);
+    return comm_leave(comm, request_new_persistent(comm, receives, &kept->persistent, request));
+}

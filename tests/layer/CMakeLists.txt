@@ -1,0 +1,25 @@
+weir_need_mpi("the MPI layer's tests")
+
+set(python ${Python3_EXECUTABLE} -B)
+set(suite ${python} ${CMAKE_CURRENT_SOURCE_DIR}/suite.py --build ${PROJECT_BINARY_DIR})
+foreach(library ompi4 ompi5 mpich4 mpich5 abi5)
+    weir_test(layer-${library} mpi ${suite} --library ${library}
+              --exclude mlx5 --exclude dpu --exclude rtl)
+endforeach()
+foreach(engine dpu rtl)
+    if(TARGET weir-${engine})
+        weir_test(layer-${engine} mpi ${suite} --library ompi4 ${engine})
+    endif()
+endforeach()
+if(TARGET with-mlx5-model)
+    weir_test(layer-mlx5 mpi ${suite} --library ompi4 --wrapper $<TARGET_FILE:with-mlx5-model> mlx5)
+endif()
+weir_test(layer-shim mpi env BUILD=${PROJECT_BINARY_DIR} ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_shim.py)
+
+# The suite compiles the programs, once for each library. This target is for the linters.
+if(OPEN_MPI_FOUND)
+    file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+    add_library(layer_programs OBJECT ${programs})
+    target_include_directories(layer_programs PRIVATE ../mpi/programs)
+    target_link_libraries(layer_programs PRIVATE PkgConfig::OPEN_MPI)
+endif()
