@@ -225,6 +225,7 @@ static void check_batch(struct rank *rank, uint64_t *shared, weir_team *team, ui
 static void check_examples(struct rank *rank)
 {
     const uint32_t ranks = (uint32_t)rank->count;
+    CHECK_THAT(ranks > 0);
     uint64_t shared = rank->job->seed * MOST_RANKS + ranks;
     const uint32_t shift = (uint32_t)random_below(&shared, ranks);
     weir_peer peers[MOST_RANKS];

@@ -272,7 +272,7 @@ static void other_messages_make_another_pattern(void **unused)
                                         .map = &world->map,
                                         .input.key = SCHEDULE_INPUT,
                                         .output.key = SCHEDULE_OUTPUT};
-        uint32_t pattern, last_pattern;
+        uint32_t pattern = 0, last_pattern = 0;
         uint64_t last_shape = shape_of(problem, 0, &last_pattern);
         for (uint64_t block = 4; block <= 3 * (uint64_t)SEGMENT;
              block += round_up(1 + below(2 * block), 4)) {

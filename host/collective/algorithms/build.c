@@ -66,7 +66,7 @@ void build_schedule(const struct problem *problem, struct draft *draft)
         [WEIR_NEIGHBOR_ALLGATHER] = build_neighbors,
         [WEIR_NEIGHBOR_ALLTOALL] = build_neighbors,
     };
-    ASSERT(problem->kind < COUNT_OF(builders) && builders[problem->kind]);
+    ASSERT(problem->kind <= WEIR_NEIGHBOR_ALLTOALL && builders[problem->kind]);
     draft->counter_count = 1;
     draft->pattern = pattern_of(problem);
     builders[problem->kind](problem, draft);
