@@ -1,6 +1,6 @@
 """Poisson's equation with seven points. Each rank has a few planes of the grid."""
 
-import numpy  # type: ignore[import]
+import numpy
 from petsc4py import PETSc  # type: ignore[import]
 
 SIDE, PLANES_A_RANK, SOLVES = 192, 4, 3
