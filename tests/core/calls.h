@@ -26,14 +26,14 @@
     CALL(mkdir, -1, ENOSPC) CALL(open, -1, EMFILE) CALL(pread, -1, EIO) CALL(pwrite, -1, ENOSPC) \
     CALL(read, -1, EIO) CALL(readlink, -1, ENOMEM) CALL(realpath, 0, ENOMEM) \
     CALL(stat, -1, ENOMEM) CALL(unlink, -1, EIO) CALL(write, -1, ENOSPC) \
-    CALL(glob, 1, ENOMEM) \
+    CALL(glob, 1, ENOMEM) CALL(vasprintf, -1, ENOMEM) \
     \
     CALL(accept4, -1, EMFILE) CALL(bind, -1, ENOMEM) CALL(connect, -1, ENOBUFS) \
     CALL(getaddrinfo, EAI_MEMORY, ENOMEM) CALL(getsockname, -1, ENOBUFS) \
     CALL(getsockopt, -1, ENOBUFS) CALL(listen, -1, ENOBUFS) CALL(recv, -1, ENOMEM) \
     CALL(send, -1, ENOBUFS) CALL(sendto, -1, ENOBUFS) CALL(setsockopt, -1, ENOMEM) \
     CALL(socket, -1, EMFILE) CALL(getifaddrs, -1, ENOMEM) CALL(recvmsg, -1, ENOMEM) \
-    CALL(sendmsg, -1, ENOBUFS) \
+    CALL(sendmsg, -1, ENOBUFS) CALL(getpeername, -1, ENOBUFS) \
     \
     CALL(epoll_create1, -1, EMFILE) CALL(epoll_ctl, -1, ENOMEM) CALL(epoll_wait, -1, EINTR) \
     CALL(eventfd, -1, EMFILE) CALL(poll, -1, ENOMEM) \

@@ -205,7 +205,7 @@ int tcp_socket_reserve_port(struct tcp_transport *transport, const struct tcp_co
     struct in6_addr address = tcp_address_from_ipv4(&(uint32_t){INADDR_ANY});
     for (unsigned i = 0; i < offered->count; i++)
         if (!is_ipv4(&offered->addresses[i]))
-            address = in6addr_any;
+            address = (struct in6_addr)IN6ADDR_ANY_INIT;
     if (transport->interfaces.confined)
         address = offered->addresses[0];
 
