@@ -260,6 +260,39 @@ ASIDE FLAT static int access_aside(MPI_Win handle, struct access given)
     return access(handle, given);
 }
 
+ASIDE static int copy_aside(MPI_Win handle, enum weir_access kind, struct operand local,
+                            struct operand target, int rank, MPI_Aint displacement)
+{
+    return access_aside(handle,
+                        (struct access){kind, 0, kind == WEIR_WRITE, kind == WEIR_READ, false,
+                                        local, local, target, NULL, rank, displacement, NULL});
+}
+
+/* Most puts and gets have the same count of one gapless type on both sides. */
+static inline int copy(MPI_Win handle, struct access given)
+{
+    const struct operand local = given.kind == WEIR_WRITE ? given.origin : given.result;
+    const uint32_t rank = (uint32_t)given.rank;
+    const uint64_t offset = (uint64_t)given.displacement;
+    struct data data;
+    layer_enter();
+    const struct window *window = window_known(handle);
+    struct type *type = type_known(local.type);
+    const bool is_plain = window && type && local.type == given.target.type && local.count > 0 &&
+                          local.count == given.target.count && !type->start &&
+                          rank < window->comm->size && given.displacement >= 0 &&
+                          !data_of(&data, local.buffer, local.count, type) && !data.type;
+    layer_leave();
+    if (LIKELY(is_plain)) {
+        const int status = given.kind == WEIR_WRITE
+                               ? weir_put(window->weir, rank, offset, data.start, data.length)
+                               : weir_get(window->weir, rank, offset, data.start, data.length);
+        if (LIKELY(!window_forgives(window, status)))
+            return window_result(window, status);
+    }
+    return copy_aside(handle, given.kind, local, given.target, given.rank, given.displacement);
+}
+
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): these make declarators and lists */
 #define BARE(...) __VA_ARGS__
@@ -279,9 +312,9 @@ ASIDE FLAT static int access_aside(MPI_Win handle, struct access given)
                                             .has_request = true, .request = request}))
 
 #define IN_WIDTH(call, width, C) \
-    FORMS(call, Put, Rput, width, (SIDE(local, C), TARGET(C)), (NAMES(local), TARGET_NAMES), \
+    FORMS(copy, Put, Rput, width, (SIDE(local, C), TARGET(C)), (NAMES(local), TARGET_NAMES), \
           (WEIR_WRITE, ORIGIN)) \
-    FORMS(call, Get, Rget, width, (SIDE(local, C), TARGET(C)), (NAMES(local), TARGET_NAMES), \
+    FORMS(copy, Get, Rget, width, (SIDE(local, C), TARGET(C)), (NAMES(local), TARGET_NAMES), \
           (WEIR_READ, .has_result = true, .result = {NAMES(local)})) \
     FORMS(call, Accumulate, Raccumulate, width, (SIDE(local, C), TARGET(C), MPI_Op op), \
           (NAMES(local), TARGET_NAMES, op), (WEIR_ATOMIC, op, ORIGIN)) \

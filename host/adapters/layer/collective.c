@@ -92,7 +92,9 @@ static int start_plan(struct persistent *persistent, struct request *request)
     stages_fill(staged->stages);
     if (staged->stages.input || staged->stages.output)
         request->sequel = &staged->sequel;
-    const int status = weir_plan_start(staged->plan, 0, request);
+    const int status = weir_plan_start(staged->plan, WEIR_MAY_END, request);
+    if (status == WEIR_ENDED)
+        return request_end(request, MPI_SUCCESS);
     return status ? error_of_call(status) : MPI_SUCCESS;
 }
 

@@ -64,8 +64,10 @@ static inline int collective_start(struct caller caller, const struct weir_colle
         return comm_leave(caller.comm, MPI_ERR_NO_MEM);
     }
     request->sequel = sequel;
-    const int status = weir_collective_start(caller.comm->team, collective, 0, request);
-    const int code = UNLIKELY(status) ? error_of_call(status) : MPI_SUCCESS;
+    const int status = weir_collective_start(caller.comm->team, collective, WEIR_MAY_END, request);
+    const int code = UNLIKELY(status < 0) ? error_of_call(status) : MPI_SUCCESS;
+    if (status == WEIR_ENDED)
+        request_end(request, MPI_SUCCESS);
     return comm_leave(caller.comm, request_issue(request, code, caller.request));
 }
 
