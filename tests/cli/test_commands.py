@@ -101,7 +101,10 @@ class Pages(Case):
         )
         functions = re.findall(r"^weir_\w+", symbols, re.MULTILINE)
         self.assertGreater(len(functions), 30)
-        pages = {f"man3/{name}.3": self.manual(f"man3/{name}.3") for name in ("weir", "weir_rma", "weir_coll")}
+        pages = {
+            f"man3/{name}.3": self.manual(f"man3/{name}.3")
+            for name in ("weir", "weir_rma", "weir_coll")
+        }
         for name in functions:
             _, page = (BUILD / f"host/cli/manual/man3/{name}.3").read_text().split()
             synopsis, description = pages[page].split("DESCRIPTION")

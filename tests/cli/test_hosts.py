@@ -49,7 +49,18 @@ class Hosts(Case):
         for name, launcher in launchers().items():
             with self.subTest(name):
                 output, _ = self.call(
-                    *[*RUN, "--posted", 5, "--pml", "off", "--", *launcher, *TWO_HOSTS[name], "-wdir", "/"],
+                    *[
+                        *RUN,
+                        "--posted",
+                        5,
+                        "--pml",
+                        "off",
+                        "--",
+                        *launcher,
+                        *TWO_HOSTS[name],
+                        "-wdir",
+                        "/",
+                    ],
                     *["-n", 3, "sh", "-c", rank, REPORTER, self.folder],
                     env=mine,
                 )

@@ -24,7 +24,9 @@ class Installation(Case):
         self.assertIn(f" available: {self.libraries}/weir/libweir-fi.so", output)
         if (self.libraries / "weir/openmpi").exists():
             self.assertRegex(output, r"PML +available: for Open MPI 4\.1\.\d+ ")
-        output, _ = self.call(self.weir, "run", "--adapter", "provider", "printenv", "FI_PROVIDER_PATH")
+        output, _ = self.call(
+            self.weir, "run", "--adapter", "provider", "printenv", "FI_PROVIDER_PATH"
+        )
         self.assertEqual(output, f"{self.libraries}/weir\n")
         (self.folder / "link").symlink_to(self.weir)
         self.assertIn(f"{self.libraries}/weir", self.call("./link", "env")[0])

@@ -152,13 +152,18 @@ class Environment(Case):
             with self.subTest(syntax):
                 if not shutil.which(reader):
                     self.skipTest(f"no {reader}")
-                text, _ = self.call(WEIR, "env", "--format", syntax, env={"LD_PRELOAD": "libdl.so.2"})
+                text, _ = self.call(
+                    WEIR, "env", "--format", syntax, env={"LD_PRELOAD": "libdl.so.2"}
+                )
                 (self.folder / "module").write_text(f"{before}\n{text}{after}\n")
                 output, _ = self.call(reader, "module", env={"LD_PRELOAD": "libm.so.6"})
                 self.assertRegex(output, r"^libm.so.6:/[^:]*/libweir-pmpi.so$")
 
     def test_each_route_sets_only_its_own_variables(self):
-        marks = {"components": "OMPI_MCA_opal_mca_base_component_path", "provider": "MPIR_CVAR_NOLOCAL"}
+        marks = {
+            "components": "OMPI_MCA_opal_mca_base_component_path",
+            "provider": "MPIR_CVAR_NOLOCAL",
+        }
         for options, routes in (
             ("", "components layer"),
             ("--adapter components", "components"),

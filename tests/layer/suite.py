@@ -79,7 +79,7 @@ def left_alone() -> Iterator[Case]:
         prints=r"(?s)put it in LD_PRELOAD.*the tool saw 200 puts",
         **unused,
     )
-    one_off = '[ $PMI_RANK = 0 ] || export WEIR_PMPI=off; exec ./app exchange'
+    one_off = "[ $PMI_RANK = 0 ] || export WEIR_PMPI=off; exec ./app exchange"
     yield Case(
         "one-declines",
         ["sh", "-c", one_off],

@@ -56,7 +56,9 @@ class Shim(unittest.TestCase):
         self.compile(SHOW_PROVIDER, "-o", "plain")
         self.assertEqual(self.call(WEIR, "run", "sh", "-c", "./fabric"), f"weir {SHIM.parent}\n")
         self.assertEqual(self.call(WEIR, "run", "./plain"), "(null) (null)\n")
-        self.assertEqual(self.call(WEIR, "run", "--adapter", "layer", "./fabric"), "(null) (null)\n")
+        self.assertEqual(
+            self.call(WEIR, "run", "--adapter", "layer", "./fabric"), "(null) (null)\n"
+        )
 
     def test_an_unknown_library_gets_its_calls_whenever_it_is_loaded(self):
         self.compile(STUB, "-shared", "-fPIC", "-o", "libstub.so")

@@ -49,7 +49,12 @@ def behaviour() -> Iterator[Case]:
         "exchange early-put overtaking progress",
         "fences == 2 * (101 + 8 + 8 + 2)",
     )
-    yield case("mixed", "other-epochs other-flavours gaps attributes many-blocks unfinished", "fences >= 2 * (4 + 2 + 1)", warns="closing it")
+    yield case(
+        "mixed",
+        "other-epochs other-flavours gaps attributes many-blocks unfinished",
+        "fences >= 2 * (4 + 2 + 1)",
+        warns="closing it",
+    )
     yield case("large-counts", "large-counts", "fences == 6", libraries=["mpich5"])
     yield case("errors", "errors bad-buffer", "fences >= 2 * (4 + 1)", verify=named_the_causes)
     silent = {"options": ["--log", "none"], "verify": said_nothing, "libraries": ["mpich5"]}

@@ -357,7 +357,9 @@ def modes() -> Iterator[Case]:
     components, provider = ["adapter == 'components'"], ["adapter == 'provider'"]
     for entries in (None, 1):
         command = ["modes.c", "by-pml", *common, *only_pml]
-        yield Case(f"pml/{label(entries)}", command, 2, capacity(entries), components, libraries=DEBIAN)
+        yield Case(
+            f"pml/{label(entries)}", command, 2, capacity(entries), components, libraries=DEBIAN
+        )
         yield Case(
             f"pml/threads/{label(entries)}",
             ["threads.c", "more"],
