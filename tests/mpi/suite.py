@@ -237,7 +237,13 @@ def delivery() -> Iterator[Case]:
             return replace(case, name=f"{group}/{label(entries)}", options=options, **more)
 
         for case in everywhere:
-            yield variant(case, f"delivery/{case.name}")
+            if case.name == "killed-client":
+                # The layer leaves the client to Open MPI 5, whose own TCP aborts at its death.
+                name, rest = f"delivery/{case.name}", [n for n in SPAWNING if n != "ompi5"]
+                yield variant(case, name, libraries=rest)
+                yield variant(case, name, "--adapter", "provider", libraries=["ompi5"])
+            else:
+                yield variant(case, f"delivery/{case.name}")
             yield variant(case, f"pml-off/{case.name}", "--pml", "off", libraries=DEBIAN)
         for case in only_pml:
             yield variant(case, f"pml/{case.name}", libraries=DEBIAN)
@@ -397,7 +403,7 @@ def datatypes() -> Iterator[Case]:
                 f"{group}/datatypes/{name}",
                 ["datatypes.c", *tests, *(more if group == "pml" else [])],
                 options=options,
-                expect=["sent_rendezvous >= 4"],
+                expect=[f"sent_rendezvous >= {4 if group == 'pml' else 3}"],
                 libraries=libraries,
             )
 

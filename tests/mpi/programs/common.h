@@ -139,6 +139,12 @@ static inline void start(int threading)
     seed = (unsigned)rank + (given ? (unsigned)strtoul(given, NULL, 10) : 1);
 }
 
+/* Open MPI's own way to a spawned rank is TCP, and a test's host may have only loopback. */
+static inline void allow_loopback(void)
+{
+    setenv("OMPI_MCA_btl_tcp_if_include", "lo", false);
+}
+
 static inline int finish(void)
 {
     MPI_Finalize();

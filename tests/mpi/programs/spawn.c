@@ -5,6 +5,7 @@ int main(int count, char **arguments)
 {
     MPI_Comm other;
     (void)count;
+    allow_loopback();
     start(MPI_THREAD_SINGLE);
     MPI_Comm_get_parent(&other);
     bool parent = other == MPI_COMM_NULL;

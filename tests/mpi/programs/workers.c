@@ -121,6 +121,7 @@ int main(int count, char **arguments)
     const bool killed = count > 1 && strcmp(arguments[1], "killed") == 0;
     if (killed)
         hide_from_launcher(2);
+    allow_loopback();
     start(MPI_THREAD_SINGLE);
     CHECK(count > 1);
     MPI_Comm_get_parent(&parents);
