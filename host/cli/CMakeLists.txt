@@ -1,7 +1,8 @@
 add_library(weir_commands STATIC
     env.c info.c perf.c run.c
     child.c collector.c complain.c environment.c figures.c help.c info_line.c info_machine.c
-    info_mpi.c info_tcp.c json.c library.c mpi_environment.c options.c perf_pair.c perf_patterns.c
+    info_mpi.c info_tcp.c json.c launcher.c library.c mpi_environment.c options.c
+    perf_pair.c perf_patterns.c
     places.c preload.c private_daemon.c reach.c result_file.c selection.c sheet.c)
 target_link_libraries(weir_commands PUBLIC weir_trace_reader)
 add_subdirectory(compare)
@@ -14,6 +15,12 @@ file(RELATIVE_PATH plugins ${CMAKE_INSTALL_FULL_BINDIR} ${plugins})
 set_source_files_properties(places.c PROPERTIES COMPILE_DEFINITIONS PLUGINS_FROM_PROGRAM="${plugins}")
 set_source_files_properties(info.c info_mpi.c PROPERTIES
     COMPILE_DEFINITIONS PML_OPEN_MPI="${OPEN_MPI_4_ompi-c_VERSION}")
+if(TARGET weir-pml)
+    set(launcher ${OPEN_MPI_4_ompi-c_PREFIX}/bin/orterun)
+    file(REAL_PATH ${pkgcfg_lib_OPEN_MPI_4_mpi} open_mpi)
+endif()
+set_source_files_properties(launcher.c PROPERTIES
+    COMPILE_DEFINITIONS "OPEN_MPI_LAUNCHER=\"${launcher}\";OPEN_MPI_LIBRARY=\"${open_mpi}\"")
 set_source_files_properties(library.c PROPERTIES
     COMPILE_DEFINITIONS LIBRARY_FILE="$<TARGET_SONAME_FILE_NAME:weir>")
 

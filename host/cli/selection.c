@@ -6,6 +6,7 @@
 
 #include "host/base/file.h"
 #include "host/cli/environment.h"
+#include "host/cli/launcher.h"
 #include "host/cli/mpi_environment.h"
 #include "host/cli/places.h"
 #include "host/cli/preload.h"
@@ -76,9 +77,11 @@ static void select_provider(const char *plugins)
 void selection_apply(const struct invocation *invocation)
 {
     const struct settings *settings = &invocation->settings;
-    const struct routes routes = selection_routes(settings);
+    struct routes routes = selection_routes(settings);
     char *plugins = place_of_plugins();
     export_settings(invocation);
+    if (routes.components && launcher_has_components(invocation->operands, plugins))
+        routes.layer = false;
     if (routes.components)
         mpi_environment_offer_components(plugins);
     const bool preloads = preload_select(routes.layer, plugins);

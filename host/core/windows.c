@@ -270,7 +270,10 @@ int weir_window_close(weir_window *window)
     int status = enter_team_window(window);
     if (status)
         return status;
-    if ((status = epoch_check_closed(window, "closing it")))
+    uint32_t flags = WEIR_NOSUCCEED;
+    if ((status = window->close_fences && window->epochs.access == ACCESS_FENCE
+                      ? epoch_fence(window, &flags)
+                      : epoch_check_closed(window, "closing it")))
         return leave_window(window, status);
     window->turns = 0;
     if (!(status = rma_fence_begin(window, WEIR_NOSUCCEED)))

@@ -195,11 +195,13 @@ enum weir_flavor {
 
 /* The parts of a shared window lie end to end, unless every rank gives this. */
 #define WEIR_NONCONTIGUOUS 0x01u
+/* weir_window_close() ends a fence's epoch that has had accesses, and does not refuse it. */
+#define WEIR_CLOSE_FENCES 0x02u
 
 struct weir_window_options {
     size_t size;
     uint32_t flavor; /* an enum weir_flavor; the same on all ranks */
-    uint32_t flags;  /* WEIR_NONCONTIGUOUS */
+    uint32_t flags;  /* WEIR_NONCONTIGUOUS, WEIR_CLOSE_FENCES */
     void *base;      /* of a created window */
     size_t length;   /* of this rank's part, in bytes; may be zero */
     uint64_t unit;   /* the bytes in one step of an offset into this part; zero stands for 1 */

@@ -11,7 +11,7 @@ static int check_options(const struct weir_window_options *options)
     if (options->flavor < WEIR_CREATED || options->flavor > WEIR_DYNAMIC)
         return FAIL(WEIR_EINVAL, "there is no flavor %u; pass an enum weir_flavor",
                     options->flavor);
-    if (options->flags & ~WEIR_NONCONTIGUOUS)
+    if (options->flags & ~(WEIR_NONCONTIGUOUS | WEIR_CLOSE_FENCES))
         return FAIL(WEIR_EINVAL, "a window does not take the flags %#x", options->flags);
     if (options->flavor != WEIR_CREATED && options->length > SIZE_MAX / 4)
         return FAIL(WEIR_ENOMEM, "no address space has %zu bytes for a window; ask for less",
@@ -91,6 +91,7 @@ int opening_begin(struct rma *rma, const struct weir_window_options *options,
     struct weir_window *window = *result;
     bool has_neighbours = false;
     window->flavor = (uint8_t)options->flavor;
+    window->close_fences = options->flags & WEIR_CLOSE_FENCES;
     window->rank = rank;
     window->idle = options->idle;
     window->idle_context = options->context;

@@ -143,6 +143,7 @@ struct weir_window {
 
     uint8_t flavor; /* an enum weir_flavor in a team's window, to which the rest belongs */
     bool agreed;    /* every rank has called to close it */
+    bool close_fences;
     struct epochs epochs;
     struct rma_control *control;
     uint32_t visitor; /* this process, for control_enter(); zero if it has no number */

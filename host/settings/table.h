@@ -49,7 +49,7 @@ enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
     SIZE(tuple_threshold, "8KiB", 0, UINT64_C(1) << 50, "the smallest receive buffer that is published") \
     CHOICE(adapter, "auto", "auto|components|layer|provider", "the route into MPI; auto takes Open MPI's components where they fit, and else the MPI layer") \
     SWITCH(pml, "on", "off goes through libfabric, as --adapter provider does") \
-    SWITCH(pmpi, "on", "off preloads nothing, so that libfabric takes the place of the MPI layer") \
+    SWITCH(pmpi, "on", "off leaves windows to the MPI library, and preloads nothing, so that libfabric takes the place of the MPI layer") \
     NUMBER(startup_timeout, "30", 0, 1000000, "seconds that the MPI layer waits in MPI_Init for a rank that may lack it; 0 is for ever") \
     SWITCH(collectives, "on", "serve MPI's collectives; off leaves them to the MPI library") \
     TEXT(rtl_waveform, "DIR", "with the RTL engine: write a VCD file for each endpoint to this folder") \

@@ -45,7 +45,7 @@ class Packages(Case):
         host, dpu = self.files(self.host), self.files(self.dpu)
         running = {"weir", "libweir.so.0", "libweir-fi.so", "libweir-pmpi.so", "libweir-mpi.so"}
         running |= {"libweir-mpi-mpich.so", "libweir-mpi-openmpi.so"}
-        running |= {"mca_hook_weir.so", "mca_pml_weir.so", "mca_coll_weir.so"}
+        running |= {"mca_hook_weir.so", "mca_pml_weir.so", "mca_coll_weir.so", "mca_osc_weir.so"}
         building = {
             "libweir.so",
             "libweir.a",

@@ -4,7 +4,7 @@ if(NOT TARGET weir-pml)
     return()
 endif()
 target_sources(weir-pml PRIVATE
-    call.c component.c datatypes.c entries.c neighbours.c reductions.c request.c teams.c)
+    call.c component.c datatypes.c entries.c neighbours.c request.c teams.c)
 target_link_libraries(weir-pml PRIVATE weir_mpi_collective)
 
 get_target_property(folder weir-pml LIBRARY_OUTPUT_DIRECTORY)

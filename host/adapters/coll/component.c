@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "host/adapters/coll/entries.h"
-#include "host/adapters/coll/reductions.h"
 #include "host/adapters/coll/teams.h"
 #include "host/adapters/common/settings.h"
 
@@ -23,7 +22,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicato
 
 static void construct(struct module *module)
 {
-    for (enum lane lane = 0; lane < LANES; lane++)
+    for (enum lane lane = 0; lane < COLL_LANES; lane++)
         atomic_init(&module->teams[lane], NULL);
     atomic_init(&module->declines, false);
     module->neighbours = NULL;
@@ -54,17 +53,16 @@ static int initialize(bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads;
     (void)mpi_threads;
-    if (!pml.endpoint)
-        return OMPI_ERR_NOT_AVAILABLE;
-    reductions_start();
-    return OMPI_SUCCESS;
+    return pml.endpoint ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
 }
 
 /* This precedes the start of the PML, which tells the other ranks. */
 static int open_component(void)
 {
-    pml.collectives = priority >= 0 && plugin_settings().collectives;
-    return pml.collectives ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
+    if (priority < 0 || !plugin_settings().collectives)
+        return OMPI_ERR_NOT_AVAILABLE;
+    pml.components |= COMPONENT_COLL;
+    return OMPI_SUCCESS;
 }
 
 static int register_parameters(void)

@@ -2,7 +2,7 @@
 
 #include "host/adapters/coll/call.h"
 #include "host/adapters/coll/neighbours.h"
-#include "host/adapters/coll/reductions.h"
+#include "host/adapters/ompi/reductions.h"
 
 static inline struct member member_of(ompi_communicator_t *communicator)
 {

@@ -9,7 +9,7 @@ set(folder openmpi)
 
 add_library(weir-pml MODULE
     communicator.c component.c data.c errors.c layouts.c peers.c pml.c pool.c probe.c
-    progress.c receive.c request.c send.c turns.c waits.c)
+    progress.c receive.c reductions.c request.c send.c teams.c turns.c waits.c)
 target_link_libraries(weir-pml PRIVATE weir_plugin PkgConfig::OPEN_MPI_4)
 target_compile_options(weir-pml PRIVATE -fno-plt)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

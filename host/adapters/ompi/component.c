@@ -6,6 +6,7 @@
 #include "host/adapters/ompi/peers.h"
 #include "host/adapters/ompi/pool.h"
 #include "host/adapters/ompi/progress.h"
+#include "host/adapters/ompi/reductions.h"
 #include "host/adapters/ompi/waits.h"
 
 extern mca_pml_base_component_t mca_pml_weir_component;
@@ -72,6 +73,7 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
 {
     plugin_log_start();
     layouts_start();
+    reductions_start();
     pml.component = &mca_pml_weir_component.pmlm_version;
     pml.threaded = progress_threads || mpi_threads;
     const struct weir_options options = {

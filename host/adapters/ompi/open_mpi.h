@@ -8,6 +8,8 @@
 #include <ompi/datatype/ompi_datatype.h>
 #include <ompi/mca/coll/base/coll_tags.h>
 #include <ompi/mca/hook/hook.h>
+#include <ompi/mca/osc/base/base.h>
+#include <ompi/mca/osc/osc.h>
 #include <ompi/mca/pml/base/base.h>
 #include <ompi/mca/pml/base/pml_base_bsend.h>
 #include <ompi/mca/pml/pml.h>
@@ -16,6 +18,7 @@
 #include <ompi/request/request.h>
 #include <ompi/runtime/mpiruntime.h>
 #include <ompi/runtime/params.h>
+#include <ompi/win/win.h>
 #include <opal/datatype/opal_convertor.h>
 #include <opal/mca/pmix/pmix.h>
 #include <opal/runtime/opal_progress.h>

@@ -7,15 +7,15 @@
 /* What a rank tells all others. */
 struct published {
     uint8_t address[WEIR_ADDRESS_SIZE];
-    uint8_t collectives;
+    uint8_t components;
 };
 
-/* In a process's word for the PML, above its peer plus one. */
-#define HAS_COLLECTIVES ((uintptr_t)1 << 32)
+/* A process's word for the PML has its components above its peer plus one. */
+enum { COMPONENTS_SHIFT = 32 };
 
 int peers_publish(void)
 {
-    struct published own = {.collectives = pml.collectives};
+    struct published own = {.components = pml.components};
     int status = weir_address(pml.endpoint, own.address);
     if (status) {
         error_of_call(status);
@@ -71,7 +71,8 @@ static int add_peer(ompi_proc_t *process, weir_peer *peer)
                  ? weir_peer_add(pml.endpoint, theirs->address, peer)
                  : WEIR_ENOTFOUND;
     if (!status)
-        atomic_store(word_of(process), (*peer + 1) | (theirs->collectives ? HAS_COLLECTIVES : 0));
+        atomic_store(word_of(process),
+                     (*peer + 1) | (uintptr_t)theirs->components << COMPONENTS_SHIFT);
     free(bytes);
     return status;
 }
@@ -100,9 +101,10 @@ static int find_peer(ompi_communicator_t *communicator, int rank, weir_peer *pee
     return *peer != WEIR_ANY_PEER ? WEIR_OK : add_peer(process, peer);
 }
 
-bool peer_has_collectives(ompi_communicator_t *communicator, int rank)
+bool peer_has_component(ompi_communicator_t *communicator, int rank, enum component component)
 {
-    return atomic_load(word_of(ompi_comm_peer_lookup(communicator, rank))) & HAS_COLLECTIVES;
+    return atomic_load(word_of(ompi_comm_peer_lookup(communicator, rank))) >> COMPONENTS_SHIFT &
+           component;
 }
 
 static bool is_own_world(ompi_group_t *group)

@@ -35,7 +35,7 @@ static inline int peer_of(ompi_communicator_t *communicator, int rank, weir_peer
     return LIKELY(known) ? MPI_SUCCESS : peer_look_up(communicator, rank, peer);
 }
 
-/* Whether the rank runs Weir's `coll` component. peer_of() must have found it. */
-bool peer_has_collectives(ompi_communicator_t *communicator, int rank);
+/* peer_of() must have found the rank. */
+bool peer_has_component(ompi_communicator_t *communicator, int rank, enum component component);
 
 #endif

@@ -11,10 +11,13 @@
 #include "host/adapters/ompi/open_mpi.h"
 #include "host/base/base.h"
 
+/* Weir's other components. They share the PML's endpoint. */
+enum component { COMPONENT_COLL = 0x01, COMPONENT_OSC = 0x02 };
+
 struct pml {
     weir_endpoint *endpoint;
     bool threaded;                         /* MPI_THREAD_MULTIPLE */
-    bool collectives;                      /* the `coll` component is open */
+    uint8_t components;                    /* a bit for each that is open */
     const mca_base_component_t *component; /* names the address that each rank publishes */
 };
 

@@ -42,6 +42,7 @@ static bool has_our_layouts(void *library)
         {"ompi_message_t_class", sizeof(ompi_message_t)},
         {"ompi_proc_t_class", sizeof(ompi_proc_t)},
         {"ompi_request_t_class", sizeof(ompi_request_t)},
+        {"ompi_win_t_class", sizeof(ompi_win_t)},
         {"opal_convertor_t_class", sizeof(opal_convertor_t)},
     };
     for (size_t i = 0; i < COUNT_OF(classes); i++) {

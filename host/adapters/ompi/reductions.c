@@ -1,6 +1,7 @@
-#include "host/adapters/coll/reductions.h"
+#include "host/adapters/ompi/reductions.h"
 
 struct reduction reductions[OPERATIONS][OMPI_DATATYPE_MAX_PREDEFINED];
+struct atomic_type atomic_types[OMPI_DATATYPE_MAX_PREDEFINED];
 
 /*
  * The other predefined types share their number with one of these, or are left to the library. So
@@ -39,6 +40,7 @@ static const struct {
     {&ompi_mpi_float_int, WEIR_FLOAT_PAIR},
     {&ompi_mpi_double_int, WEIR_DOUBLE_PAIR},
     {&ompi_mpi_longdbl_int, WEIR_LONG_DOUBLE_PAIR},
+    {&ompi_mpi_character, WEIR_UINT8},
     {&ompi_mpi_logical, WEIR_INT32},
     {&ompi_mpi_integer, WEIR_INT32},
     {&ompi_mpi_real, WEIR_FLOAT},
@@ -52,8 +54,28 @@ static const struct {
     {&ompi_mpi_2dblprec, WEIR_TWO_DOUBLES},
 };
 
+static void add_atomic_type(const ompi_datatype_t *type, uint8_t ours)
+{
+    const size_t single = weir_atomic_element(WEIR_FETCH, ours);
+    const bool fits = single ? single == type->super.size
+                             : ours == WEIR_LONG_DOUBLE_PAIR ||
+                                   (ptrdiff_t)weir_reduction_element(WEIR_MAX_LOCATION, ours) ==
+                                       type->super.ub - type->super.lb;
+    if (!fits || (unsigned)type->id >= OMPI_DATATYPE_MAX_PREDEFINED)
+        return;
+    uint32_t known = 1u << WEIR_FETCH | 1u << WEIR_REPLACE;
+    if (!single)
+        known |= 1u << WEIR_MIN_LOCATION | 1u << WEIR_MAX_LOCATION;
+    for (size_t i = 0; i < OPERATIONS; i++)
+        if (weir_atomic_element(operations[i].ours, ours))
+            known |= 1u << operations[i].ours;
+    atomic_types[type->id] = (struct atomic_type){ours, known};
+}
+
 void reductions_start(void)
 {
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        add_atomic_type(&types[i].theirs->dt, types[i].ours);
     for (size_t operation = 0; operation < OPERATIONS; operation++) {
         for (size_t i = 0; i < COUNT_OF(types); i++) {
             const ompi_datatype_t *type = &types[i].theirs->dt;
