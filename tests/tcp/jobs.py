@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from harness import SEED, Case, main
+from harness import ENVIRONMENT, SEED, Case, main
 from suite import CASES
 
 PORTS = ["--tcp-ports", "20000-20020"]
 MATCHCHECK = ["matchcheck.c", str(SEED), "3", "150"]
+SPAWN = Case("spawn", ["ports.c", "spawn"], options=PORTS, hosts=(2, 1), spawned=1)
 
 
 def across(name: str, ranks: int) -> Case:
@@ -20,7 +21,9 @@ JOBS = [
     across("features/windows/single", 3),
     across("workloads/lammps/default", 3),
     Case("ipc-namespace", ["ports.c", "apart"], options=PORTS, hosts=(2, 1)),
-    Case("spawn", ["ports.c", "spawn"], options=PORTS, hosts=(2, 1), spawned=1),
+    replace(SPAWN, libraries=["ompi4"]),
+    # The MPI layer leaves a spawn's messages to the library.
+    replace(SPAWN, options=[*PORTS, "--adapter", "provider"], libraries=["ompi5", "mpich5"]),
     Case(
         "no-daemon",
         MATCHCHECK,
@@ -34,4 +37,6 @@ JOBS = [
 ]
 
 if __name__ == "__main__":
+    # Debian turns off the one component of Open MPI 4 that makes windows across TCP.
+    ENVIRONMENT["OMPI_MCA_osc"] = "^ucx"
     main([replace(job, expect=[*job.expect, "tcp_bytes > 0"]) for job in JOBS])

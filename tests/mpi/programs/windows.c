@@ -49,10 +49,8 @@ static void shared(void)
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_rank(node, &me);
     MPI_Comm_size(node, &members);
-#ifdef OPEN_MPI
-    CHECK(members == atoi(getenv("OMPI_COMM_WORLD_LOCAL_SIZE") ?: "0"));
-#endif
-    CHECK(members == size || over_libfabric());
+    const char *on_this_host = getenv("OMPI_COMM_WORLD_LOCAL_SIZE") ?: getenv("MPI_LOCALNRANKS");
+    CHECK(members == (on_this_host ? atoi(on_this_host) : size) || over_libfabric());
     MPI_Win_allocate_shared(sizeof(int), sizeof(int), MPI_INFO_NULL, node, &mine, &window);
     MPI_Win_shared_query(window, (me + 1) % members, &length, &unit, &theirs);
     MPI_Win_fence(0, window);
