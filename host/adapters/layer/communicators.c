@@ -26,7 +26,17 @@ static struct comm *copy_of(const struct comm *parent, MPI_Comm handle)
     return comm;
 }
 
-/* This and the next two start outside the gate. */
+static struct weir_collective least_of(int32_t *proposal, int32_t *least)
+{
+    return (struct weir_collective){.size = sizeof(struct weir_collective),
+                                    .kind = WEIR_ALLREDUCE,
+                                    .operation = WEIR_MIN,
+                                    .type = WEIR_INT32,
+                                    .input = {proposal, sizeof *proposal},
+                                    .output = {least, sizeof *least}};
+}
+
+/* This and the next three start outside the gate. */
 static struct comm *sized_for(MPI_Comm handle)
 {
     int rank = 0, size = 1;
@@ -44,18 +54,32 @@ static int gather_peers(struct comm *comm)
     return code;
 }
 
-/* Its collectives are the first on the new communicator, so none of the program's can meet them. */
+/* A duplicate has its parent's ranks, among which Weir is much quicker than the library. */
+static int agree(struct comm *parent, MPI_Comm handle, bool is_duplicate, int32_t *least)
+{
+    int32_t own = *least;
+    if (!is_duplicate || !layer.collectives)
+        return library.Allreduce(&own, least, 1, MPI_INT, MPI_MIN, handle);
+    layer_enter();
+    const int code = comm_leave(parent, comm_need_team(parent));
+    const struct weir_collective collective = least_of(&own, least);
+    const int status = code ? WEIR_OK : weir_collective_run(parent->team, &collective);
+    return status ? fault_raise(fault_of(parent, error_of_call(status))) : code;
+}
+
+/* The library's collectives are the first on the new communicator, so none of the program's can
+ * meet them. */
 static int adopt(MPI_Comm parent_handle, MPI_Comm handle, bool is_duplicate)
 {
     layer_enter();
-    const struct comm *parent = handle == MPI_COMM_NULL ? NULL : comm_find(parent_handle);
+    struct comm *parent = handle == MPI_COMM_NULL ? NULL : comm_find(parent_handle);
     const int32_t proposal = parent ? context_propose() : CONTEXT_REFUSED;
     layer_leave();
     if (!parent)
         return MPI_SUCCESS;
     struct comm *comm = is_duplicate ? copy_of(parent, handle) : sized_for(handle);
     int32_t least = comm ? proposal : CONTEXT_REFUSED;
-    int code = library.Allreduce(MPI_IN_PLACE, &least, 1, MPI_INT, MPI_MIN, handle);
+    int code = agree(parent, handle, is_duplicate, &least);
     if (!code && comm && least != CONTEXT_REFUSED && !is_duplicate)
         code = gather_peers(comm);
     layer_enter();
@@ -141,12 +165,7 @@ static int start_agreement(struct comm *parent, MPI_Comm handle)
     comm->next = unsettled_comms;
     unsettled_comms = comm;
     request->sequel = &agreement->sequel;
-    const struct weir_collective least = {.size = sizeof least,
-                                          .kind = WEIR_ALLREDUCE,
-                                          .operation = WEIR_MIN,
-                                          .type = WEIR_INT32,
-                                          .input = {&agreement->proposal, sizeof(int32_t)},
-                                          .output = {&agreement->least, sizeof(int32_t)}};
+    const struct weir_collective least = least_of(&agreement->proposal, &agreement->least);
     const int status = weir_collective_start(parent->team, &least, 0, request);
     if (status)
         code = request_end(request, error_of_call(status));
