@@ -106,7 +106,7 @@ parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by defau
 given = parser.parse_args()
 print(f"TEST_SEED={SEED}")
 try:
-    plain = Runner(given.build.resolve(), find_library(given.library), ["--adapter", "layer"])
+    plain = Runner(given.build.resolve(), find_library(given.library))
 except Skip as skip:
     print(f"SKIP: {skip}")
     sys.exit(SKIPPED)

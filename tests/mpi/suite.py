@@ -134,7 +134,6 @@ def faults() -> Iterator[Case]:
         "faults/address-space",
         ["crowded.c", "window", "incast", "mappings"],
         4,
-        options=["--adapter", "layer"],
         expect=["fences > 0", "sent_rendezvous >= 30"],
         defines=["LIMITED"],
     )

@@ -127,7 +127,8 @@ static void access_piece(struct pieces *pieces, weir_layout *layout, size_t leng
     struct request request = request_on_stack();
     transfer->target_layout = layout;
     transfer->length = smaller(length, pieces->left);
-    const int status = issue(pieces->window, transfer, &request);
+    struct weir_transfer piece = *transfer;
+    const int status = issue(pieces->window, &piece, &request);
     layer_enter();
     if (!status)
         progress_until(&request);

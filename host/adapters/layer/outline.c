@@ -36,7 +36,8 @@ static bool absorbs(struct weir_layout_item *last, const struct weir_layout_item
     if (last->length != block->length ||
         (last->count > 1 && distance != last->stride * (int64_t)last->count))
         return false;
-    last->stride = distance / (int64_t)last->count++;
+    if (last->count++ == 1)
+        last->stride = distance;
     return true;
 }
 
@@ -46,7 +47,7 @@ static void add_blocks(struct outline *outline, struct weir_layout_item blocks)
         blocks.length *= blocks.count;
         blocks.count = 1;
     }
-    if (outline->count && absorbs(&outline->items[outline->last], &blocks))
+    if (outline->items && absorbs(&outline->items[outline->last], &blocks))
         return;
     struct weir_layout_item *item = extend(outline, 1);
     if (item)

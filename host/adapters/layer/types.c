@@ -9,13 +9,17 @@ struct type *type_buckets[1 << HANDLE_BITS];
 
 static int key; /* of the attribute by which the library tells of a type's end */
 
-void type_release(struct type *type)
+static void destroy(struct type *type)
 {
-    if (!type || --type->references)
-        return;
     weir_layout_free(type->layout);
     outline_free(&type->outline);
     free(type);
+}
+
+void type_release(struct type *type)
+{
+    if (type && !--type->references)
+        destroy(type);
 }
 
 static void forget(struct type *type)
@@ -107,9 +111,11 @@ ASIDE int type_learn(MPI_Datatype handle)
     layer_leave();
     int code = study(handle, &type);
     layer_enter();
-    if (code || type_known(handle)) {
-        type_release(type);
+    if (!type)
         return code;
+    if (type_known(handle)) {
+        destroy(type);
+        return MPI_SUCCESS;
     }
     type->next = type_buckets[handle_bucket(handle)];
     type_buckets[handle_bucket(handle)] = type;

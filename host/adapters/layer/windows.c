@@ -29,6 +29,7 @@ static bool open_together(struct comm *comm, struct window *window, struct windo
         .flavor = given.flavor == MPI_WIN_FLAVOR_CREATE     ? WEIR_CREATED
                   : given.flavor == MPI_WIN_FLAVOR_ALLOCATE ? WEIR_ALLOCATED
                                                             : WEIR_DYNAMIC,
+        .flags = OF_THIS_ABI(0, WEIR_CLOSE_FENCES, 0), /* as the library would */
         .base = given.base,
         .length = (size_t)given.size,
         .unit = (uint64_t)given.unit,

@@ -265,7 +265,7 @@ static void errors(void)
     MPI_Win_free(&win);
 }
 
-/* A window is not freed in the middle of an epoch, and stays as it was. */
+/* MPICH refuses to free a window in the middle of an epoch, and Open MPI delivers the put. */
 static void unfinished(void)
 {
     int memory = 0, value = 4;
@@ -273,8 +273,10 @@ static void unfinished(void)
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     MPI_Win_fence(0, win);
     put(&value, PEER, 0);
+#ifndef OPEN_MPI
     CHECK(MPI_Win_free(&win) != MPI_SUCCESS);
     MPI_Win_fence(0, win);
+#endif
     CHECK(MPI_Win_free(&win) == MPI_SUCCESS && memory == value);
 }
 
