@@ -67,6 +67,7 @@ def windows() -> Iterator[Case]:
     yield from behaviour("default", [])
     yield from behaviour("tcp", ["--transport", "tcp"])
     yield case("not-preloaded", "not-preloaded exchange", 2, "== 2")
+    yield case("first-barrier", "first-barrier", 2, "== 1")
     yield case("no-collectives", "exchange", 2, "== 2", options=["--collectives", "off"])
     yield case("off", "exchange", 2, "== 0", options=["--pmpi", "off"])
     yield case(

@@ -20,6 +20,8 @@ static bool is_empty(const struct side *side)
  */
 static bool moves_nothing(enum form form, const struct collective_call *call)
 {
+    if (call->kind == WEIR_BARRIER)
+        return false;
     if (call->kind >= WEIR_NEIGHBOR_ALLGATHER) {
         const bool varies =
             call->input.crossed ? call->input.counts != NULL : call->flags & WEIR_VARYING;

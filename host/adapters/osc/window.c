@@ -23,7 +23,7 @@ static int query_shared(ompi_win_t *win, int rank, size_t *length, int *unit, vo
         window_of(win), rank == MPI_PROC_NULL ? WEIR_ALL_RANKS : (uint32_t)rank, &part);
     *length = part.base ? part.length : 0;
     *unit = (int)part.unit;
-    *(void **)base = part.base;
+    *(void **)base = part.length ? part.base : NULL;
     return window_result(status);
 }
 

@@ -326,6 +326,8 @@ static void shared(void)
                   *theirs == other);
             CHECK(!previous || (theirs == previous + other - 1) == !apart);
         }
+        MPI_Win_shared_query(win, 0, &bytes, &unit, &theirs);
+        CHECK(!bytes && !theirs);
         MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &theirs);
         CHECK(bytes == sizeof *own && *theirs == 1);
         MPI_Win_unlock_all(win);
@@ -522,6 +524,25 @@ static void exchange(void)
     MPI_Win_free(&win);
 }
 
+/* Making a window is no collective of the communicator's, so this barrier is its first. */
+static void first_barrier(void)
+{
+    int cell = 0;
+    MPI_Comm fresh;
+    MPI_Comm_split(WORLD, 0, rank, &fresh);
+    MPI_Win_create(&cell, sizeof cell, 1, MPI_INFO_NULL, fresh, &win);
+    if (rank == 0) {
+        usleep(LATE_US);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+        put(&size, 1, 0);
+        MPI_Win_unlock(1, win);
+    }
+    MPI_Barrier(fresh);
+    CHECK(cell == (rank == 1 ? size : 0));
+    MPI_Win_free(&win);
+    MPI_Comm_free(&fresh);
+}
+
 static void not_preloaded(void)
 {
     const char *preloaded = getenv("LD_PRELOAD");
@@ -562,6 +583,7 @@ int main(int count, char **arguments)
         {"threads", threads},
         {"sloppy", sloppy},
         {"exchange", exchange},
+        {"first-barrier", first_barrier},
         {"not-preloaded", not_preloaded},
         {"dying", dying},
     };
