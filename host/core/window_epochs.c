@@ -2,7 +2,10 @@
 #include "host/core/one_sided.h"
 
 /* A program may spin on a window with calls that never wait, for something that needs progress. */
-enum { UNHINDERED_CALLS_PER_TURN = 32 };
+enum {
+    UNHINDERED_CALLS_PER_TURN = 128,
+    SYNCS_COUNT_AS = 8 /* since that is how most of them spin */
+};
 
 ASIDE static void let_others_on(weir_window *window)
 {
@@ -38,6 +41,16 @@ static inline int flush_under_lock(weir_window *window, uint32_t rank, bool loca
     return UNLIKELY(window->status) ? window_take_error(window) : WEIR_OK;
 }
 
+/* No later load may pass a put that was a store. A shared window is also stored to by its user. */
+static inline void order_accesses(weir_window *window)
+{
+    if (window->stored || window->flavor == WEIR_SHARED)
+        atomic_thread_fence(memory_order_seq_cst);
+    else
+        atomic_thread_fence(memory_order_acq_rel);
+    window->stored = false;
+}
+
 FLAT int weir_flush(weir_window *window, uint32_t rank)
 {
     int status = enter_window(window);
@@ -47,7 +60,7 @@ FLAT int weir_flush(weir_window *window, uint32_t rank)
         return leave_window(window, flush(window, rank));
     if (LIKELY(!(status = epoch_check_locked(window, rank, "a flush"))))
         status = flush_under_lock(window, rank, false);
-    atomic_thread_fence(memory_order_seq_cst); /* no later load may pass a put that was a store */
+    order_accesses(window);
     return leave_after_sync(window, status);
 }
 
@@ -67,6 +80,7 @@ int weir_window_sync(weir_window *window)
     if (UNLIKELY(status))
         return status;
     atomic_thread_fence(memory_order_seq_cst);
+    window->unhindered_calls |= SYNCS_COUNT_AS - 1;
     return leave_after_sync(window, WEIR_OK);
 }
 
@@ -90,7 +104,7 @@ int weir_unlock(weir_window *window, uint32_t rank)
     if (UNLIKELY(status = epoch_check_unlock(window, rank)))
         return leave_window(window, status);
     status = flush_under_lock(window, rank, false);
-    atomic_thread_fence(memory_order_seq_cst); /* as in a flush: there may be no lock to release */
+    order_accesses(window);
     epoch_unlock(window, rank);
     return leave_after_sync(window, status);
 }

@@ -35,6 +35,7 @@ int transfer_put_now(struct weir_window *window, uint32_t rank, uint64_t offset,
     struct member *member = buffer ? ready_target(window, rank, offset, length, &start) : NULL;
     if (UNLIKELY(!member))
         return WEIR_EAGAIN;
+    window->stored = true;
     if (member->reach == REACH_MAPPED)
         return copy_now((char *)member->memory + start, buffer, length);
     return window->epochs.access == ACCESS_FENCE ? member_put(member, start, buffer, length)
@@ -223,6 +224,7 @@ int transfer_step(struct transfer *transfer)
     if (UNLIKELY(status || !transfer->length))
         return status;
     if (goes_directly(member)) {
+        member->window->stored |= transfer->kind != WEIR_READ;
         if (LIKELY((status = direct_transfer(transfer)) != WEIR_EUNREACHABLE))
             return status;
         member->reach = REACH_MESSAGES;

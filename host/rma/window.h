@@ -151,6 +151,7 @@ struct weir_window {
     uint32_t turns, unhindered_calls; /* for host/core, to time the hook */
     void (*idle)(void *context);
     void *idle_context;
+    bool stored;        /* to a mapped part, perhaps, since the last memory barrier */
     struct ring askers; /* the members for which we wait in our lock's queue */
     struct ring unsettled;
     uint32_t settled; /* the ranks below this are known to have left the last fence */
