@@ -1,6 +1,11 @@
 /* The calls that synchronise a window. */
 #include "host/core/one_sided.h"
 
+/* These fences order memory between processes, which ThreadSanitizer does not follow anyway. */
+#if defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wtsan"
+#endif
+
 /* A program may spin on a window with calls that never wait, for something that needs progress. */
 enum {
     UNHINDERED_CALLS_PER_TURN = 128,
