@@ -42,7 +42,7 @@ foreach(library ompi4 ompi5 mpich5)
 endforeach()
 weir_test(mpi-late mpi ${checked_suite} late)
 foreach(library ompi5 mpich5)
-    weir_test(mpi-${library}-layer mpi ${checked_suite} --library ${library} layer coll)
+    weir_test(mpi-${library}-layer mpi ${checked_suite} --library ${library} layer coll osc)
     weir_test(mpi-${library}-provider mpi ${checked_suite} --library ${library} "--options=--adapter provider"
         matchcheck/2-ranks/capacity-4 faults/matching/capacity-1 faults/dead-sender/default
         delivery/freed-sends/default features/threads/default features/windows/single)

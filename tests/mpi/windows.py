@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from harness import SEED, Case, Result, require
 
-SERVED = ["ompi4"]  # the libraries whose windows reach Weir
+SERVED = ["ompi4"]  # by the component
+ALSO_BY_THE_LAYER = [*SERVED, "ompi5", "mpich5"]
 
 
 def all_were_served(result: Result) -> None:
@@ -21,7 +22,7 @@ def check(name: str, ranks: int, rounds: int, options: list[str], *expect: str) 
         ranks,
         options,
         [f"endpoints == {ranks}", "fences > 0", *expect],
-        libraries=SERVED,
+        libraries=ALSO_BY_THE_LAYER if (name, ranks) == ("osc/check/default", 3) else SERVED,
         verify=all_were_served,
     )
 

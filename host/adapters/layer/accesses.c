@@ -174,6 +174,41 @@ static void access_items(struct pieces *pieces, const struct weir_layout_item *i
     }
 }
 
+/* Whether all blocks lie from zero to `limit`. A loop's first and last turns are its extremes. */
+static bool lie_within(const struct weir_layout_item *items, size_t count, __int128 low,
+                       __int128 high, size_t limit)
+{
+    for (size_t i = 0; i < count; i += 1 + (size_t)items[i].items) {
+        const __int128 last = (__int128)(items[i].count - 1) * items[i].stride;
+        const __int128 from = low + items[i].displacement + (last < 0 ? last : 0);
+        const __int128 to = high + items[i].displacement + (last > 0 ? last : 0);
+        if (items[i].items ? !lie_within(&items[i + 1], items[i].items, from, to, limit)
+                           : from < 0 || to + items[i].length > limit)
+            return false;
+    }
+    return true;
+}
+
+/* No piece may start if a later one would be refused. Only a dynamic window's target can tell. */
+static int check_range(const struct window *window, const struct weir_transfer *transfer,
+                       const struct type *target)
+{
+    struct weir_window_part part = {.size = sizeof part};
+    if (!target || target->layout || window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
+        weir_window_query(window->weir, transfer->rank, &part))
+        return MPI_SUCCESS;
+    const __int128 start = (__int128)transfer->offset * part.unit;
+    const __int128 last = (__int128)((transfer->length - 1) / target->size) * target->extent;
+    if (lie_within(target->outline.items, target->outline.count, start + (last < 0 ? last : 0),
+                   start + (last > 0 ? last : 0), part.length))
+        return MPI_SUCCESS;
+    plugin_log(
+        WEIR_LOG_ERROR,
+        "in a window: %zu bytes, by their datatype, do not lie within the %zu bytes of rank %u",
+        transfer->length, part.length, transfer->rank);
+    return MPI_ERR_RMA_RANGE;
+}
+
 /* For types that are past the limits of a layout. It has completed here when it returns. */
 ASIDE static int access_in_pieces(const struct window *window, struct weir_transfer transfer,
                                   struct sides sides)
@@ -182,7 +217,7 @@ ASIDE static int access_in_pieces(const struct window *window, struct weir_trans
     const bool sends = sides.origin.start || sides.origin.type;
     const bool fetches = sides.result.start || sides.result.type;
     char *out = sends ? malloc(length) : NULL, *in = fetches ? malloc(length) : NULL;
-    struct pieces pieces = {window, transfer, length, MPI_SUCCESS};
+    struct pieces pieces = {window, transfer, length, check_range(window, &transfer, sides.target)};
     pieces.transfer.origin = out;
     pieces.transfer.result = in;
     pieces.transfer.origin_layout = pieces.transfer.result_layout = NULL;

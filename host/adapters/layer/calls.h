@@ -72,7 +72,7 @@
 
 #define WINDOW_CALLS(X) \
     BOTH_WIDTHS(X, Win_create, 6) BOTH_WIDTHS(X, Win_allocate, 6) X(Win_create_dynamic, 3) \
-    X(Win_free, 1) X(Win_attach, 3) X(Win_detach, 2) \
+    BOTH_WIDTHS(X, Win_allocate_shared, 6) X(Win_free, 1) X(Win_attach, 3) X(Win_detach, 2) \
     X(Win_get_group, 2) X(Win_get_attr, 4) BOTH_WIDTHS(X, Win_shared_query, 5) \
     X(Win_fence, 2) X(Win_lock, 4) X(Win_lock_all, 2) X(Win_unlock, 2) X(Win_unlock_all, 1) \
     X(Win_flush, 2) X(Win_flush_all, 1) X(Win_flush_local, 2) X(Win_flush_local_all, 1) \

@@ -1,5 +1,5 @@
 /*
- * The windows that Weir serves: all but the shared ones, on its own communicators. The program's
+ * The windows that Weir serves: those on its own communicators. The program's
  * handle is that of an empty window of the library's, of this rank alone, which carries the name,
  * the attributes and the error handler.
  */
@@ -54,7 +54,7 @@ static inline int window_result(const struct window *window, int status)
 static inline bool window_forgives(const struct window *window, int status)
 {
     return OF_THIS_ABI(false, true, false) && UNLIKELY(status == WEIR_ESYNC) &&
-           window->flavor == MPI_WIN_FLAVOR_ALLOCATE;
+           (window->flavor == MPI_WIN_FLAVOR_ALLOCATE || window->flavor == MPI_WIN_FLAVOR_SHARED);
 }
 
 #endif

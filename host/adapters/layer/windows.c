@@ -28,6 +28,7 @@ static bool open_together(struct comm *comm, struct window *window, struct windo
         .size = sizeof options,
         .flavor = given.flavor == MPI_WIN_FLAVOR_CREATE     ? WEIR_CREATED
                   : given.flavor == MPI_WIN_FLAVOR_ALLOCATE ? WEIR_ALLOCATED
+                  : given.flavor == MPI_WIN_FLAVOR_SHARED   ? WEIR_SHARED
                                                             : WEIR_DYNAMIC,
         .flags = OF_THIS_ABI(0, WEIR_CLOSE_FENCES, 0), /* as the library would */
         .base = given.base,
@@ -199,6 +200,10 @@ ENTRY(Win_detach, (MPI_Win handle, const void *base))
                   (MPI_Aint size, unit_type unit, MPI_Info info, MPI_Comm comm, void **base, MPI_Win *win), \
                   (size, unit, info, comm, base, win), \
                   base ? make(GIVEN(ALLOCATE, NULL, size), unit, info, comm, base, win) : FORWARD) \
+    SERVE_PLAINLY(Win_allocate_shared##width, \
+                  (MPI_Aint size, unit_type unit, MPI_Info info, MPI_Comm comm, void **base, MPI_Win *win), \
+                  (size, unit, info, comm, base, win), \
+                  base ? make(GIVEN(SHARED, NULL, size), unit, info, comm, base, win) : FORWARD) \
     SERVE_PLAINLY(Win_shared_query##width, \
                   (MPI_Win win, int rank, MPI_Aint *size, unit_type *unit, void **base), \
                   (win, rank, size, unit, base), query(win, rank, size, unit, sizeof *unit, base))

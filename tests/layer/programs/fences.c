@@ -151,7 +151,6 @@ static void other_epochs(void)
     MPI_Win_free(&win);
 }
 
-/* The shared window is the library's. */
 static void other_flavours(void)
 {
     static int attached;
