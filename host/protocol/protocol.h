@@ -27,7 +27,7 @@ extern const struct protocol eager_protocol, get_protocol, pipeline_protocol, pu
     race_protocol, rendezvous_protocol, tuple_protocol;
 
 #define FOR_EACH_PROTOCOL(each, peer)                                                              \
-    for (const struct protocol *const *each = (peer)->protocols; *(each); (each)++)
+    for (const struct protocol *const *(each) = (peer)->protocols; *(each); (each)++)
 
 /* table.c */
 void protocols_open(struct peer *peer);
