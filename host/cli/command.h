@@ -35,6 +35,6 @@ struct command {
 };
 
 extern const struct command run_command, compare_command, report_command, env_command, info_command,
-    perf_command, size_command, top_command;
+    perf_command, size_command, top_command, queues_command;
 
 #endif

@@ -6,9 +6,9 @@
 
 enum { WIDTH = 80, HELP_COLUMN = 28 };
 
-const struct command *const commands[] = {&run_command,  &compare_command, &report_command,
-                                          &env_command,  &info_command,    &perf_command,
-                                          &size_command, &top_command,     NULL};
+const struct command *const commands[] = {
+    &run_command,  &compare_command, &report_command, &env_command,    &info_command,
+    &perf_command, &size_command,    &top_command,    &queues_command, NULL};
 
 /* Fills lines with `text`, starting where the cursor stands, at column `indent`. */
 static void print_filled(const char *text, int indent)

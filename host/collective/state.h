@@ -47,7 +47,7 @@ struct collectives {
 struct weir_team {
     struct collectives *collectives;
     uint64_t tag;
-    uint32_t rank, ranks;
+    uint32_t rank, ranks, number;
     uint32_t calls, persistent_plans; /* so far; both wrap */
     const struct failure *failure;
     struct weir_plan *kept[KEPT_PLANS]; /* for repeated calls, the likeliest first */

@@ -53,6 +53,7 @@ int team_create(struct collectives *collectives, const struct weir_team_options 
         *team = (struct weir_team){.collectives = collectives,
                                    .rank = WEIR_NO_RANK,
                                    .ranks = options->ranks,
+                                   .number = options->number,
                                    .calls = FIRST_COUNT,
                                    .persistent_plans = FIRST_COUNT,
                                    .idle = options->idle,

@@ -21,6 +21,7 @@ __attribute__((cold)) static void publish(weir_endpoint *endpoint, uint64_t now)
                                             &levels.unexpected);
     endpoint->last_published = now;
     live_publish(endpoint->live, endpoint_counters(endpoint), &levels);
+    census_answer(endpoint);
     report_progress(endpoint->report, endpoint_counters(endpoint));
     trace_flush(worker->trace);
 }

@@ -27,6 +27,7 @@ struct weir_endpoint {
 
     _Atomic(struct report *) report; /* set while the service thread runs; seq_cst */
     struct live *live;
+    int32_t (*rank_hook)(void *context, uint32_t flags);
     uint64_t last_published;
     struct weir_endpoint *next; /* in the registry */
     struct settings settings;
@@ -104,6 +105,9 @@ void service_nudge(weir_endpoint *endpoint);
 void service_stop(weir_endpoint *endpoint);
 /* After a call that leaves a collective under way, if `unwatched`. */
 void service_watch(weir_endpoint *endpoint);
+
+/* census.c: if `weir queues` has asked. With the gate. */
+void census_answer(weir_endpoint *endpoint);
 
 /* registry.c: the process's open endpoints, for fork and exit. */
 void registry_add(weir_endpoint *endpoint);

@@ -220,6 +220,14 @@ WEIR_API int weir_hint(weir_endpoint *endpoint, const void *buffer, size_t lengt
 /* Reads a counter by its name in the statistics, such as "matched_engine". */
 WEIR_API int weir_counter(weir_endpoint *endpoint, const char *name, uint64_t *value);
 
+/*
+ * For `weir queues`, in an MPI library: says that a message's `data` is its sender's rank. The hook
+ * gives the rank that a pending send or receive names, from its context and flags, or -1. It may
+ * run on any thread, and must not call Weir.
+ */
+WEIR_API int weir_set_rank_hook(weir_endpoint *endpoint,
+                                int32_t (*hook)(void *context, uint32_t flags));
+
 WEIR_API const char *weir_version(void);
 WEIR_API const char *weir_strerror(int status);
 

@@ -107,6 +107,7 @@ struct weir_team_options {
     /*
      * The same on all ranks, and unlike that of any other team of the same peers. A rank may use it
      * again once it has freed the team, and the team's collectives have ended there.
+     * `weir queues` shows its low 30 bits as the communicator.
      */
     uint32_t number;
     /* May be NULL. weir_collective_run() calls it now and then while it waits. It may call Weir. */

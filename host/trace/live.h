@@ -1,6 +1,6 @@
 /*
  * Live figures for `weir top`, in a small System V segment that only its user can read. It is
- * marked for removal at once, so it ends with its process, however that ends. A watcher only reads.
+ * marked for removal at once, so it ends with its process, however that ends.
  */
 #ifndef WEIR_TRACE_LIVE_H
 #define WEIR_TRACE_LIVE_H
@@ -56,7 +56,21 @@ struct live {
     /* Odd during a refresh. Its stores and the watcher's loads fence the figures: a seqlock. */
     _Atomic uint64_t sequence;
     _Atomic uint64_t figures[LIVE_FIGURES];
+    /* One more than the id of a segment for host/trace/census.h. Further figures may precede it. */
+    _Alignas(1024) _Atomic uint32_t question;
 };
+
+/* False while an earlier question is there. */
+static inline bool live_put_question(struct live *live, int segment)
+{
+    return atomic_compare_exchange_strong(&live->question, &(uint32_t){0}, (uint32_t)segment + 1);
+}
+
+/* Negative if there is none. */
+static inline int live_take_question(struct live *live)
+{
+    return live ? (int)(atomic_exchange(&live->question, 0) - 1) : -1;
+}
 
 /* Tells this segment from the user's others without attaching them. */
 enum { LIVE_SEGMENT_BYTES = 4093 };

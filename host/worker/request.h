@@ -186,7 +186,7 @@ static inline struct request *request_at(const struct requests *requests, uint32
 struct request *request_after(const struct requests *requests, uint32_t index);
 
 #define FOR_EACH_REQUEST(request, requests)                                                        \
-    for (struct request *(request) = request_after(requests, 0); request;                            \
+    for (struct request * (request) = request_after(requests, 0); request;                         \
          (request) = request_after(requests, (request)->index))
 
 /* For an index that came from outside: NULL unless the request is in this state. */

@@ -30,6 +30,7 @@ struct message *message_create(struct peer *peer, const union wire_header *heade
     message->length = wire_message_length(header, payload);
     message->arrived = (uint32_t)length;
     message->eager = eager;
+    message->is_tagged = !(header->flags & WIRE_UNTAGGED);
     LIST_INSERT_HEAD(&worker->unexpected, message, link);
     copy_bytes(message->payload, payload, length);
     worker_count_heap(worker, heap_cost(message));

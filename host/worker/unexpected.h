@@ -11,7 +11,7 @@ struct message {
     struct peer *peer;
     uint64_t tag, data, length;
     uint32_t arrived; /* bytes of an eager payload */
-    bool eager;
+    bool eager, is_tagged;
     _Alignas(8) char payload[]; /* a struct wire_rts, unless it is eager */
 };
 

@@ -190,6 +190,7 @@ class Runner:
         with tempfile.TemporaryDirectory(prefix="weir-mpi-") as scratch:
             directory = Path(scratch)
             stats = directory / "stats.json"
+            (directory / "weir").symlink_to(self.build.resolve() / "bin/weir")
             if case.prepare:
                 case.prepare(directory)
             command = [

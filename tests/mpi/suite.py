@@ -9,6 +9,7 @@ from pathlib import Path
 
 from collectives import collectives
 from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
+from stuck import stuck
 from windows import windows
 
 DEBIAN = ["ompi4"]  # Debian's programs are linked against Debian's Open MPI
@@ -411,6 +412,7 @@ def datatypes() -> Iterator[Case]:
 CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *datatypes(), *workloads()]
 CASES += collectives()
 CASES += windows()
+CASES += stuck()
 
 if __name__ == "__main__":
     main(CASES)

@@ -41,6 +41,16 @@ class Top(Case):
         cells = self.call(WEIR, "top", "--once")[0].splitlines()[1].split()
         self.assertEqual(cells[2:11], ["3", "0", "0", "50.0%", "7", "300", "5", "100", "200"])
 
+    def test_queues_lists_a_sleeping_job_and_says_that_a_stopped_one_is_silent(self):
+        process = self.job(TRAFFIC, 1, "hold", env=slurm(3, 4))
+        self.await_row(lambda row: row["unexpected"] == 5)
+        row = json.loads(self.call(WEIR, "queues", "--json")[0])["processes"][0]
+        self.assertEqual((row["rank"], len(row["posted"]), len(row["unexpected"])), (3, 7, 5))
+        process.send_signal(signal.SIGSTOP)
+        self.assertIn("no answer", self.call(WEIR, "queues")[0])
+        process.send_signal(signal.SIGCONT)
+        self.assertEqual(self.call(WEIR, "queues")[0].count("  receive "), 7)
+
     def test_a_busy_job_shows_rates_again_and_again(self):
         self.job(TRAFFIC, 1, "busy")
         row = self.await_row(lambda row: row["matched_per_second"] > 0)
@@ -66,6 +76,8 @@ class Top(Case):
         mine, theirs = self.job(traffic, 0, "hold"), self.job(*stranger, traffic, 0, "hold")
         self.assertEqual([row["pid"] for row in self.top()], [mine.pid])
         self.assertEqual([row["pid"] for row in self.top(*stranger, weir)], [theirs.pid])
+        listed = json.loads(self.call(*stranger, weir, "queues", "--json")[0])["processes"]
+        self.assertEqual([(row["pid"], row["answered"]) for row in listed], [(theirs.pid, True)])
 
 
 if sys.argv[1:2] != ["alone"]:

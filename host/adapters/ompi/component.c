@@ -54,7 +54,7 @@ static mca_pml_base_module_t module = {
     .pml_imrecv = pml_start_receive_claimed,
     .pml_mrecv = pml_receive_claimed,
     .pml_dump = dump,
-    .pml_max_contextid = INT32_MAX,
+    .pml_max_contextid = (1 << CONTEXT_BITS) - 1,
     .pml_max_tag = INT32_MAX,
 };
 
@@ -86,6 +86,7 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
         return NULL;
     }
     plugin_claim_job();
+    weir_set_rank_hook(pml.endpoint, progress_rank_of);
     *priority = 100;
     return &module;
 }

@@ -23,6 +23,8 @@ struct pml {
 
 extern struct pml pml;
 
+enum { CONTEXT_BITS = 30 }; /* of a communicator; a team's number has two more */
+
 /* Reached without a call. The few bytes come from what the C library reserves for plug-ins. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 

@@ -65,6 +65,13 @@ static inline void wake(const struct weir_completion *completion)
     atomic_store_explicit(&waiter->done, true, memory_order_release);
 }
 
+int32_t progress_rank_of(void *context, uint32_t flags)
+{
+    if (flags & (TO_HANDLER | UNWANTED))
+        return -1;
+    return flags & TO_WAITER ? ((struct waiter *)context)->rank : ((struct request *)context)->rank;
+}
+
 static inline void deliver(const struct weir_completion *completion)
 {
     if (LIKELY(!(completion->flags & (TO_WAITER | TO_HANDLER | UNWANTED)))) {

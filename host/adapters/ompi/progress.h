@@ -14,7 +14,11 @@ struct waiter {
     ompi_status_public_t *status; /* may be MPI_STATUS_IGNORE */
     int code;
     _Atomic bool done; /* releases the other two */
+    int rank;          /* that its call names */
 };
+
+/* For weir_set_rank_hook(). */
+int32_t progress_rank_of(void *context, uint32_t flags);
 
 /* Returns the number of completions. Open MPI calls it in every round of its own progress. */
 int progress_once(void);

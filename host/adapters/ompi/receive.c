@@ -54,6 +54,7 @@ static int cancel(ompi_request_t *request, int complete)
 static inline int post_request(const struct receive *receive, uint32_t flags,
                                struct request *request)
 {
+    request->rank = receive->rank;
     const int code = LIKELY(data_is_contiguous(&receive->data))
                          ? post(receive, data_start(&receive->data), flags, request)
                          : post_described(*receive, flags, request);
@@ -76,7 +77,7 @@ static inline int start(const struct receive *receive, uint32_t flags, ompi_requ
 
 ASIDE static int receive_described(struct receive receive, ompi_status_public_t *status)
 {
-    struct waiter waiter = {status, MPI_SUCCESS, false};
+    struct waiter waiter = {status, MPI_SUCCESS, false, receive.rank};
     struct weir_buffer description;
     struct cursor *cursor;
     int code = data_describe(&receive.data, &description, &cursor);
@@ -92,7 +93,7 @@ static inline int receive_and_wait(const struct receive *receive, ompi_status_pu
 {
     if (UNLIKELY(!data_is_contiguous(&receive->data)))
         return receive_described(*receive, status);
-    struct waiter waiter = {status, MPI_SUCCESS, false};
+    struct waiter waiter = {status, MPI_SUCCESS, false, receive->rank};
     const int code = post(receive, data_start(&receive->data), TO_WAITER, &waiter);
     return UNLIKELY(code) ? code : progress_until(&waiter);
 }

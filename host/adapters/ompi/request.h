@@ -23,6 +23,7 @@ struct request {
     void *held; /* until the operation ends: a cursor, or room in the attached buffer */
     struct call *call;
     _Atomic int32_t references; /* the last release acquires what the other holders have done */
+    int rank;                   /* that its call names */
     bool buffered;              /* `held` lies in the buffer of MPI_Buffer_attach() */
     uint16_t place;             /* in its chunk of the pool */
 };

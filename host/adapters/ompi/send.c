@@ -90,6 +90,7 @@ ASIDE static int post_buffered(struct send send, struct request *request)
 /* The request has begun, and ends here after an error. */
 static inline int post_request(const struct send *send, struct request *request)
 {
+    request->rank = send->rank;
     const int code = UNLIKELY(send->mode == MCA_PML_BASE_SEND_BUFFERED)
                          ? post_buffered(*send, request)
                          : post_data(send, 0, request, &request->held);
@@ -121,7 +122,7 @@ ASIDE static int send_and_wait(struct send send)
     ompi_request_t *completed;
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
         return start(send, &completed);
-    struct waiter waiter = {MPI_STATUS_IGNORE, MPI_SUCCESS, false};
+    struct waiter waiter = {MPI_STATUS_IGNORE, MPI_SUCCESS, false, send.rank};
     void *cursor = NULL;
     blocking_begin(send.communicator);
     int code = post_data(&send, TO_WAITER, &waiter, &cursor);

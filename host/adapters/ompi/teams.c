@@ -51,7 +51,7 @@ static int create(ompi_communicator_t *communicator, enum lane lane, weir_peer *
         .size = sizeof options,
         .peers = peers,
         .ranks = (uint32_t)ranks,
-        .number = context_of(communicator) * LANES + lane,
+        .number = (uint32_t)lane << CONTEXT_BITS | context_of(communicator),
         .idle = let_library_progress,
     };
     const int status = weir_team_create(pml.endpoint, &options, team);

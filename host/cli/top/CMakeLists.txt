@@ -1,1 +1,1 @@
-target_sources(weir_commands PRIVATE snapshot.c top.c)
+target_sources(weir_commands PRIVATE inquiry.c near_miss.c queues.c snapshot.c top.c)
