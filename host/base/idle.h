@@ -22,11 +22,19 @@ struct idle {
 
 enum { POLLS_PER_YIELD = 2048 };
 
+/* If the next poll finds nothing. */
+static inline bool idle_is_yield_due(const struct idle *idle)
+{
+    return idle->polls + 1 + atomic_load_explicit(&idle->haste, memory_order_relaxed) >=
+           POLLS_PER_YIELD;
+}
+
 static inline bool idle_should_yield(struct idle *idle, bool found_work)
 {
-    if (!found_work &&
-        ++idle->polls + atomic_load_explicit(&idle->haste, memory_order_relaxed) < POLLS_PER_YIELD)
+    if (!found_work && !idle_is_yield_due(idle)) {
+        idle->polls++;
         return false;
+    }
     idle->polls = 0;
     return !found_work;
 }

@@ -346,3 +346,36 @@ FLAT int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions,
         return poll_entering(endpoint, completions, count);
     return poll_entered(endpoint, completions, count);
 }
+
+/* It leaves the timers and the yields to the call that follows a zero. */
+static inline bool is_idle_inside(weir_endpoint *endpoint)
+{
+    struct worker *worker = &endpoint->messenger.worker;
+    struct connection *connection;
+    if (UNLIKELY((uintptr_t)LIST_FIRST(&worker->unexpected) | (uintptr_t)worker->trace |
+                     (uintptr_t)worker->requests.first_done ||
+                 is_full_round_due(endpoint) || idle_is_yield_due(&endpoint->idle) ||
+                 fast_look(&endpoint->messenger, false, &connection)))
+        return false;
+    worker->polls++;
+    endpoint->idle.polls++;
+    return true;
+}
+
+ASIDE FLAT static int is_idle_entering(weir_endpoint *endpoint)
+{
+    if (UNLIKELY(!endpoint || !gate_enter_otherwise(&endpoint->gate)))
+        return false;
+    const bool is_idle = is_idle_inside(endpoint);
+    gate_leave(&endpoint->gate);
+    return is_idle;
+}
+
+FLAT int weir_is_idle(weir_endpoint *endpoint)
+{
+    if (UNLIKELY(!endpoint || !gate_slip_in(&endpoint->gate)))
+        return is_idle_entering(endpoint);
+    const bool is_idle = is_idle_inside(endpoint);
+    gate_slip_out(&endpoint->gate);
+    return is_idle;
+}

@@ -211,6 +211,12 @@ WEIR_API int weir_cancel(weir_endpoint *endpoint, void *context);
 WEIR_API int weir_poll(weir_endpoint *endpoint, struct weir_completion *completions, int count);
 
 /*
+ * Returns 1 if a poll would have nothing to do or to report, and a probe nothing to find. It then
+ * stands for either, at less cost. It may return 0 at any time, and never fails.
+ */
+WEIR_API int weir_is_idle(weir_endpoint *endpoint);
+
+/*
  * Says when a buffer will next be sent or received: in `delay_ns`, or WEIR_NEVER. Weir can then pin
  * it in good time, and unpin it early. A wrong hint costs time and nothing else.
  */

@@ -226,7 +226,26 @@ static void probe_tells_of_completions(struct rank *rank)
     expect_message(rank, receive, SENDER, TINY, 2, 0);
 }
 
+/* A loop that probes and polls only when it must still sees everything. */
+static void idleness_hides_nothing(struct rank *rank)
+{
+    if (rank->index == SENDER) {
+        flush(rank, RECEIVER, SENDER);
+        inject(rank, RECEIVER, TINY, 1, 0);
+        return;
+    }
+    flush(rank, RECEIVER, SENDER);
+    while (weir_is_idle(rank->endpoint) || !probe_once(rank, SENDER, 1, 0, WEIR_PATIENT))
+        continue;
+    CHECK_EQUAL(weir_is_idle(rank->endpoint), 0);
+    struct operation *receive = start_receive(rank, SENDER, TINY, 1, 0, 0);
+    CHECK_EQUAL(weir_is_idle(rank->endpoint), 0);
+    expect_message(rank, receive, SENDER, TINY, 1, 0);
+    CHECK_EQUAL(weir_is_idle(NULL), 0);
+}
+
 const struct scenario probe_scenarios[] = {
+    SCENARIO(idleness_hides_nothing, 2),
     SCENARIO(probe, 2),
     SCENARIO(probe_misses_nothing, 2),
     SCENARIO(probed_message_stays_first, 3),

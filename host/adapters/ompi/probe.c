@@ -60,12 +60,21 @@ static inline int report(struct weir_completion *found, ompi_status_public_t *st
     return status_fill(status, found);
 }
 
-FLAT int pml_try_probe(int rank, int tag, ompi_communicator_t *communicator, int *matched,
-                       ompi_status_public_t *status)
+ASIDE FLAT static int try_probe(int rank, int tag, ompi_communicator_t *communicator, int *matched,
+                                ompi_status_public_t *status)
 {
     struct weir_completion found;
     const int code = look_once(&(struct probe){rank, tag, communicator}, 0, matched, &found);
     return *matched ? report(&found, status) : code;
+}
+
+FLAT int pml_try_probe(int rank, int tag, ompi_communicator_t *communicator, int *matched,
+                       ompi_status_public_t *status)
+{
+    if (!progress_is_idle())
+        return try_probe(rank, tag, communicator, matched, status);
+    *matched = false;
+    return MPI_SUCCESS;
 }
 
 int pml_probe(int rank, int tag, ompi_communicator_t *communicator, ompi_status_public_t *status)
@@ -111,6 +120,9 @@ FLAT int pml_try_claim(int rank, int tag, ompi_communicator_t *communicator, int
     const struct probe probe = {rank, tag, communicator};
     *message = MPI_MESSAGE_NULL;
     if (has_missed) {
+        *matched = false;
+        if (progress_is_idle())
+            return MPI_SUCCESS;
         struct weir_completion found;
         const int code = look_once(&probe, 0, matched, &found);
         if (!*matched)

@@ -151,6 +151,17 @@ bool progress_is_round_owed(void)
     return true;
 }
 
+bool progress_is_idle(void)
+{
+    if (UNLIKELY((uintptr_t)self.next | opal_progress_yield_when_idle |
+                     atomic_load_explicit(&rounds.owed, memory_order_relaxed) ||
+                 (self.polls + 1) % POLLS_PER_ROUND == 0) ||
+        !weir_is_idle(pml.endpoint))
+        return false;
+    self.polls++;
+    return true;
+}
+
 FLAT void progress_glance(void)
 {
     if (UNLIKELY(progress_is_round_owed()))

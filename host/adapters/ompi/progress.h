@@ -48,7 +48,9 @@ static inline void progress_note_tag(int tag)
 
 /* Whether this test or probe must call opal_progress(). */
 bool progress_is_round_owed(void);
-/* The progress of a test. */
+/* Whether a test or a probe can be answered at once: it has found nothing, and owes nothing. */
+bool progress_is_idle(void);
+/* The progress of any other test. */
 void progress_glance(void);
 
 int progress_alone(const struct waiter *waiter);

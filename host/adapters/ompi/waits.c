@@ -163,7 +163,8 @@ FLAT static int test_one(ompi_request_t **handle, int *completed, ompi_status_pu
 {
     const ompi_request_t *request = *handle;
     if (is_own_and_pending(request)) {
-        progress_glance();
+        if (!progress_is_idle())
+            progress_glance();
         if (!REQUEST_COMPLETE(request)) {
             *completed = false;
             return OMPI_SUCCESS;
