@@ -30,7 +30,7 @@ enum scenario_flags {
     ONLY_BY_NAME = 8,
     NOT_OVER_RDMA = 16,
     NOT_ON_MODEL = 32, /* of the card */
-    ONE_CAPACITY = 16, /* it is slow, and no capacity changes it: only the last is run */
+    ONE_CAPACITY = 64, /* it is slow, and no capacity changes it: only the last is run */
 };
 
 struct scenario {

@@ -44,6 +44,7 @@
     CALL(pthread_create, EAGAIN, EAGAIN) CALL(pthread_setaffinity_np, EINVAL, EINVAL) \
     CALL(pthread_setname_np, ENOENT, ENOENT) CALL(sched_getaffinity, -1, EINVAL) \
     CALL(sched_setaffinity, -1, EINVAL) CALL(setrlimit, -1, EPERM) \
+    CALL(pthread_key_create, EAGAIN, EAGAIN) CALL(pthread_setspecific, ENOMEM, ENOMEM) \
     CALL(__register_atfork, ENOMEM, ENOMEM) CALL(syscall, -1, ENOMEM) \
     \
     CALL(ibv_alloc_pd, 0, ENOMEM) CALL(ibv_create_ah, 0, ENOMEM) \

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from harness import Case, Result, require
+from harness import LIBRARIES, Case, Result, require
 
 
 def explained(result: Result) -> None:
@@ -41,6 +41,6 @@ def stuck() -> Iterator[Case]:
             f"features/queues/{name}",
             ["stuck.c", "wrong-tag"],
             options=options,
-            libraries=["ompi4"],
+            libraries=LIBRARIES if name == "default" else ["ompi4"],
             verify=explained,
         )

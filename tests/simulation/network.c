@@ -93,7 +93,7 @@ static void on_immediate_frame(struct emulation *emulation, uint32_t value)
 static struct end *add_end(struct port *port, const struct port *to)
 {
     static const struct emulation_hooks hooks = {send_frame, allows_frame, on_immediate_frame,
-                                                 TRANSPORT_MAX_PAYLOAD};
+                                                 TRANSPORT_MAX_PAYLOAD, NULL};
     struct end *end = port->ends[port->end_count++] = calloc(1, sizeof *end);
     end->connection = (struct connection){&port->transport, .identity = to->config.identity};
     end->port = port;

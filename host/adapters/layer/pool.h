@@ -19,7 +19,7 @@ struct request {
     bool is_receive;
     uint8_t parts; /* other requests that it waits for */
     uint32_t index;
-    int code, source, tag;
+    int code, source, tag; /* while it is pending, `source` is the rank that its call names */
     union {
         size_t length;
         weir_message message;

@@ -7,8 +7,10 @@ static inline int search(const struct envelope *from, uint32_t flags, bool waits
 {
     found->size = sizeof *found;
     for (unsigned waited = 0;; waited++) {
-        const int hits = weir_probe(layer.endpoint, from->peer, from->tag, from->ignore,
-                                    flags | (waits ? 0 : WEIR_PATIENT), found);
+        const int hits = !waits && weir_is_idle(layer.endpoint)
+                             ? 0
+                             : weir_probe(layer.endpoint, from->peer, from->tag, from->ignore,
+                                          flags | (waits ? 0 : WEIR_PATIENT), found);
         progress_end_turn(waited);
         if (hits || !waits)
             return hits;

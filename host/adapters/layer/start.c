@@ -66,6 +66,12 @@ static bool decline(const char *cause)
     return false;
 }
 
+static int32_t rank_of(void *request, uint32_t flags)
+{
+    (void)flags;
+    return ((const struct request *)request)->source;
+}
+
 static bool open_endpoint(const struct introduction *introduction, const struct settings *settings)
 {
     /* `weir run` then preloads nothing, but a module file may have. */
@@ -82,7 +88,10 @@ static bool open_endpoint(const struct introduction *introduction, const struct 
     gate_init(&layer.gate, true);
     const struct weir_options options = {
         sizeof options, WEIR_AS_LAYER | (layer.threaded ? WEIR_THREAD_SAFE : 0), NULL};
-    return weir_open(&options, &layer.endpoint) == WEIR_OK || decline(weir_last_error());
+    if (weir_open(&options, &layer.endpoint) != WEIR_OK)
+        return decline(weir_last_error());
+    weir_set_rank_hook(layer.endpoint, rank_of);
+    return true;
 }
 
 /* A collective. False on every rank if any cannot reach another. */

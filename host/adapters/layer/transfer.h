@@ -23,6 +23,7 @@ struct envelope {
     bool is_nobody; /* MPI_PROC_NULL */
     weir_peer peer;
     uint64_t tag, ignore;
+    int rank;
 };
 
 struct transfer {
@@ -34,7 +35,7 @@ struct transfer {
 static inline bool envelope_bind(struct envelope *envelope, struct comm *comm, int rank, int tag,
                                  bool receives)
 {
-    *envelope = (struct envelope){comm, false, 0, comm->context | (uint32_t)tag, 0};
+    *envelope = (struct envelope){comm, false, 0, comm->context | (uint32_t)tag, 0, rank};
     if (UNLIKELY((unsigned)tag > (unsigned)library.tag_limit)) {
         if (!receives || tag != MPI_ANY_TAG)
             return false;
@@ -70,6 +71,8 @@ static inline int transfer_send_bytes(const struct envelope *to, const void *byt
                                       uint32_t flags, struct request *request)
 {
     flags |= send_buffering(length, flags);
+    if (request)
+        request->source = to->rank;
     const int status =
         weir_send(layer.endpoint, to->peer, bytes, length, to->tag, to->comm->rank, flags, request);
     if (LIKELY(!status) || (flags & WEIR_INJECT && send_may_be_dropped(status, length, flags)))
@@ -82,6 +85,7 @@ static inline int transfer_receive_bytes(const struct transfer *transfer, void *
 {
     const struct envelope *from = &transfer->envelope;
     const size_t length = transfer->data.length;
+    request->source = from->rank;
     const int status = transfer->claimed ? weir_receive_claimed(layer.endpoint, transfer->claimed,
                                                                 bytes, length, flags, request)
                                          : weir_receive(layer.endpoint, from->peer, bytes, length,
