@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness import ENVIRONMENT, SEED, Case, main
+from harness import SEED, Case, main
 from suite import CASES
 
 PORTS = ["--tcp-ports", "20000-20020"]
@@ -37,6 +37,4 @@ JOBS = [
 ]
 
 if __name__ == "__main__":
-    # Debian turns off the one component of Open MPI 4 that makes windows across TCP.
-    ENVIRONMENT["OMPI_MCA_osc"] = "^ucx"
     main([replace(job, expect=[*job.expect, "tcp_bytes > 0"]) for job in JOBS])
