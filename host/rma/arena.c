@@ -116,9 +116,10 @@ static bool fit(struct arena *arena, size_t size, struct arena_block *block)
     const size_t alignment = size < page_size() ? CACHE_LINE : page_size();
     size_t end = arena->size;
     for (struct ring *link = arena->blocks.previous; arena->free >= size; link = link->previous) {
-        const struct arena_block *before = link == &arena->blocks ? NULL : (void *)link;
+        const struct arena_block *before = (struct arena_block *)link;
+        const bool first = link == &arena->blocks;
         const size_t start =
-            round_up(before ? (size_t)(before->memory - arena->memory) + before->size
+            round_up(!first ? (size_t)(before->memory - arena->memory) + before->size
                             : sizeof *header_of(arena),
                      alignment);
         if (start + size <= end) {
@@ -130,7 +131,7 @@ static bool fit(struct arena *arena, size_t size, struct arena_block *block)
             arena->free -= size;
             return true;
         }
-        if (!before)
+        if (first)
             break;
         end = (size_t)(before->memory - arena->memory);
     }

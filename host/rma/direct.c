@@ -180,9 +180,9 @@ static size_t update_in_place(const struct transfer *transfer, size_t bytes)
     struct iovec targets[64], origins[64];
     size_t target_count = COUNT_OF(targets), origin_count = COUNT_OF(origins), done = 0;
     bytes = span_blocks(target_at(transfer, transfer->done), bytes, targets, &target_count);
-    bytes =
-        span_blocks(span_after(transfer->origin, transfer->done), bytes, origins, &origin_count);
-    for (struct iovec *target = targets, *origin = origins; done < bytes;) {
+    span_blocks(span_after(transfer->origin, transfer->done), bytes, origins, &origin_count);
+    for (struct iovec *target = targets, *origin = origins;
+         target < targets + target_count && origin < origins + origin_count;) {
         const size_t length = smaller(target->iov_len, origin->iov_len);
         if (length % transfer->element)
             break;
