@@ -80,6 +80,7 @@ ASIDE static int refuse_lengths(size_t length)
 static inline int measure(const struct access *access, size_t *length)
 {
     const struct data *origin = &access->sides[SIDE_ORIGIN], *result = &access->sides[SIDE_RESULT];
+    ASSERT(access->sides[SIDE_TARGET].type && (origin->type || result->type));
     const size_t target = data_length(&access->sides[SIDE_TARGET]);
     *length = origin->type        ? data_length(origin)
               : access->operation ? target
