@@ -12,6 +12,7 @@ struct access {
     ptrdiff_t offset;
     MPI_Op operation;         /* NULL in a put or a get */
     ompi_request_t **request; /* may be NULL */
+    bool has_origin, has_result;
 };
 
 /* For operations that do no arithmetic. It is a byte if no type has that size. */
@@ -64,7 +65,7 @@ static inline bool is_plain(const ompi_datatype_t *type)
 /* False if the side needs a layout, and its type has none. */
 static inline bool find_layout(const struct data *side, weir_layout **layout)
 {
-    return !side->type || is_plain(side->type) || (*layout = layout_of(side->type));
+    return is_plain(side->type) || (*layout = layout_of(side->type));
 }
 
 ASIDE static int refuse_lengths(size_t length)
@@ -80,12 +81,11 @@ ASIDE static int refuse_lengths(size_t length)
 static inline int measure(const struct access *access, size_t *length)
 {
     const struct data *origin = &access->sides[SIDE_ORIGIN], *result = &access->sides[SIDE_RESULT];
-    ASSERT(access->sides[SIDE_TARGET].type && (origin->type || result->type));
     const size_t target = data_length(&access->sides[SIDE_TARGET]);
-    *length = origin->type        ? data_length(origin)
+    *length = access->has_origin  ? data_length(origin)
               : access->operation ? target
                                   : smaller(target, data_length(result));
-    return LIKELY(*length <= target && (!result->type || *length <= data_length(result)))
+    return LIKELY(*length <= target && (!access->has_result || *length <= data_length(result)))
                ? MPI_SUCCESS
                : refuse_lengths(*length);
 }
@@ -105,9 +105,11 @@ static inline int start(const struct access *access, ompi_win_t *win,
     }
     if (UNLIKELY(code))
         return code;
-    if (UNLIKELY(transfer->length && !(find_layout(&sides[SIDE_TARGET], &transfer->target_layout) &&
-                                       find_layout(&sides[SIDE_ORIGIN], &transfer->origin_layout) &&
-                                       find_layout(&sides[SIDE_RESULT], &transfer->result_layout))))
+    if (UNLIKELY(
+            transfer->length &&
+            !(find_layout(&sides[SIDE_TARGET], &transfer->target_layout) &&
+              (!access->has_origin || find_layout(&sides[SIDE_ORIGIN], &transfer->origin_layout)) &&
+              (!access->has_result || find_layout(&sides[SIDE_RESULT], &transfer->result_layout)))))
         return pieces_start(win, *transfer, sides,
                             element && transfer->type != WEIR_UINT8 ? element->super.size : 1,
                             started);
@@ -120,7 +122,7 @@ FLAT ASIDE static int carry_out(const struct access *access, ompi_win_t *win)
 {
     struct weir_transfer transfer = {
         .size = sizeof transfer,
-        .kind = access->sides[SIDE_ORIGIN].type ? WEIR_WRITE : WEIR_READ,
+        .kind = access->has_origin ? WEIR_WRITE : WEIR_READ,
         .rank = (uint32_t)access->rank,
         .offset = (uint64_t)access->offset,
         .origin = access->sides[SIDE_ORIGIN].buffer,
@@ -147,7 +149,8 @@ static int start_put(const void *origin, int count, ompi_datatype_t *type, int r
                                    [SIDE_ORIGIN] = side_of(origin, count, type)},
                                   rank,
                                   offset,
-                                  .request = request};
+                                  .request = request,
+                                  .has_origin = true};
     return carry_out(&access, win);
 }
 
@@ -159,7 +162,8 @@ static int start_get(void *result, int count, ompi_datatype_t *type, int rank, p
                                    [SIDE_RESULT] = side_of(result, count, type)},
                                   rank,
                                   offset,
-                                  .request = request};
+                                  .request = request,
+                                  .has_result = true};
     return carry_out(&access, win);
 }
 
@@ -175,7 +179,9 @@ static int start_get_accumulate(const void *origin, int count, ompi_datatype_t *
         rank,
         offset,
         operation,
-        request};
+        request,
+        .has_origin = operation != MPI_NO_OP,
+        .has_result = result_type};
     return carry_out(&access, win);
 }
 
