@@ -39,7 +39,8 @@ def checks() -> Iterator[Case]:
         # These need --wrapper with-mlx5-model.
         yield check("osc-mlx5/check", ranks, 10, ["--transport", "mlx5"], "registrations > 0")
     yield check("osc/check/staged", 3, 20, ["--single-copy", "off"])
-    yield check("osc-dpu/check", 3, 20, ["--engine", "dpu", "--dpu-fallback", "off"])
+    dpu = ["--engine", "dpu", "--dpu-fallback", "off"]
+    yield check("osc-dpu/check", 3, 20, dpu, "matched_engine > 0")
     yield check("osc-rtl/check", 3, 20, ["--engine", "rtl"], "rtl_cycles > 0")
 
 

@@ -82,12 +82,11 @@ static inline int measure(const struct access *access, size_t *length)
 {
     const struct data *origin = &access->sides[SIDE_ORIGIN], *result = &access->sides[SIDE_RESULT];
     const size_t target = data_length(&access->sides[SIDE_TARGET]);
+    const size_t room = access->has_result ? data_length(result) : SIZE_MAX;
     *length = access->has_origin  ? data_length(origin)
               : access->operation ? target
-                                  : smaller(target, data_length(result));
-    return LIKELY(*length <= target && (!access->has_result || *length <= data_length(result)))
-               ? MPI_SUCCESS
-               : refuse_lengths(*length);
+                                  : smaller(target, room);
+    return LIKELY(*length <= target && *length <= room) ? MPI_SUCCESS : refuse_lengths(*length);
 }
 
 /* Returns an error code, and counts the transfers that have started. */

@@ -539,7 +539,12 @@ static void open_window(enum flavour flavour, unsigned *key)
         MPI_Win_attach(win, memory, bytes);
         MPI_Get_address(memory, &start);
     }
-    MPI_Allgather(&start, 1, MPI_AINT, starts, 1, MPI_AINT, WORLD);
+    /* By messages, so that the match engine works beside the windows. */
+    for (int step = 0; step < size; step++) {
+        const int from = (rank + size - step) % size;
+        MPI_Sendrecv(&start, 1, MPI_AINT, (rank + step) % size, 0, &starts[from], 1, MPI_AINT, from,
+                     0, WORLD, MPI_STATUS_IGNORE);
+    }
 }
 
 static bool is_one_node(void)
