@@ -11,7 +11,7 @@ def explained(result: Result) -> None:
     # Other tests' jobs are listed too.
     pids = dict(re.findall(r"^rank (\d) is process (\d+)$", result.output, re.MULTILINE))
     everyone = json.loads((result.directory / "queues.json").read_text())["processes"]
-    first, second = ([each for each in everyone if each["pid"] == int(pids[r])][0] for r in "01")
+    first, second = (next(each for each in everyone if each["pid"] == int(pids[r])) for r in "01")
 
     def listed(process, name, *fields):
         return sorted(tuple(entry[field] for field in fields) for entry in process[name])

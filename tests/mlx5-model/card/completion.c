@@ -98,8 +98,8 @@ static void arm(struct completion_queue *queue)
 void completion_queues_arm(struct context *context)
 {
     struct object *queue;
-    LIST_FOREACH(queue, &context->objects[KIND_CQ], link)
-    arm((struct completion_queue *)queue);
+    LIST_FOREACH (queue, &context->objects[KIND_CQ], link)
+        arm((struct completion_queue *)queue);
 }
 
 static bool is_full(const struct completion_queue *queue)

@@ -147,8 +147,8 @@ static bool take_register(struct context *context, int index)
 
     unsigned added = 0;
     struct queue_pair *pair;
-    LIST_FOREACH(pair, &owner->queue_pairs, on_doorbell)
-    added += read_record(pair);
+    LIST_FOREACH (pair, &owner->queue_pairs, on_doorbell)
+        added += read_record(pair);
     for (int half = 0; half < 2; half++) {
         if (!copies[half][0])
             continue;

@@ -27,9 +27,9 @@ void channel_close(struct channel *channel)
 static bool channel_in_use(const struct context *context, const struct channel *channel)
 {
     const struct object *queue;
-    LIST_FOREACH(queue, &context->objects[KIND_CQ], link)
-    if (((const struct completion_queue *)queue)->channel == channel)
-        return true;
+    LIST_FOREACH (queue, &context->objects[KIND_CQ], link)
+        if (((const struct completion_queue *)queue)->channel == channel)
+            return true;
     struct pollfd has_no_reader = {.fd = channel->pipe};
     return poll(&has_no_reader, 1, 0) <= 0;
 }
@@ -67,9 +67,9 @@ struct channel *channel_find(struct context *context, int file)
     if (stat(path, &status))
         return NULL;
     struct channel *channel;
-    LIST_FOREACH(channel, &context->channels, link)
-    if (channel->inode == status.st_ino)
-        break;
+    LIST_FOREACH (channel, &context->channels, link)
+        if (channel->inode == status.st_ino)
+            break;
     return channel;
 }
 

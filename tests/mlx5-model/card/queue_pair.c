@@ -161,6 +161,6 @@ void queue_pair_handle_release(struct queue_pair_handle *handle)
 void queue_pair_event(struct queue_pair *pair, enum ibv_event_type type)
 {
     struct queue_pair_handle *handle;
-    LIST_FOREACH(handle, &pair->handles, link)
-    async_event(&handle->object, type);
+    LIST_FOREACH (handle, &pair->handles, link)
+        async_event(&handle->object, type);
 }

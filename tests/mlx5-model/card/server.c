@@ -24,8 +24,8 @@ static bool take_all_doorbells(void)
 {
     bool rung = false;
     struct context *context;
-    LIST_FOREACH(context, &contexts, link)
-    rung |= doorbells_take(context);
+    LIST_FOREACH (context, &contexts, link)
+        rung |= doorbells_take(context);
     return rung;
 }
 
@@ -140,8 +140,7 @@ static bool announce_sleep(bool sleeps)
 {
     bool can_ring = false;
     struct context *context;
-    LIST_FOREACH(context, &contexts, link)
-    {
+    LIST_FOREACH (context, &contexts, link) {
         atomic_store_explicit(&context->bells->card_sleeps, sleeps, memory_order_relaxed);
         can_ring |= !LIST_EMPTY(&context->objects[KIND_CQ]);
     }
@@ -177,16 +176,16 @@ void serve(int listener, int interrupt, const struct settings *defaults)
         struct context *context;
         *file++ = (struct pollfd){interrupt, POLLIN, 0};
         *file++ = (struct pollfd){context_count < MAX_CONTEXTS ? listener : -1, POLLIN, 0};
-        LIST_FOREACH(context, &contexts, link)
-        *file++ = (struct pollfd){context->socket, POLLIN, 0};
+        LIST_FOREACH (context, &contexts, link)
+            *file++ = (struct pollfd){context->socket, POLLIN, 0};
         wait_for_calls(files, (nfds_t)(file - files), last_work, wake_at);
 
         file = files + 2;
-        LIST_FOREACH(context, &contexts, link)
-        if (file++->revents) {
-            answer(context);
-            last_work = now_ns();
-        }
+        LIST_FOREACH (context, &contexts, link)
+            if (file++->revents) {
+                answer(context);
+                last_work = now_ns();
+            }
         close_gone_contexts();
         if (files[1].revents)
             admit(listener, defaults);

@@ -20,9 +20,9 @@ static int domain_of_file(struct context *context, const struct ib_uverbs_open_x
     snprintf(path, sizeof path, "/proc/%d/fd/%u", context->pid, input->fd);
     if (stat(path, &status))
         return EBADF;
-    LIST_FOREACH(*found, &context->host->xrc_domains, link)
-    if ((*found)->device == status.st_dev && (*found)->inode == status.st_ino)
-        return input->oflags & O_EXCL ? EINVAL : 0;
+    LIST_FOREACH (*found, &context->host->xrc_domains, link)
+        if ((*found)->device == status.st_dev && (*found)->inode == status.st_ino)
+            return input->oflags & O_EXCL ? EINVAL : 0;
     if (!(input->oflags & O_CREAT))
         return EAGAIN;
     int file = open(path, O_PATH | O_CLOEXEC);
