@@ -224,9 +224,8 @@ static int open_together(struct opening *opening, const struct weir_window_optio
     weir_window *window = opening->window;
     if (window)
         window->region.endpoint = opening->endpoint;
-    if ((status = confer(opening, status)))
+    if ((status = confer(opening, status)) || !window) /* a rank with no window has a status */
         return status;
-    ASSERT(window);
     status = rma_opening_join(window, opening->parts, team->ranks);
     if (window->flavor != WEIR_SHARED)
         return status;
@@ -293,7 +292,7 @@ int weir_window_query(weir_window *window, uint32_t rank, struct weir_window_par
     if (rank == WEIR_ALL_RANKS) {
         for (rank = 0; rank < window->ranks && !window->members[rank].length;)
             rank++;
-        rank %= window->ranks;
+        rank = rank < window->ranks ? rank : 0;
     }
     if (!(status = window_check_rank(window, rank))) {
         const struct member *member = &window->members[rank];

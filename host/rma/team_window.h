@@ -27,7 +27,7 @@ struct transfer {
 /* opening.c. Between the calls, the ranks gather each other's `part`. */
 int opening_begin(struct rma *rma, const struct weir_window_options *options,
                   struct peer *const *peers, uint32_t rank, uint32_t ranks,
-                  struct weir_window **window, struct rma_part *part);
+                  struct weir_window **result, struct rma_part *part);
 /* The first failure that a rank reports, or a disagreement. */
 int opening_verdict(const struct rma_part *parts, uint32_t rank, uint32_t ranks);
 int opening_join(struct weir_window *window, const struct rma_part *parts, uint32_t ranks);

@@ -208,7 +208,8 @@ static void holder_dies_created(void)
 static void die_by_signal(int number)
 {
     (void)number;
-    die();
+    me.boards[me.rank].gone = true;
+    raise(SIGKILL);
 }
 
 /* Rank 1's operands run into a page that it cannot read. */

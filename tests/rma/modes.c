@@ -69,7 +69,9 @@ static void draw_side(struct side *side, size_t length, size_t room, size_t elem
     const size_t least = (length - 1) / MOST_BLOCKS + 1;
     side->block = (least + draw(draw(2) ? 8 : length / 2 + 1) + grain - 1) / grain * grain;
     side->block = smaller(side->block, length);
+    REQUIRE(side->block);
     side->count = (length - 1) / side->block + 1;
+    REQUIRE(side->count);
     const size_t step = room / side->count;
     for (size_t i = 0; i < side->count; i++)
         side->places[i] = (style == 3 ? side->count - 1 - i : i) * step +
@@ -180,7 +182,8 @@ static void act(const struct aim *aim, const struct action *action, uint32_t ori
     gather(&aim->side, cell, old, length);
     fill(operands, length, random_next(&plan));
     memcpy(compares, old, length);
-    compares[draw(length)] ^= (char)draw(2);
+    const size_t spoiled = draw(length);
+    ((unsigned char *)compares)[spoiled] ^= (unsigned char)draw(2);
     memcpy(values, old, length);
     for (size_t at = 0; at < length; at += action->element)
         apply(action, values + at, operands + at, compares + at);
@@ -310,7 +313,7 @@ static void be_late_sometimes(void)
 static void run_epoch(struct opened *opened, enum mode mode)
 {
     weir_window *window = opened->window;
-    bool accessed[GROUP][CELLS];
+    bool accessed[GROUP][CELLS] = {{false}};
     be_late_sometimes();
     for (uint32_t target = 0; target < me.ranks; target++) {
         for (uint32_t origin = 0; origin < me.ranks; origin++)
