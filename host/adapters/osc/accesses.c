@@ -135,17 +135,12 @@ FLAT ASIDE static int carry_out(const struct access *access, ompi_win_t *win)
     return request ? access_request_issue(request, started, code, access->request) : code;
 }
 
-static inline struct data side_of(const void *buffer, int count, ompi_datatype_t *type)
-{
-    return (struct data){(void *)buffer, (size_t)count, type};
-}
-
 static int start_put(const void *origin, int count, ompi_datatype_t *type, int rank,
                      ptrdiff_t offset, int target_count, ompi_datatype_t *target_type,
                      ompi_win_t *win, ompi_request_t **request)
 {
-    const struct access access = {{[SIDE_TARGET] = side_of(NULL, target_count, target_type),
-                                   [SIDE_ORIGIN] = side_of(origin, count, type)},
+    const struct access access = {{[SIDE_TARGET] = {NULL, (size_t)target_count, target_type},
+                                   [SIDE_ORIGIN] = {(void *)origin, (size_t)count, type}},
                                   rank,
                                   offset,
                                   .request = request,
@@ -157,8 +152,8 @@ static int start_get(void *result, int count, ompi_datatype_t *type, int rank, p
                      int target_count, ompi_datatype_t *target_type, ompi_win_t *win,
                      ompi_request_t **request)
 {
-    const struct access access = {{[SIDE_TARGET] = side_of(NULL, target_count, target_type),
-                                   [SIDE_RESULT] = side_of(result, count, type)},
+    const struct access access = {{[SIDE_TARGET] = {NULL, (size_t)target_count, target_type},
+                                   [SIDE_RESULT] = {result, (size_t)count, type}},
                                   rank,
                                   offset,
                                   .request = request,
@@ -171,16 +166,17 @@ static int start_get_accumulate(const void *origin, int count, ompi_datatype_t *
                                 ptrdiff_t offset, int target_count, ompi_datatype_t *target_type,
                                 MPI_Op operation, ompi_win_t *win, ompi_request_t **request)
 {
-    const struct access access = {
-        {[SIDE_TARGET] = side_of(NULL, target_count, target_type),
-         [SIDE_ORIGIN] = side_of(origin, count, operation == MPI_NO_OP ? NULL : type),
-         [SIDE_RESULT] = side_of(result, result_count, result_type)},
-        rank,
-        offset,
-        operation,
-        request,
-        .has_origin = operation != MPI_NO_OP,
-        .has_result = result_type};
+    struct access access = {{[SIDE_TARGET] = {NULL, (size_t)target_count, target_type},
+                             [SIDE_RESULT] = {result, (size_t)result_count, result_type}},
+                            rank,
+                            offset,
+                            operation,
+                            request,
+                            .has_result = result_type};
+    if (operation != MPI_NO_OP) {
+        access.sides[SIDE_ORIGIN] = (struct data){(void *)origin, (size_t)count, type};
+        access.has_origin = true;
+    }
     return carry_out(&access, win);
 }
 
