@@ -10,4 +10,7 @@
  */
 bool launcher_has_components(char *const *command, const char *plugins);
 
+/* Whether it names a program that calls libfabric itself, which only the provider can serve. */
+bool command_runs_on_libfabric(char *const *command);
+
 #endif

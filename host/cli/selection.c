@@ -79,6 +79,8 @@ void selection_apply(const struct invocation *invocation)
     const struct settings *settings = &invocation->settings;
     struct routes routes = selection_routes(settings);
     char *plugins = place_of_plugins();
+    if (settings->adapter == BY_AUTO && command_runs_on_libfabric(invocation->operands))
+        select_provider(plugins);
     export_settings(invocation);
     if (routes.components && launcher_has_components(invocation->operands, plugins))
         routes.layer = false;

@@ -6,7 +6,7 @@ from harness import SOURCE, Case
 
 DEV = SOURCE / "dev"
 HAVE = "cmake ninja-build gcc libc6-dev pkgconf libfabric-dev openmpi-bin python3 iproute2"
-HAVE += " libjson-c-dev"
+HAVE += " libjson-c-dev libelf-dev"
 LACK = "lammps lammps-examples libopenmpi-dev"
 
 

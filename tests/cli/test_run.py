@@ -184,6 +184,9 @@ class Environment(Case):
 
 
 class Selection(Case):
+    def test_a_libfabric_program_gets_the_provider(self):
+        self.assertIn("provider: weir", self.call(WEIR, "run", "--", "env", "fi_info")[0])
+
     def test_no_mpi_library_complains_of_the_variables(self):
         for name, launcher in launchers().items():
             prefix = Path(launcher[0]).parent.parent

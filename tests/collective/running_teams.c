@@ -27,12 +27,12 @@ static void many_in_flight(struct rank *rank)
     struct sum *sums[160];
     weir_team *team = team_of(rank, rank->count, 0);
     if (rank->index == 0)
-        meet(rank);
+        meet_idly(rank);
     for (size_t i = 0; i < COUNT_OF(sums); i++)
         sums[i] = sum_start(rank, team, SIZES[i % 3 ? 1 : i % COUNT_OF(SIZES)], i);
     CHECK_OK(weir_team_free(team));
     if (rank->index != 0)
-        meet(rank);
+        meet_idly(rank);
     for (size_t i = COUNT_OF(sums); i-- > 0;)
         sum_finish(rank, sums[i], rank->count);
 }

@@ -33,10 +33,10 @@ static inline void *data_start(const struct data *data)
 struct cursor;
 
 /*
- * For WEIR_DESCRIBED. `*cursor` is NULL, or else must be closed when the operation is over. Returns
+ * For WEIR_DESCRIBED. `*result` is NULL, or else must be closed when the operation is over. Returns
  * an error code, and prints its cause.
  */
-int data_describe(const struct data *data, struct weir_buffer *description, struct cursor **cursor);
+int data_describe(const struct data *data, struct weir_buffer *description, struct cursor **result);
 void cursor_close(struct cursor *cursor);
 
 void data_pack(const struct data *data, void *packed);
