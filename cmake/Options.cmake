@@ -19,7 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME host) # of the two in Package.cmake
-# Plug-ins (the provider, the RTL model, the PMPI layer) live in a folder of their own.
+# Plug-ins (the provider, the RTL model, the MPI layer) live in a folder of their own.
 set(WEIR_PLUGIN_DIR ${CMAKE_INSTALL_LIBDIR}/weir)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}" "$ORIGIN/..")
 
