@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""study.py WEIR FOLDER applications|scaling: prints the tables of the sizing documents.
+"""study.py WEIR FOLDER applications|scaling: prints a table of the capacities that jobs need.
 
 `applications` needs Debian's lammps, lammps-examples and hpcc, and leaves their traces, pages and
 plots in FOLDER.

@@ -1,5 +1,5 @@
 /*
- * Weir: collectives. docs/collectives.md is the manual, and the conventions are those of weir.h.
+ * Weir: collectives. docs/api.md is the manual, and the conventions are those of weir.h.
  *
  * All ranks of a team call weir_collective_run(), weir_collective_start() and weir_plan_create() in
  * one order. The first two may be mixed, but a plan meets only plans. Any number may be under way.

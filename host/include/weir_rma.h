@@ -1,6 +1,6 @@
 /*
- * Weir: one-sided access to the memory of peers. docs/one-sided.md is the manual, and the
- * conventions are those of weir.h.
+ * Weir: one-sided access to the memory of peers. docs/api.md is the manual, and the conventions
+ * are those of weir.h.
  *
  * A region is opened alone, and each access to it has a completion. A window is shared by a group,
  * and its accesses complete together, at a flush or a fence. In both, the target need make no call,

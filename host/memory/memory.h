@@ -1,6 +1,6 @@
 /*
  * Registration for the layers above: which memory is pinned, when, and within what budget.
- * docs/memory.md has the design. Over a transport that pins nothing, every call passes through.
+ * docs/internals.md has the design. Where a transport pins nothing, every call passes through.
  */
 #ifndef WEIR_MEMORY_H
 #define WEIR_MEMORY_H

@@ -1,6 +1,6 @@
 /*
  * One-sided access: what host/core includes.
- * docs/one-sided.md has the design. One thread at a time is in here, as in host/worker.
+ * docs/internals.md has the design. One thread at a time is in here, as in host/worker.
  */
 #ifndef WEIR_RMA_RMA_H
 #define WEIR_RMA_RMA_H

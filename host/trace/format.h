@@ -1,4 +1,4 @@
-/* A trace file: a header, then 32-bit words. All is little-endian. See docs/trace-format.md. */
+/* A trace file: a header, then 32-bit words. All is little-endian. See docs/sizing.md. */
 #ifndef WEIR_TRACE_FORMAT_H
 #define WEIR_TRACE_FORMAT_H
 

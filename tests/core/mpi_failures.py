@@ -29,7 +29,7 @@ from harness import (
 
 PLAN = struct.Struct("qqq40s")  # struct sabotage
 ALL_THAT_FOLLOW = 2**31
-# docs/layer.md: the others then wait until their time limit for this rank.
+# docs/mpi.md: the others then wait until their time limit for this rank.
 LACKS_THE_LAYER = "weir: warning: this rank is left to MPI"
 # Weir's own words, or MPI's for an error code of libfabric.
 CAUSE = r"^weir: (error|warning): |Cannot allocate memory|PML cm cannot be selected"

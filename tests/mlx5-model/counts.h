@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* The present value of a count that docs/mlx5-model.md lists, or -1 if no model is running. */
+/* The present value of a count that docs/testing.md lists, or -1 if no model is running. */
 int64_t mlx5_model_count(const char *name);
 
 #endif

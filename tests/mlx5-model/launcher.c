@@ -26,7 +26,7 @@ static const char usage[] =
     "  with-mlx5-model --counts   prints the card's counts\n"
     "  with-mlx5-model --env      prints the variables that lead a process to the card\n"
     "\n"
-    "docs/mlx5-model.md describes the MLX5_MODEL_* variables.\n";
+    "docs/testing.md describes the MLX5_MODEL_* variables.\n";
 
 static char directory[PATH_MAX / 2];
 

@@ -1,4 +1,4 @@
-/* Simulated traffic, for jobs larger than the machine at hand. docs/sizing.md describes each. */
+/* Simulated traffic, for jobs larger than the machine at hand. docs/scaling.md describes each. */
 #ifndef WEIR_CLI_SIZE_PATTERNS_H
 #define WEIR_CLI_SIZE_PATTERNS_H
 

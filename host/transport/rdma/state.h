@@ -1,5 +1,5 @@
 /*
- * The state that the files of the RDMA transports share. docs/rdma.md explains the design.
+ * The state that the files of the RDMA transports share. docs/internals.md has the design.
  *
  * A *peer* is a connection. It sends through a *link*, a queue pair that under XRC serves all peers
  * on one node, and receives through a *responder*, whose number tells whose an arrival is.

@@ -1,4 +1,4 @@
-/* The transport over the kernel's TCP sockets. docs/tcp.md says how it behaves. */
+/* The transport over the kernel's TCP sockets. docs/networks.md says how it behaves. */
 #ifndef WEIR_TRANSPORT_TCP_H
 #define WEIR_TRANSPORT_TCP_H
 
