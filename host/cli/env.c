@@ -81,7 +81,7 @@ static int print_environment(struct invocation *invocation)
     }
     if (!selection_check(&invocation->settings))
         return EXIT_USAGE;
-    selection_apply(invocation);
+    selection_apply(invocation, true);
     mpi_environment_forward();
     for (size_t i = 0; environment_variable(i); i++)
         print_variable(&SYNTAXES[position], environment_variable(i));

@@ -31,7 +31,8 @@ enum collect { COLLECT_AUTO, COLLECT_LOCAL, COLLECT_NETWORK };
 enum { RANKS_SHOWN = 16, WATCH_MILLISECONDS = 20, DRAFT_MILLISECONDS = 250 };
 
 static const char UNUSED_REMEDY[] =
-    "The program must call MPI_Init in a shared library of Open MPI 4 or 5 or of MPICH, and keep "
+    "Unless a rank has given another reason: "
+    "the program must call MPI_Init in a shared library of Open MPI 4 or 5 or of MPICH, and keep "
     "LD_PRELOAD; `weir info` shows which libraries are here, and the route into each";
 
 static bool has_endpoints(const struct tally *tally)
@@ -256,7 +257,7 @@ static int run(struct invocation *invocation)
     /* Before the environment changes: the daemon must not preload what the ranks do. */
     if (!private_daemon_start(settings, as_rank ? &job : NULL))
         return EXIT_FAILURE;
-    selection_apply(invocation);
+    selection_apply(invocation, !as_rank || job.self.rank == 0);
     preload_keep_in(invocation->operands);
     return as_rank ? run_as_rank(invocation, &job) : run_as_launcher(invocation, collect);
 }

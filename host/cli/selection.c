@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <weir.h>
 
 #include "host/base/file.h"
 #include "host/cli/environment.h"
@@ -74,7 +75,22 @@ static void select_provider(const char *plugins)
     free(provider);
 }
 
-void selection_apply(const struct invocation *invocation)
+static void name_known_faults(const struct settings *settings)
+{
+    if (settings->log < WEIR_LOG_WARNING)
+        return;
+    complain(
+        "warning: MPI over libfabric has known faults. MPICH can lose a message when a receive "
+        "from MPI_ANY_SOURCE is cancelled, matches many such receives slowly, and sees one "
+        "rank on each node. Open MPI can hang in nonblocking collectives, in MPI_Comm_idup "
+        "among threads and in a truncated MPI_Ssend, and %s. Both copy a strided message "
+        "whole. The default route has none of these",
+        settings->patches ? "fails an MPI_Mrecv of over 2 GiB in a derived type"
+                          : "with --patches off gives wrong data in persistent sends, matched "
+                            "receives and new communicators");
+}
+
+void selection_apply(const struct invocation *invocation, bool speaks)
 {
     const struct settings *settings = &invocation->settings;
     struct routes routes = selection_routes(settings);
@@ -82,14 +98,19 @@ void selection_apply(const struct invocation *invocation)
     if (settings->adapter == BY_AUTO && command_runs_on_libfabric(invocation->operands))
         select_provider(plugins);
     export_settings(invocation);
-    if (routes.components && launcher_has_components(invocation->operands, plugins))
+    const bool has_components =
+        routes.components && launcher_has_components(invocation->operands, plugins);
+    if (has_components)
         routes.layer = false;
     if (routes.components)
         mpi_environment_offer_components(plugins);
     const bool preloads = preload_select(routes.layer, plugins);
     /* Where the layer cannot be preloaded, the provider is the only route that is left. */
-    if (routes.provider || (routes.layer && !preloads && settings->adapter == BY_AUTO))
+    if (routes.provider || (routes.layer && !preloads && settings->adapter == BY_AUTO)) {
         select_provider(plugins);
+        if (speaks && !has_components)
+            name_known_faults(settings);
+    }
     free(plugins);
 }
 

@@ -14,8 +14,11 @@ struct routes selection_routes(const struct settings *settings);
 /* False, after a complaint, if the settings ask for a route and also forbid it. */
 bool selection_check(const struct settings *settings);
 
-/* Exports the settings on the command line, and selects Weir in every MPI library. */
-void selection_apply(const struct invocation *invocation);
+/*
+ * Exports the settings on the command line, and selects Weir in every MPI library. The one process
+ * that `speaks` for a job also names the known faults of its route.
+ */
+void selection_apply(const struct invocation *invocation, bool speaks);
 
 /* Takes out of the environment what `weir env` has put there. False if there was nothing. */
 bool selection_undo(void);

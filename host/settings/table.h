@@ -16,6 +16,7 @@
 
 enum engine_placement { PLACEMENT_EMBEDDED, PLACEMENT_DPU, PLACEMENT_RTL };
 enum transport_choice { CHOOSE_AUTO, CHOOSE_SHM, CHOOSE_VERBS, CHOOSE_MLX5, CHOOSE_TCP };
+enum buffers_choice { BUFFERS_AUTO, BUFFERS_HOST, BUFFERS_DEVICE };
 enum adapter_choice { BY_AUTO, BY_COMPONENTS, BY_LAYER, BY_PROVIDER };
 enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
 
@@ -51,6 +52,8 @@ enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
     SWITCH(pml, "on", "off goes through libfabric, as --adapter provider does") \
     SWITCH(pmpi, "on", "off leaves windows to the MPI library, and preloads nothing, so that libfabric takes the place of the MPI layer") \
     NUMBER(startup_timeout, "30", 0, 1000000, "seconds that the MPI layer waits in MPI_Init for a rank that may lack it; 0 is for ever") \
+    CHOICE(buffers, "auto", "auto|host|device", "where MPI's buffers may be; Weir steps aside for device, as auto does under a GPU-aware library with a GPU") \
+    SWITCH(patches, "on", "over libfabric, patch the faults of Open MPI that give wrong data") \
     SWITCH(collectives, "on", "serve MPI's collectives; off leaves them to the MPI library") \
     TEXT(rtl_waveform, "DIR", "with the RTL engine: write a VCD file for each endpoint to this folder") \
     CHOICE(log, "warning", "none|error|warning|info", "the least severe messages that are logged") \

@@ -179,6 +179,13 @@ class Environment(Case):
                 self.assertEqual("OMPI_MCA_pml" in ran, "provider" in routes)
                 self.assertEqual(ran["FI_PROVIDER_PATH"] != "/mine", "provider" in routes)
                 self.assertEqual("libweir-pmpi" in ran.get("LD_PRELOAD", ""), "layer" in routes)
+                errors = self.call(WEIR, "run", *options.split(), "--", "true")[1]
+                self.assertEqual(errors.count("known faults"), int("provider" in routes))
+        for rank in 0, 1:
+            errors = self.call(WEIR, "run", "--pml", "off", "true", env=slurm(rank, 2))[1]
+            self.assertEqual(errors.count("known faults"), int(rank == 0))
+        silent = self.call(WEIR, "env", "--adapter", "provider", "--log", "error")
+        self.assertEqual(silent[1], "")
         for options in ("--adapter layer --pmpi off", "--adapter components --pml off"):
             self.assertIn("leave one", self.call(WEIR, "env", *options.split(), status=2)[1])
 

@@ -19,7 +19,7 @@ set_target_properties(sabotage sabotage-preload PROPERTIES
     C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 
 core_test_program(imports sabotage imports.c)
-foreach(binary weir weir-fi weir-mpi weir-pmpi weir-pml weir-pml-selector weir-dpu)
+foreach(binary weir weir-fi weir-patches weir-mpi weir-pmpi weir-pml weir-pml-selector weir-dpu)
     if(TARGET ${binary})
         list(APPEND binaries $<TARGET_FILE:${binary}>)
     endif()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 sys.path.insert(1, str(Path(__file__).resolve().parents[1] / "mpi"))
 
+from gpu import emulated_gpu
 from harness import LIBRARIES, Case, Result, main, require
 from harness import PROGRAMS as SHARED_PROGRAMS
 from windows import DEBIAN, built, windows
@@ -105,5 +106,26 @@ def released_environment() -> Iterator[Case]:
         )
 
 
+def patches() -> Iterator[Case]:
+    """Open MPI unpacks no matched receive over libfabric, unless it is patched."""
+    modes = [str(SHARED_PROGRAMS / "modes.c"), "-o", "app"]
+    # All that the first release's `weir env --pml off --pmpi off` leaves to find the patches by.
+    script = "unset WEIR_ADAPTER; WEIR_PML=off WEIR_PMPI=off exec ./app claimed-layouts"
+    for library in ("ompi4", "ompi5"):
+        common = {"libraries": [library], "prepare": built(library, modes)}
+        provider = ["--adapter", "provider"]
+        yield Case("patches/released", ["sh", "-c", script], options=provider, **common)
+        yield Case(
+            "patches/off",
+            ["env", "./app", "claimed-layouts"],
+            options=[*provider, "--patches", "off"],
+            prints="(?s)with --patches off gives wrong data.*FAILED on rank",
+            expect=["missing_ranks != []"],
+            finalizes=False,
+            **common,
+        )
+
+
 if __name__ == "__main__":
-    main([*messages(), *routes(), *lacking(), *left_alone(), *released_environment(), *windows()])
+    cases = [*messages(), *routes(), *lacking(), *left_alone(), *released_environment()]
+    main([*cases, *patches(), *windows(), *emulated_gpu()])

@@ -28,6 +28,7 @@ PROGRAMS = Path(__file__).resolve().with_name("programs")
 TWO_HOSTS = str(PROGRAMS.parents[1] / "rigs/two-hosts")
 LIBRARIES = ("ompi4", "ompi5", "mpich4", "mpich5", "abi5")  # the last: MPICH 5's standard ABI
 SKIPPED = 77
+KNOWN_FAULTS = "weir: warning: MPI over libfabric has known faults"
 SEED = int(os.environ.get("TEST_SEED", random.randrange(1, 2**31))) % 2**31
 ENVIRONMENT = {
     "OMPI_CC": "gcc",
@@ -225,7 +226,11 @@ class Runner:
         require(result.stats, "no statistics were written")
         conditions = list(case.expect)
         if case.finalizes:
-            for line in re.findall(r"^weir: (?:error|warning).*", result.output, re.MULTILINE):
+            lines = re.findall(r"^weir: (?:error|warning).*", result.output, re.MULTILINE)
+            options = " ".join([*case.options, *self.options])
+            if re.search(r"--adapter provider|--pml off|--pmpi off", options):
+                lines = lines[1:] if lines and lines[0].startswith(KNOWN_FAULTS) else lines
+            for line in lines:
                 require(case.warns and re.search(case.warns, line), "Weir complained")
             conditions += [
                 f"endpoints >= {case.ranks + case.spawned}",

@@ -46,6 +46,7 @@ class Packages(Case):
         running = {"weir", "libweir.so.0", "libweir-fi.so", "libweir-pmpi.so", "libweir-mpi.so"}
         running |= {"libweir-mpi-mpich.so", "libweir-mpi-openmpi.so"}
         running |= {"mca_hook_weir.so", "mca_pml_weir.so", "mca_coll_weir.so", "mca_osc_weir.so"}
+        running |= {"mca_allocator_weir.so", "libweir-patches.so"}
         building = {
             "libweir.so",
             "libweir.a",
@@ -88,7 +89,8 @@ class Packages(Case):
             (self.folder / "stats.json").unlink(missing_ok=True)
             output, errors = self.call(*hidden, self.weir, "run", *options, *job)
             self.assertRegex(output, LAST_STEP)
-            self.assertNotIn("weir", errors)
+            self.assertEqual(errors.count("weir"), int("--pml" in options), errors)
+            self.assertEqual("known faults" in errors, "--pml" in options)
             stats = self.assert_stats(dpu_fallbacks=0)
             self.assertGreater(stats["matched_engine"] + stats["matched_host"], 2000)
             self.assertGreater(stats[counter], 0)

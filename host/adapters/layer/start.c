@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "host/adapters/common/close.h"
+#include "host/adapters/common/gpu.h"
 #include "host/adapters/common/settings.h"
 #include "host/adapters/layer/communicators.h"
 #include "host/adapters/layer/request.h"
@@ -16,7 +17,7 @@ enum { SKIPPED_COLLECTIVES = 200 };
 
 /* Each is the least over the ranks. */
 struct vote {
-    int serves, collectives;
+    int serves, collectives, host_memory;
 };
 
 /*
@@ -38,7 +39,8 @@ static bool meet_all_ranks(struct vote *vote, uint64_t limit_seconds)
     const struct vote own = *vote;
     MPI_Request request;
     skip_collectives();
-    int code = library.Iallreduce(&own, vote, 2, MPI_INT, MPI_MIN, MPI_COMM_WORLD, &request);
+    int code = library.Iallreduce(&own, vote, sizeof own / sizeof(int), MPI_INT, MPI_MIN,
+                                  MPI_COMM_WORLD, &request);
     const uint64_t start = now_ns();
     for (int done = false;
          !code && !(code = library.Test(&request, &done, MPI_STATUS_IGNORE)) && !done;) {
@@ -72,12 +74,24 @@ static int32_t rank_of(void *request, uint32_t flags)
     return ((const struct request *)request)->source;
 }
 
-static bool open_endpoint(const struct introduction *introduction, const struct settings *settings)
+/* If it is not, `weir run` preloads nothing, but a module file may have. */
+static bool is_wanted(const struct settings *settings)
 {
-    /* `weir run` then preloads nothing, but a module file may have. */
-    if (!settings->pmpi || !settings->pml ||
-        (settings->adapter != BY_AUTO && settings->adapter != BY_LAYER))
-        return false;
+    return settings->pmpi && settings->pml &&
+           (settings->adapter == BY_AUTO || settings->adapter == BY_LAYER);
+}
+
+static bool may_use_gpu(const struct introduction *introduction, const struct settings *settings)
+{
+    if (settings->buffers != BUFFERS_AUTO)
+        return settings->buffers == BUFFERS_DEVICE;
+    const unsigned present = gpu_kinds_present(GPU_ANY);
+    return (present & gpu_kinds_of_environment()) ||
+           gpu_kinds_of_library(present, introduction->find);
+}
+
+static bool open_endpoint(const struct introduction *introduction)
+{
     if (introduction->bypassed)
         return decline("a PMPI tool finds MPI's functions by dlsym(); put it in LD_PRELOAD");
     if (!types_start())
@@ -116,12 +130,15 @@ static bool join_job(const struct introduction *introduction)
     struct comm *world = comm_new(MPI_COMM_WORLD, rank, size),
                 *self = comm_new(MPI_COMM_SELF, 0, 1);
     void *addresses = calloc((size_t)size, WEIR_ADDRESS_SIZE);
-    const bool ready = world && self && addresses ? open_endpoint(introduction, &settings)
+    const bool wanted = is_wanted(&settings), gpu = wanted && may_use_gpu(introduction, &settings);
+    const bool ready = world && self && addresses ? wanted && !gpu && open_endpoint(introduction)
                                                   : decline("out of memory");
-    struct vote vote = {ready, settings.collectives};
+    struct vote vote = {ready, settings.collectives, !gpu};
     const bool serves = meet_all_ranks(&vote, settings.startup_timeout) && ready && vote.serves &&
                         add_peers(world, addresses);
     free(addresses);
+    if (!vote.host_memory && rank == 0)
+        gpu_say_declined();
     if (!serves) {
         free(world);
         free(self);

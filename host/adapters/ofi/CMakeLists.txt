@@ -7,8 +7,7 @@ endif()
 add_library(weir-fi MODULE
     address_vector.c atomic.c caller.c completion.c completion_queue.c copied_send.c counter.c domain.c
     endpoint.c endpoint_state.c errors.c event_queue.c fabric.c info.c load.c multi_receive.c provider.c
-    queue_entries.c receive.c region.c rma.c send.c open_mpi/library.c open_mpi/matched_receive.c
-    open_mpi/mend.c open_mpi/new_communicator.c open_mpi/persistent_send.c)
+    queue_entries.c receive.c region.c rma.c send.c)
 target_link_libraries(weir-fi PRIVATE weir_plugin PkgConfig::LIBFABRIC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(weir-fi PRIVATE
     PROVIDER_MAJOR=${PROJECT_VERSION_MAJOR} PROVIDER_MINOR=${PROJECT_VERSION_MINOR})

@@ -1,8 +1,8 @@
 #include "address_vector.h"
 
+#include "caller.h"
 #include "endpoint_state.h"
 #include "host/adapters/common/log.h"
-#include "open_mpi/mend.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,7 +127,9 @@ static int insert(struct fid_av *handle, const void *addresses, size_t count, fi
         return -FI_EBADFLAGS;
     if ((count > 0 && !addresses) || ((flags & FI_SYNC_ERR) && !context))
         return -FI_EINVAL;
-    open_mpi_mend(); /* it adds its first address in MPI_Init, when its table is final */
+    /* An MPI library adds its first address in MPI_Init, when its tables are final. */
+    if (!caller_patch())
+        return -FI_ENOENT;
     int inserted = 0;
     domain_lock(vector->domain);
     for (size_t i = 0; i < count; i++) {

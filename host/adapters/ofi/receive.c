@@ -1,8 +1,8 @@
 #include "receive.h"
 
+#include "caller.h"
 #include "completion.h"
 #include "multi_receive.h"
-#include "open_mpi/mend.h"
 
 static inline weir_peer source_of(const struct endpoint *endpoint, fi_addr_t address)
 {
@@ -79,7 +79,8 @@ static ssize_t peek(struct endpoint *endpoint, const struct fi_msg_tagged *messa
     if (peer == NO_PEER)
         return -FI_EINVAL;
     uint64_t ignore = message->ignore;
-    if (UNLIKELY(open_mpi_wants_discard(&ignore)))
+    const struct patches *patches = caller_patches;
+    if (UNLIKELY(patches && patches->wants_discard(&ignore)))
         return discard_all(endpoint, message->tag, ignore);
     if (!endpoint->receive.queue)
         return -FI_ENOCQ;

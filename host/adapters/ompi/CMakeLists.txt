@@ -8,7 +8,7 @@ endif()
 set(folder openmpi)
 
 add_library(weir-pml MODULE
-    communicator.c component.c data.c errors.c layouts.c peers.c pml.c pool.c probe.c
+    communicator.c component.c data.c errors.c gpu_vote.c layouts.c peers.c pml.c pool.c probe.c
     progress.c receive.c reductions.c request.c send.c teams.c turns.c waits.c)
 target_link_libraries(weir-pml PRIVATE weir_plugin PkgConfig::OPEN_MPI_4)
 target_compile_options(weir-pml PRIVATE -fno-plt)
@@ -23,6 +23,12 @@ set_target_properties(weir-pml PROPERTIES
     INSTALL_RPATH "$ORIGIN/../.."
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${WEIR_PLUGIN_DIR}/${folder})
 install(TARGETS weir-pml DESTINATION ${WEIR_PLUGIN_DIR}/${folder})
+
+# Open MPI finds gpu_vote.c's component by this name.
+get_target_property(home weir-pml LIBRARY_OUTPUT_DIRECTORY)
+file(MAKE_DIRECTORY ${home})
+file(CREATE_LINK mca_pml_weir.so ${home}/mca_allocator_weir.so SYMBOLIC)
+install(FILES ${home}/mca_allocator_weir.so DESTINATION ${WEIR_PLUGIN_DIR}/${folder})
 
 add_library(weir-pml-selector MODULE selector.c)
 target_include_directories(weir-pml-selector SYSTEM PRIVATE ${OPEN_MPI_4_INCLUDE_DIRS})

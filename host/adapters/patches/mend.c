@@ -1,6 +1,12 @@
-#include "mend.h"
-
+/*
+ * Open MPI's path to libfabric has faults that give wrong data unnoticed, over any provider. Its
+ * own stacks do not have them, so a program that moves to Weir must not meet them. This module
+ * wraps four entries of Open MPI's table of messaging calls. Each mend is right without its fault
+ * too.
+ */
 #include "library.h"
+
+#include "host/adapters/common/patches.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -68,7 +74,7 @@ static void find_table(void)
 }
 
 /* Open MPI fills the table anew when a session starts after the last one has ended. */
-void open_mpi_mend(void)
+static void mend(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -84,3 +90,5 @@ void open_mpi_mend(void)
     }
     pthread_mutex_unlock(&lock);
 }
+
+__attribute__((visibility("default"))) const struct patches weir_patches = {mend, wants_discard};

@@ -1,7 +1,8 @@
 /* What the mends use of Open MPI 4 and 5.0, declared without its headers. */
-#ifndef WEIR_OFI_OPEN_MPI_LIBRARY_H
-#define WEIR_OFI_OPEN_MPI_LIBRARY_H
+#ifndef WEIR_PATCHES_LIBRARY_H
+#define WEIR_PATCHES_LIBRARY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -56,5 +57,7 @@ add_comm_call mended_add_comm;
 isend_init_call mended_isend_init;
 imrecv_call mended_imrecv;
 mrecv_call mended_mrecv;
+
+bool wants_discard(uint64_t *ignore);
 
 #endif

@@ -6,7 +6,6 @@
  * - Version 5 looks up a rank's address at its first use, and hangs if that rank's job has ended.
  */
 #include "library.h"
-#include "mend.h"
 
 enum { ANY_SOURCE = -1, ANY_TAG = -1 };
 
@@ -43,7 +42,7 @@ int mended_add_comm(void *communicator)
     return 0;
 }
 
-bool open_mpi_wants_discard(uint64_t *ignore)
+bool wants_discard(uint64_t *ignore)
 {
     if (!is_adding)
         return false;
