@@ -54,7 +54,6 @@ bool settings_apply(struct settings *settings, const char *assignment)
     if (parse(settings, assignment + strlen(VARIABLE_PREFIX)) &&
         !(settings->mtu & (settings->mtu - 1)) && syndrome_of_status(settings->fail_status))
         return true;
-    fprintf(stderr, "mlx5-model: %s: unknown name or bad value; see docs/testing.md\n",
-            assignment);
+    fprintf(stderr, "mlx5-model: %s: unknown name or bad value; see docs/testing.md\n", assignment);
     return false;
 }
