@@ -5,6 +5,9 @@
 
 #include "host/collective/failure.h"
 
+/* It wraps in every test. Tags carry it, so it must be the same with and without assertions. */
+#define FIRST_CALL (UINT32_MAX - 2)
+
 static int out_of_memory(uint32_t ranks)
 {
     return FAIL(WEIR_ENOMEM, "out of memory for a team of %u ranks", ranks);
@@ -54,8 +57,8 @@ int team_create(struct collectives *collectives, const struct weir_team_options 
                                    .rank = WEIR_NO_RANK,
                                    .ranks = options->ranks,
                                    .number = options->number,
-                                   .calls = FIRST_COUNT,
-                                   .persistent_plans = FIRST_COUNT,
+                                   .calls = FIRST_CALL,
+                                   .persistent_plans = FIRST_CALL,
                                    .idle = options->idle,
                                    .context = options->context,
                                    .references = 1};

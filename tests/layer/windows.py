@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from harness import LIBRARIES, Case, Result, execute, find_library, require
+from harness import LIBRARIES, SEED, Case, Result, execute, find_library, require
 from harness import PROGRAMS as SHARED_PROGRAMS
 
 PROGRAMS = Path(__file__).resolve().with_name("programs")
@@ -141,8 +141,10 @@ def engines() -> Iterator[Case]:
         ("dpu", ["--dpu-fallback", "off"], "matched_engine > 0"),
         ("rtl", [], "rtl_cycles > 0"),
     ):
-        more = {"options": ["--engine", engine, *options], "expect": [expect], "libraries": DEBIAN}
+        more = {"options": ["--engine", engine, *options], "libraries": DEBIAN}
         yield checker(f"{engine}/epochs", 3, [2, 10], **more)
+        messages = ["matchcheck.c", str(SEED), "2", "100"]
+        yield Case(f"{engine}/matchcheck", messages, expect=[expect], **more)
 
 
 def on_the_model() -> Iterator[Case]:

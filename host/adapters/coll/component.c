@@ -9,6 +9,10 @@ extern mca_coll_base_component_t mca_coll_weir_component;
 
 static int priority = 90;
 
+/* For a communicator that can have no module of its own. Its other ranks would not know to decline.
+ */
+static mca_coll_base_module_t refusing;
+
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
 {
     struct module *module = (struct module *)base;
@@ -46,13 +50,27 @@ static mca_coll_base_module_t *query(ompi_communicator_t *communicator, int *res
     if (OMPI_COMM_IS_INTER(communicator))
         return NULL;
     *result = priority;
-    return (mca_coll_base_module_t *)OBJ_NEW(weir_coll_module);
+    mca_coll_base_module_t *module = (mca_coll_base_module_t *)OBJ_NEW(weir_coll_module);
+    if (module)
+        return module;
+    OBJ_RETAIN(&refusing);
+    return &refusing;
+}
+
+static int enable_refusing(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
+{
+    (void)base;
+    (void)communicator;
+    return OMPI_SUCCESS;
 }
 
 static int initialize(bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads;
     (void)mpi_threads;
+    OBJ_CONSTRUCT(&refusing, mca_coll_base_module_t);
+    refusing.coll_module_enable = enable_refusing;
+    entries_install_refusals(&refusing);
     return pml.endpoint ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
 }
 

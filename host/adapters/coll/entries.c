@@ -138,6 +138,11 @@ static inline int serve_neighbours(struct caller caller, struct collective_call 
     ENTRY(name, name##_init, FORM_PERSISTENT, request, parameters, \
           (ompi_info_t *info, ompi_request_t **request,), arguments, (info, request,), __VA_ARGS__)
 
+#define INSTALL_REFUSAL(name, ...) \
+    module->coll_##name = (__typeof__(&name))refusal; \
+    module->coll_i##name = (__typeof__(&i##name))refusal; \
+    module->coll_##name##_init = (__typeof__(&name##_init))refusal;
+
 #define INSTALL(name, ...) \
     module->coll_##name = name; \
     module->coll_i##name = i##name; \
@@ -150,4 +155,16 @@ COLLECTIVES(DEFINE)
 void entries_install(mca_coll_base_module_t *module)
 {
     COLLECTIVES(INSTALL)
+}
+
+/* It takes no argument, and so can stand for a function with any. */
+static int refuse(void)
+{
+    return error_out_of_memory("a communicator's collectives");
+}
+
+void entries_install_refusals(mca_coll_base_module_t *module)
+{
+    void (*const refusal)(void) = (void (*)(void))refuse;
+    COLLECTIVES(INSTALL_REFUSAL)
 }

@@ -5,5 +5,7 @@
 #include "host/adapters/coll/module.h"
 
 void entries_install(mca_coll_base_module_t *module);
+/* The same entries, each of which fails for want of memory. */
+void entries_install_refusals(mca_coll_base_module_t *module);
 
 #endif

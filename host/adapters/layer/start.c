@@ -52,6 +52,7 @@ static bool meet_all_ranks(struct vote *vote, uint64_t limit_seconds)
                        "adapter: start every rank under weir run, or pass --pmpi off. If it is "
                        "only slow, raise --startup-timeout",
                        limit_seconds);
+            usleep(300 * 1000); /* MPICH's launcher drops the output that it has yet to read */
             library.Abort(MPI_COMM_WORLD, EXIT_FAILURE);
         }
         if (waited > SPINNING_NS)

@@ -91,7 +91,11 @@ static MPI_Datatype random_type(int depth)
         type = array_of(part, combiner == 10);
     MPI_Type_free(&part);
     MPI_Type_free(&other);
+    int bytes_held;
+    MPI_Type_size(type, &bytes_held);
     MPI_Type_get_true_extent(type, &low, &extent);
+    if (!bytes_held) /* Open MPI's bounds of an empty type mean nothing */
+        low = extent = 0;
     MPI_Type_create_resized(type, 0, (low + extent + 15) / 16 * 16, &part);
     MPI_Type_free(&type);
     return part;
