@@ -78,16 +78,16 @@ def faults() -> Iterator[Case]:
     yield case("truncation", "buffers.c", ["sent_eager > 0", "sent_rendezvous > 0"])
 
     # Starting a job takes longer than most tests, so at a tiny capacity they share one.
-    for command in (
-        ["queues.c", "stuck", "many-receives", "wrap", "synchronous"],
-        ["matching.c", "cancel-race", "matched-probe", "range"],
-        ["buffers.c", "truncation"],
+    for entries, command in (
+        (1, ["queues.c", "stuck", "many-receives", "wrap", "synchronous"]),
+        (1, ["matching.c", "cancel-race", "matched-probe", "range"]),
+        (0, ["buffers.c", "truncation"]),  # it may never have two entries at once
     ):
         yield Case(
-            f"faults/{command[0][:-2]}/capacity-1",
+            f"faults/{command[0][:-2]}/{label(entries)}",
             command,
             2,
-            capacity(1) + budget,
+            capacity(entries) + budget,
             [SPILLED, bounded],
         )
 
