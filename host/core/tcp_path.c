@@ -42,8 +42,12 @@ int tcp_path_open(weir_endpoint *endpoint, const struct transport_config *config
     if (!has_rdma && !settings->given.tuple_threshold)
         worker->publish_from = larger(worker->publish_from, EAGER_MOST + 1);
     worker->on_listening = on_listening;
+    struct transport *transport = path->transport;
+    status = memory_open(transport, &(struct memory_config){0}, &path->memory);
+    if (!status && needed)
+        status = worker_listen(worker);
+    /* It says whether the port is dormant now. An address never changes, whatever comes later. */
     worker->address.has_path[PATH_TCP] = true;
-    memcpy(worker->address.route[PATH_TCP], path->transport->contact.route, TRANSPORT_ROUTE_SIZE);
-    status = memory_open(path->transport, &(struct memory_config){0}, &path->memory);
-    return status || !needed ? status : worker_listen(worker);
+    memcpy(worker->address.route[PATH_TCP], transport->contact.route, TRANSPORT_ROUTE_SIZE);
+    return status;
 }

@@ -51,7 +51,6 @@ int worker_listen(struct worker *worker)
     worker->paths[PATH_TCP] = worker->dormant;
     worker->dormant = (struct path){0};
     worker->networks++;
-    memcpy(worker->address.route[PATH_TCP], transport->contact.route, TRANSPORT_ROUTE_SIZE);
     worker->on_listening(worker);
     return WEIR_OK;
 }
