@@ -164,11 +164,23 @@ static void place_side(struct side *side, bool from_bottom, int key)
     MPI_Type_commit(&side->type);
 }
 
+/* The same memory, as one element at `memory`. MPICH 4.0 refuses to pack from MPI_BOTTOM. */
+static MPI_Datatype from_memory(const struct side *side)
+{
+    MPI_Datatype type;
+    const MPI_Aint place = (MPI_Aint)side->buffer - (MPI_Aint)side->memory;
+    MPI_Type_create_hindexed(1, &side->count, &place, side->type, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
 static char *packed_copy(const struct side *side)
 {
     const int bytes = side->count * size_of(side->type);
     char *packed = allocate(bytes, 1);
-    MPI_Pack(side->buffer, side->count, side->type, packed, bytes, &(int){0}, WORLD);
+    MPI_Datatype type = from_memory(side);
+    CHECK(MPI_Pack(side->memory, 1, type, packed, bytes, &(int){0}, WORLD) == MPI_SUCCESS);
+    MPI_Type_free(&type);
     return packed;
 }
 
@@ -247,7 +259,9 @@ static void check_receive(const struct side *from, const struct side *to, int wa
     char *after = packed_copy(to);
     CHECK(bytes_in(&status) == moved && memcmp(after, message, moved) == 0);
     CHECK(memcmp(after + moved, before + moved, room - moved) == 0);
-    MPI_Unpack(before, room, &(int){0}, to->buffer, to->count, to->type, WORLD);
+    MPI_Datatype type = from_memory(to);
+    MPI_Unpack(before, room, &(int){0}, to->memory, 1, type, WORLD);
+    MPI_Type_free(&type);
     CHECK(filled(to->memory, to->span.length, key));
     free(message);
     free(before);
