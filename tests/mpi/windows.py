@@ -61,6 +61,13 @@ def behaviour(transport: str, options: list[str]) -> Iterator[Case]:
 
     refused = "in a window: |not in the window"
     yield own("datatypes", "predefined ragged", 2, "> 2000", warns="by their datatype")
+    yield Case(
+        f"osc/short-origin/{transport}",
+        ["wincases.c", "short-origin"],
+        options=options,
+        expect=["window_accesses >= 2 * 10"],
+        libraries=ALSO_BY_THE_LAYER,
+    )
     yield own("errors", "refusals detached exchange", 2, ">= 2", warns=refused)
     yield own("order", "buffered two-windows asleep sloppy", 2, "== 200 + 600 + 1 + 3")
     yield own("progress", "others-progress shared exchange", 3, "== 3")

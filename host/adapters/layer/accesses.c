@@ -28,6 +28,7 @@ struct access {
 struct sides {
     struct data origin, result;
     struct type *target; /* NULL if it is contiguous from the displacement on */
+    size_t target_length;
 };
 
 static inline int bind_operand(struct data *data, struct operand given)
@@ -82,6 +83,7 @@ static inline int bind(struct weir_transfer *transfer, struct sides *sides,
         return code == FORWARD ? MPI_ERR_TYPE : code;
     if (UNLIKELY(__builtin_mul_overflow(given->target.count, type->size, &length)))
         return MPI_ERR_COUNT;
+    sides->target_length = length;
     transfer->length = given->has_origin ? sides->origin.length : length;
     if (UNLIKELY(transfer->length > length ||
                  (given->has_result && transfer->length > sides->result.length)))
@@ -243,6 +245,17 @@ static inline bool describe(const struct type *type, weir_layout **layout)
     return !type || type->layout;
 }
 
+/* The result takes all of the target, even where the origin is shorter. */
+ASIDE static int fetch_whole(const struct window *window, struct weir_transfer transfer,
+                             struct sides sides)
+{
+    transfer.operation = WEIR_FETCH;
+    transfer.length = sides.target_length;
+    sides.origin = (struct data){0};
+    describe(sides.target, &transfer.target_layout);
+    return access_in_pieces(window, transfer, sides);
+}
+
 static inline int leave_window(const struct window *window, int code)
 {
     layer_leave();
@@ -269,7 +282,10 @@ static inline int access(MPI_Win handle, struct access given)
                                      .rank = (uint32_t)given.rank,
                                      .offset = (uint64_t)given.displacement,
                                      .compare = given.compare};
-    const int code = bind(&transfer, &sides, &given);
+    int code = bind(&transfer, &sides, &given);
+    if (UNLIKELY(!code && given.has_result && transfer.length < sides.target_length &&
+                 sides.target_length <= sides.result.length))
+        code = fetch_whole(window, transfer, sides);
     if (UNLIKELY(code || !transfer.length))
         return leave_window(window, code);
     transfer.origin = sides.origin.start;

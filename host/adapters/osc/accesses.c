@@ -117,6 +117,25 @@ static inline int start(const struct access *access, ompi_win_t *win,
     return code;
 }
 
+static inline bool fetches_beyond_origin(const struct access *access)
+{
+    const size_t target = data_length(&access->sides[SIDE_TARGET]);
+    return access->has_origin && access->has_result &&
+           data_length(&access->sides[SIDE_ORIGIN]) < target &&
+           target <= data_length(&access->sides[SIDE_RESULT]);
+}
+
+/* Atomics keep their order, so the operation that follows overwrites its own share of the result.
+ */
+ASIDE static int fetch_whole(struct access access, ompi_win_t *win, struct weir_transfer transfer,
+                             size_t *started)
+{
+    access.operation = MPI_NO_OP;
+    access.has_origin = false;
+    access.sides[SIDE_ORIGIN] = (struct data){0};
+    return start(&access, win, &transfer, started);
+}
+
 FLAT ASIDE static int carry_out(const struct access *access, ompi_win_t *win)
 {
     struct weir_transfer transfer = {
@@ -130,9 +149,13 @@ FLAT ASIDE static int carry_out(const struct access *access, ompi_win_t *win)
     ompi_request_t *request = NULL;
     if (access->request && !(request = access_request_open(win, &transfer)))
         return error_out_of_memory("a request");
-    size_t started = 0;
-    const int code = start(access, win, &transfer, &started);
-    return request ? access_request_issue(request, started, code, access->request) : code;
+    size_t fetches = 0, started = 0;
+    int code = MPI_SUCCESS;
+    if (UNLIKELY(fetches_beyond_origin(access)))
+        code = fetch_whole(*access, win, transfer, &fetches);
+    if (LIKELY(!code))
+        code = start(access, win, &transfer, &started);
+    return request ? access_request_issue(request, fetches + started, code, access->request) : code;
 }
 
 static int start_put(const void *origin, int count, ompi_datatype_t *type, int rank,

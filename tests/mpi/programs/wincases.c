@@ -212,6 +212,46 @@ static void ragged(void)
     MPI_Win_free(&win);
 }
 
+/* The result takes all of the target, of which the origin changes only the first cells. */
+static void short_origin(void)
+{
+    enum { CELLS = 3000 };
+    static int ones[CELLS], result[2 * CELLS];
+    static const int counts[] = {0, 1, CELLS - 1};
+    MPI_Datatype spaced;
+    MPI_Type_vector(CELLS, 1, 2, MPI_INT, &spaced);
+    MPI_Type_commit(&spaced);
+    int *cells = open_allocated(sizeof ones, sizeof(int));
+    for (int round = 0; round < 2 * COUNT_OF(counts); round++) {
+        const int count = counts[round / 2], step = 1 + round % 2;
+        MPI_Request request;
+        for (int i = 0; i < CELLS; i++) {
+            ones[i] = 1;
+            cells[i] = round + i + 1;
+        }
+        memset(result, 0, sizeof result);
+        MPI_Barrier(WORLD);
+        MPI_Win_lock(MPI_LOCK_SHARED, NEXT, 0, win);
+        if (step == 1) {
+            CHECK(!MPI_Get_accumulate(ones, count, MPI_INT, result, CELLS, MPI_INT, NEXT, 0, CELLS,
+                                      MPI_INT, MPI_SUM, win));
+            MPI_Win_flush_local(NEXT, win);
+        } else {
+            CHECK(!MPI_Rget_accumulate(ones, count, MPI_INT, result, 1, spaced, NEXT, 0, CELLS,
+                                       MPI_INT, MPI_SUM, win, &request));
+            CHECK(!MPI_Wait(&request, MPI_STATUS_IGNORE));
+        }
+        for (int i = 0, at = 0; i < CELLS; i++, at += step)
+            CHECK(result[at] == round + i + 1);
+        MPI_Win_unlock(NEXT, win);
+        MPI_Barrier(WORLD);
+        for (int i = 0; i < CELLS; i++)
+            CHECK(cells[i] == round + i + 1 + (i < count));
+    }
+    MPI_Type_free(&spaced);
+    MPI_Win_free(&win);
+}
+
 static void refusals(void)
 {
     int two[] = {7, 7}, flag;
@@ -573,6 +613,7 @@ int main(int count, char **arguments)
     static const struct test tests[] = {
         {"predefined", predefined},
         {"ragged", ragged},
+        {"short-origin", short_origin},
         {"refusals", refusals},
         {"detached", detached},
         {"shared", shared},
