@@ -76,6 +76,7 @@ FLAT int weir_flush_local(weir_window *window, uint32_t rank)
         return status;
     if (LIKELY(!(status = epoch_check_locked(window, rank, "a flush"))))
         status = flush_under_lock(window, rank, true);
+    atomic_thread_fence(memory_order_acquire); /* no later access may pass a get that was a load */
     return leave_after_sync(window, status);
 }
 
