@@ -8,6 +8,7 @@
  * the gate. Once it has taken one over, it answers each round at once.
  */
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sched.h>
 #include <string.h>
@@ -36,12 +37,24 @@
 struct watch {
     struct outlook seen;
     uint64_t seen_at, last_use, last_work;
-    uint32_t polls;    /* the application's, when we last had the gate */
+    uint32_t polls; /* the application's, when we last had the gate */
+    uint64_t takeovers;
     bool stalled;      /* some run is, and we have yet to take over */
     bool in_charge;    /* the application has not polled since we did */
     bool on_sockets;   /* TCP alone woke us last, and will for each next step */
     bool only_sockets; /* no peer needs a look */
 };
+
+/* Each has cost a collective our patience. Ever fewer are logged. */
+static void count_takeover(struct watch *watch)
+{
+    const uint64_t count = ++watch->takeovers;
+    if (!(count & (count - 1)))
+        log_line(WEIR_LOG_INFO,
+                 "the service thread takes over collectives that were left alone; times so far: "
+                 "%" PRIu64,
+                 count);
+}
 
 /* With the gate. */
 static void review_charge(weir_endpoint *endpoint, struct watch *watch)
@@ -50,6 +63,8 @@ static void review_charge(weir_endpoint *endpoint, struct watch *watch)
     watch->in_charge =
         (watch->stalled || (watch->in_charge && watch->polls == messenger->worker.polls)) &&
         collectives_outlook(&endpoint->collectives).open;
+    if (watch->stalled && watch->in_charge)
+        count_takeover(watch);
     watch->polls = messenger->worker.polls;
     watch->stalled = false;
     watch->only_sockets = !messenger->worker.has_fast_peers;

@@ -21,6 +21,11 @@ def errors_were_returned(result: Result) -> None:
     require(re.search(r"weir: .*\brank 3\b.* died", output), f"rank 3 is not named:\n{output}")
 
 
+def patience_was_paid_once(result: Result) -> None:
+    counts = re.findall(r"takes over collectives.*: (\d+)", result.output)
+    require(set(counts) == {"1"}, f"the service threads counted these takeovers: {counts}")
+
+
 def checks() -> Iterator[Case]:
     for ranks in range(1, 10):
         for label, options in (("default", []), ("capacity-2", TINY)):
@@ -43,6 +48,9 @@ def collectives() -> Iterator[Case]:
 
     yield from checks()
     yield case("asleep", ["asleep"], 5, 3, "service_runs > 0")
+    logged = ["--log", "info"]
+    yield case("staggered", ["staggered"], 5, 1, options=logged, verify=patience_was_paid_once)
+    yield case("no-destination", ["no-destination"], 3, 1)
     yield case("datatypes", ["ragged", "huge"], 2, 7)
     yield case("communicators", ["first-call", "freed", "idup"], 3, 47)
     yield case("progress", ["others-progress"], 3, 3)

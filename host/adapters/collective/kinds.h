@@ -159,12 +159,20 @@ static inline struct collective_call *call_reduce_scatter(struct member member,
     return call;
 }
 
+static inline bool has_destination(const struct neighbours *neighbours)
+{
+    for (uint32_t i = 0; i < neighbours->destination_count; i++)
+        if (neighbours->destinations[i] != WEIR_NO_RANK)
+            return true;
+    return false;
+}
+
 static inline struct collective_call *call_neighbours(const struct neighbours *neighbours,
                                                       struct collective_call *call)
 {
     const bool to_each = call->kind == WEIR_NEIGHBOR_ALLTOALL;
     call->neighbours = neighbours;
-    read_from(&call->input, to_each ? neighbours->destination_count : 1);
+    read_from(&call->input, to_each ? neighbours->destination_count : has_destination(neighbours));
     write_to(&call->output, neighbours->source_count);
     call->output.neighbours = neighbours->sources;
     if (to_each) {

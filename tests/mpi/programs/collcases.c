@@ -20,6 +20,18 @@ static void check_sum(MPI_Comm communicator, int key)
     CHECK(sum == key * members);
 }
 
+/* A barrier that makes no call. */
+static void await_all(const char *event)
+{
+    char name[32];
+    for (int other = 0; other < size; other++) {
+        snprintf(name, sizeof name, "%s-%d", event, (rank + other) % size);
+        if (!other)
+            raise_flag(name);
+        CHECK(await_flag(name, PATIENCE_MS));
+    }
+}
+
 /* Only the buffer is watched, since any call into MPI could do the work itself. */
 static void asleep(void)
 {
@@ -36,19 +48,53 @@ static void asleep(void)
         for (int j = 0, naps = 0; j < count; j++)
             for (; ((volatile int *)out)[j] != (j + 1) * size + sum_of_ranks(); usleep(1000))
                 CHECK(naps++ < PATIENCE_MS);
-        char name[32];
-        for (int other = 0; other < size; other++) {
-            snprintf(name, sizeof name, "woke-%d-%d", i, (rank + other) % size);
-            if (!other)
-                raise_flag(name);
-            CHECK(await_flag(name, PATIENCE_MS));
-        }
+        char event[16];
+        snprintf(event, sizeof event, "woke-%d", i);
+        await_all(event);
         while (!done)
             MPI_Test(&request, &done, MPI_STATUS_IGNORE);
         MPI_Comm_free(&fresh);
         free(in);
         free(out);
     }
+}
+
+/* Each rank starts long after the one before it, and then makes no call. */
+static void staggered(void)
+{
+    enum { COUNT = 3000, GAP_US = 40000 };
+    static int in[COUNT], out[COUNT];
+    MPI_Request request;
+    for (int j = 0; j < COUNT; j++)
+        in[j] = rank + 1;
+    usleep((useconds_t)rank * GAP_US);
+    MPI_Iallreduce(in, out, COUNT, MPI_INT, MPI_SUM, WORLD, &request);
+    for (int j = 0, naps = 0; j < COUNT; j++)
+        for (; ((volatile int *)out)[j] != size + sum_of_ranks(); usleep(1000))
+            CHECK(naps++ < PATIENCE_MS);
+    await_all("summed");
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* A rank that sends to nobody need have nothing to send. */
+static void no_destination(void)
+{
+    enum { COUNT = 30000 };
+    static int block[COUNT];
+    const int other = !rank, weight = 1;
+    MPI_Comm graph, point;
+    MPI_Dist_graph_create_adjacent(WORLD, rank == 1, &other, &weight, rank == 0, &other, &weight,
+                                   MPI_INFO_NULL, 0, &graph);
+    MPI_Cart_create(MPI_COMM_SELF, 1, (int[]){1}, (int[]){0}, 0, &point);
+    for (int round = 1; round <= 2; round++) {
+        block[COUNT - 1] = rank ? 0 : round;
+        MPI_Neighbor_allgather(rank ? NULL : block, COUNT, MPI_INT, rank ? block : NULL, COUNT,
+                               MPI_INT, graph);
+        CHECK(block[COUNT - 1] == (rank < 2 ? round : 0));
+        MPI_Neighbor_allgather(NULL, 1, MPI_INT, block, 1, MPI_INT, point);
+    }
+    MPI_Comm_free(&point);
+    MPI_Comm_free(&graph);
 }
 
 /* The first calls on a communicator return while the other ranks stay out of MPI. */
@@ -364,6 +410,8 @@ int main(int count, char **arguments)
 {
     static const struct test tests[] = {
         {"asleep", asleep},
+        {"staggered", staggered},
+        {"no-destination", no_destination},
         {"first-call", first_call},
         {"ragged", ragged},
         {"huge", huge},
