@@ -29,6 +29,7 @@ def messages() -> Iterator[Case]:
     yield layered("abi", [PROGRAMS / "abi.c"])
     yield layered("combiners", [PROGRAMS / "combiners.c"], "matched >= 1500", ranks=1)
     tests = ["waits", "progress", "errors", "files", "later-calls", "callbacks"]
+    tests += ["rare-requests", "fairness", "disconnect"]
     yield layered("mixed/single", [MIXED, *tests], "matched >= 250")
     yield layered("mixed/threaded", [MIXED, *tests], "matched >= 250", defines=["THREADED"])
     off = ["--collectives", "off"]

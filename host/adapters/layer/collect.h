@@ -33,12 +33,15 @@ static inline void collect(struct collection *collection, struct request *reques
         collection->fault = fault_of(request->comm, request->code);
     if (UNLIKELY(collection->keeps))
         return;
-    if (request->persistent) {
+    if (!request->persistent) {
+        *handle = MPI_REQUEST_NULL;
+        request_recycle(request);
+    } else if (LIKELY(request->persistent->start)) {
         request->state = REQUEST_INACTIVE;
-        return;
+    } else {
+        *handle = MPI_REQUEST_NULL;
+        request_abandon(request);
     }
-    *handle = MPI_REQUEST_NULL;
-    request_recycle(request);
 }
 
 /* Ends the call. `code` is the library's, which it has raised itself. */

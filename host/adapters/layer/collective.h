@@ -57,7 +57,9 @@ static inline int collective_run(struct comm *comm, const struct weir_collective
 static inline int collective_start(struct caller caller, const struct weir_collective *collective,
                                    struct sequel *sequel)
 {
-    struct request *request = request_new(caller.comm, false);
+    const bool has_facade = OF_THIS_ABI(false, true, false) && collective->flags & WEIR_VARYING;
+    struct request *request =
+        has_facade ? request_new_with_facade(caller.comm) : request_new(caller.comm, false);
     if (UNLIKELY(!request)) {
         if (sequel)
             sequel->run(sequel, &(struct request){.code = MPI_ERR_NO_MEM});
@@ -68,6 +70,8 @@ static inline int collective_start(struct caller caller, const struct weir_colle
     const int code = UNLIKELY(status < 0) ? error_of_call(status) : MPI_SUCCESS;
     if (status == WEIR_ENDED)
         request_end(request, MPI_SUCCESS);
+    if (has_facade)
+        return comm_leave(caller.comm, request_issue_with_facade(request, code, caller.request));
     return comm_leave(caller.comm, request_issue(request, code, caller.request));
 }
 

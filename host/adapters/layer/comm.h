@@ -16,6 +16,7 @@ struct comm {
     struct comm *next;
     uint64_t context; /* as the upper half of Weir's tag. No other communicator ever has it */
     size_t references;
+    size_t abandoned; /* its pending requests that nobody will wait for */
     uint32_t rank, size;
     weir_peer any;   /* stands for MPI_ANY_SOURCE */
     bool was_fatal;  /* its error handler, when it was freed */

@@ -220,7 +220,7 @@ static bool errors_are_fatal(MPI_Comm handle)
     return fatal;
 }
 
-static int end_communicator(int (*end)(MPI_Comm *), MPI_Comm *handle)
+static int end_communicator(int (*end)(MPI_Comm *), MPI_Comm *handle, bool waits)
 {
     layer_enter();
     struct comm *comm = handle ? comm_find(*handle) : NULL;
@@ -242,6 +242,8 @@ static int end_communicator(int (*end)(MPI_Comm *), MPI_Comm *handle)
     } else {
         comm->handle = MPI_COMM_NULL;
         comm->was_fatal = was_fatal;
+        for (unsigned waited = 0; waits && comm->abandoned; waited++)
+            progress_turn(waited);
         if (comm->references == 1)
             discard_messages(comm);
         comm_release(comm);
@@ -252,10 +254,10 @@ static int end_communicator(int (*end)(MPI_Comm *), MPI_Comm *handle)
 
 ENTRY(Comm_free, (MPI_Comm * handle))
 {
-    return end_communicator(THEIRS(Comm_free), handle);
+    return end_communicator(THEIRS(Comm_free), handle, false);
 }
 
 ENTRY(Comm_disconnect, (MPI_Comm * handle))
 {
-    return end_communicator(THEIRS(Comm_disconnect), handle);
+    return end_communicator(THEIRS(Comm_disconnect), handle, true);
 }

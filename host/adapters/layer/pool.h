@@ -80,10 +80,11 @@ static inline void pool_give(struct request *request)
 /*
  * Open MPI's Fortran bindings read the integer of a persistent request from behind its handle. So
  * that handle is the odd address of a row of copies, which serves wherever a build keeps the field.
+ * Those of collectives also write pointers further on, for which the row leaves room.
  */
 struct __attribute__((packed, aligned(2))) integer_copies {
     char odd;
-    uint32_t integers[OF_THIS_ABI(1, 64, 1)];
+    uint32_t integers[OF_THIS_ABI(1, 128, 1)];
 };
 
 static inline bool handle_has_copies(mpi_handle handle)

@@ -1,5 +1,8 @@
 #include "host/adapters/layer/request.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 unsigned request_failures;
 
 void requests_start(void)
@@ -24,6 +27,43 @@ int request_new_persistent(struct comm *comm, bool is_receive, struct persistent
         persistent->copies.integers[i] = FIRST_INTEGER + request->index;
     *handle = handle_of(request);
     return MPI_SUCCESS;
+}
+
+static void free_facade(struct persistent *facade)
+{
+    free(facade);
+}
+
+ASIDE struct request *request_new_with_facade(struct comm *comm)
+{
+    struct persistent *facade = malloc(sizeof *facade);
+    if (!facade)
+        error_out_of_memory("a request");
+    struct request *request = facade ? request_new(comm, false) : NULL;
+    if (!request) {
+        free(facade);
+        return NULL;
+    }
+    *facade = (struct persistent){.free = free_facade};
+    const uintptr_t complete = 1;
+    char *row = (char *)&facade->copies + 1;
+    for (size_t at = 0; at + sizeof complete <= sizeof facade->copies.integers;
+         at += sizeof complete)
+        memcpy(row + at, &complete, sizeof complete);
+    facade->copies.integers[0] = FIRST_INTEGER + request->index;
+    request->persistent = facade;
+    return request;
+}
+
+ASIDE int request_issue_with_facade(struct request *request, int code, MPI_Request *handle)
+{
+    if (code) {
+        request_end(request, code);
+        request_abandon(request);
+    } else {
+        *handle = handle_of(request);
+    }
+    return code;
 }
 
 MPI_Request handle_of(const struct request *request)
@@ -68,6 +108,8 @@ static void finish(struct request *request)
         struct request *whole = request->whole;
         if (whole)
             report_to(whole, request);
+        else
+            request->comm->abandoned--;
         destroy(request);
         request = whole && !--whole->parts ? whole : NULL;
     }
@@ -81,6 +123,7 @@ void request_abandon(struct request *request)
     }
     request->state = REQUEST_ABANDONED;
     request->whole = NULL;
+    request->comm->abandoned++;
 }
 
 void request_join(struct request *part, struct request *whole)

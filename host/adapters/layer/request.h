@@ -11,7 +11,7 @@ struct sequel {
 };
 
 struct persistent {
-    /* The request is pending. After an error, it is the caller's to end. */
+    /* The request is pending. After an error, it is the caller's to end. NULL in a facade. */
     int (*start)(struct persistent *persistent, struct request *request);
     void (*free)(struct persistent *persistent);
     struct integer_copies copies;
@@ -48,6 +48,13 @@ static inline struct request *request_new(struct comm *comm, bool is_receive)
 /* After an error it has freed `persistent`. */
 int request_new_persistent(struct comm *comm, bool is_receive, struct persistent *persistent,
                            MPI_Request *handle);
+
+/*
+ * Open MPI 5's Fortran bindings look behind the handle of an immediate collective that takes
+ * arrays, and free their copies of those if it is complete. Its facade says so in every word.
+ */
+struct request *request_new_with_facade(struct comm *comm);
+int request_issue_with_facade(struct request *request, int code, MPI_Request *handle);
 
 static inline MPI_Request handle_at_index(uint32_t index)
 {

@@ -99,9 +99,54 @@ static void ask_after(const struct theirs *theirs, int count)
             library.Request_get_status(theirs->handles[i], &done, MPI_STATUS_IGNORE);
 }
 
-/* It waits, unless there is a `flag`. `may_end` is false if one of the layer's is pending. */
-ASIDE static int all_mixed(struct collection collection, struct array array, int *flag,
-                           MPI_Status *statuses, bool may_end)
+/* Outside the gate. Returns how many are left, and leaves only those in `theirs`. */
+static int test_each(struct theirs *theirs, struct array array, MPI_Status *statuses, int *code)
+{
+    int left = 0;
+    for (int i = 0; i < array.count; i++) {
+        if (theirs->handles[i] == MPI_REQUEST_NULL)
+            continue;
+        MPI_Status *status = status_at(statuses, i);
+        int done = false;
+        const int own = library.Test(&array.handles[i], &done, status);
+        if (status != MPI_STATUS_IGNORE)
+            status->MPI_ERROR = own || done ? own : MPI_ERR_PENDING;
+        if (own)
+            *code = MPI_ERR_IN_STATUS;
+        if (own || done)
+            theirs->handles[i] = MPI_REQUEST_NULL;
+        else
+            left++;
+    }
+    return left;
+}
+
+/* MPICH's MPI_Testall() fails on a persistent collective or a partitioned request. */
+ASIDE static int wait_for_mixed(struct collection collection, struct array array,
+                                MPI_Status *statuses)
+{
+    struct theirs theirs;
+    if (!separate(&theirs, array))
+        return out_of_memory();
+    for (int i = 0; i < array.count; i++)
+        if (array.handles[i] == MPI_REQUEST_NULL)
+            status_set_empty(status_at(statuses, i));
+    int code = MPI_SUCCESS;
+    for (int left = array.count; left && !code;) {
+        progress_poll();
+        layer_leave();
+        left = test_each(&theirs, array, statuses, &code);
+        layer_enter();
+    }
+    if (theirs.handles != theirs.few)
+        free(theirs.handles);
+    collect_all(&collection, array, statuses, false);
+    return collection_leave(&collection, code);
+}
+
+/* `may_end` is false if one of the layer's is pending. */
+ASIDE static int test_mixed(struct collection collection, struct array array, int *flag,
+                            MPI_Status *statuses, bool may_end)
 {
     struct theirs theirs;
     if (!separate(&theirs, array))
@@ -110,21 +155,18 @@ ASIDE static int all_mixed(struct collection collection, struct array array, int
     /* The library sets the errors only if one of its own has failed. */
     for (int i = 0; may_end && statuses != MPI_STATUSES_IGNORE && i < array.count; i++)
         statuses[i].MPI_ERROR = MPI_SUCCESS;
-    do {
-        progress_poll();
-        layer_leave();
-        if (may_end)
-            code = (collection.keeps ? library.Request_get_status_all : library.Testall)(
-                array.count, theirs.handles, &done, statuses);
-        else
-            ask_after(&theirs, array.count);
-        layer_enter();
-    } while (!flag && !done && !code);
+    progress_poll();
+    layer_leave();
+    if (may_end)
+        code = (collection.keeps ? library.Request_get_status_all
+                                 : library.Testall)(array.count, theirs.handles, &done, statuses);
+    else
+        ask_after(&theirs, array.count);
+    layer_enter();
     merge(&theirs, array);
     if (done || code)
         collect_all(&collection, array, statuses, false);
-    if (flag)
-        *flag = done;
+    *flag = done;
     return collection_leave(&collection, code);
 }
 
@@ -134,7 +176,7 @@ static inline int wait_for_all(struct array array, MPI_Status *statuses)
     layer_enter();
     for (int i = 0; i < array.count; i++)
         if (UNLIKELY(is_theirs(array.handles[i])))
-            return all_mixed(collection, array, NULL, statuses, true);
+            return wait_for_mixed(collection, array, statuses);
     collect_all(&collection, array, statuses, true);
     return collection_leave(&collection, MPI_SUCCESS);
 }
@@ -154,7 +196,7 @@ static inline int test_all(struct array array, int *flag, MPI_Status *statuses, 
         mixed |= !request && array.handles[i] != MPI_REQUEST_NULL;
     }
     if (UNLIKELY(mixed))
-        return all_mixed(collection, array, flag, statuses, done);
+        return test_mixed(collection, array, flag, statuses, done);
     if ((*flag = done))
         collect_all(&collection, array, statuses, true);
     return collection_leave(&collection, MPI_SUCCESS);
@@ -228,7 +270,8 @@ static inline int choose(struct choice *choice)
 {
     int code = MPI_SUCCESS;
     layer_enter();
-    for (unsigned waited = 0;;) {
+    unsigned waited = 0;
+    for (;;) {
         choose_ours(choice);
         if (UNLIKELY(choice->mixed) && !(choice->takes_one && choice->found)) {
             struct choice copy = *choice; /* so that the common case stays in registers */
@@ -245,6 +288,9 @@ static inline int choose(struct choice *choice)
         if (!changed)
             break;
     }
+    /* MPI promises that requests which end at once do not starve the others of such a call. */
+    if (!choice->takes_one && choice->pending && !waited)
+        progress_turn(0);
     if (!choice->found && !choice->pending && !code)
         choice->found = MPI_UNDEFINED;
     return collection_leave(&choice->collection, code);

@@ -254,6 +254,82 @@ static void later_calls(void)
 #endif
 }
 
+/* Persistent scans and partitioned messages are the library's. */
+static void rare_requests(void)
+{
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+    MPI_Request requests[4];
+    MPI_Status statuses[4];
+    int indices[4], parts[2], one = 1, sum, got;
+    MPI_Scan_init(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &requests[0]);
+    if (rank == 1)
+        MPI_Psend_init(parts, 2, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    else
+        MPI_Precv_init(parts, 2, 1, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Recv_init(&got, 1, MPI_INT, 1 - rank, 5, WORLD, &requests[2]);
+    requests[3] = MPI_REQUEST_NULL;
+    for (int round = 1; round <= 3; round++) {
+        sum = got = 0;
+        parts[0] = parts[1] = round * rank;
+        MPI_Startall(3, requests);
+        if (rank == 1)
+            MPI_Pready_range(0, 1, requests[1]);
+        MPI_Send(&round, 1, MPI_INT, 1 - rank, 5, WORLD);
+        if (round < 3) {
+            MPI_Waitall(4, requests, statuses);
+            CHECK(statuses[2].MPI_TAG == 5 && statuses[3].MPI_TAG == MPI_ANY_TAG);
+        }
+        for (int left = round < 3 ? 0 : 3, count; left > 0; left -= count) {
+            MPI_Waitsome(4, requests, &count, indices, statuses);
+            CHECK(count > 0);
+        }
+        CHECK(sum == rank + 1 && parts[1] == round && got == round);
+    }
+    for (int i = 0; i < 3; i++)
+        MPI_Request_free(&requests[i]);
+#endif
+}
+
+/* A request that has always ended is beside a receive, whose message has been sent. */
+static void fairness(void)
+{
+    MPI_Request requests[2];
+    int count, indices[2];
+    if (rank == 1) {
+        await_go(0);
+        send_go(0);
+        return;
+    }
+    MPI_Irecv(NULL, 0, MPI_BYTE, 1, TAG_GO, WORLD, &requests[0]);
+    send_go(1);
+    for (int waited = 0; requests[0] != MPI_REQUEST_NULL; usleep(1000)) {
+        CHECK(waited++ < PATIENCE_MS);
+        MPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, WORLD, &requests[1]);
+        MPI_Waitsome(2, requests, &count, indices, MPI_STATUSES_IGNORE);
+    }
+}
+
+/* The buffers of freed requests are the program's again after MPI_Comm_disconnect(). */
+static void disconnect(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    char *buffer = allocate(LARGE, 8);
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank == 1)
+        MPI_Isend(fill(buffer, 8 * (size_t)LARGE, 3), 8 * LARGE, MPI_BYTE, 0, 0, comm, &request);
+    MPI_Barrier(WORLD);
+    if (rank == 0)
+        MPI_Irecv(buffer, 8 * LARGE, MPI_BYTE, 1, 0, comm, &request);
+    MPI_Request_free(&request);
+    MPI_Comm_disconnect(&comm);
+    if (rank == 1)
+        memset(buffer, 0, 8 * (size_t)LARGE);
+    CHECK(rank == 1 || filled(buffer, 8 * (size_t)LARGE, 3));
+    MPI_Barrier(WORLD);
+    free(buffer);
+}
+
 /* A message of more than 2 GiB, in a derived type, from a send buffer that is all one page. */
 static void huge_claim(void)
 {
@@ -378,6 +454,9 @@ int main(int count, char **arguments)
         {"callbacks", callbacks},
         {"files", files},
         {"later-calls", later_calls},
+        {"rare-requests", rare_requests},
+        {"fairness", fairness},
+        {"disconnect", disconnect},
         {"huge-claim", huge_claim},
         {"send-in-collective", send_in_collective},
         {"buffered-and-fenced", buffered_and_fenced},

@@ -1,4 +1,4 @@
-! Messages, a reduction and a window from Fortran. Define MPIF_H, USE_MPI or USE_MPI_F08.
+! Messages, collectives and a window from Fortran. Define MPIF_H, USE_MPI or USE_MPI_F08.
 program bindings
 #if defined(USE_MPI_F08)
     use mpi_f08
@@ -10,14 +10,16 @@ program bindings
     include 'mpif.h'
 #endif
 #if defined(USE_MPI_F08)
-    type(MPI_Request) :: request
+    type(MPI_Request) :: request, requests(7)
+    type(MPI_Datatype) :: types(2)
     type(MPI_Status) :: status
     type(MPI_Win) :: window
 #else
-    integer :: request, status(MPI_STATUS_SIZE), window
+    integer :: request, requests(7), types(2), status(MPI_STATUS_SIZE), window
 #endif
     integer, parameter :: longest = 50000
     integer, asynchronous :: outgoing(longest), incoming(longest)
+    integer, asynchronous :: own(2), got(14), ones(2) = 1, places(2) = [0, 1], offsets(2) = [0, 4]
     integer :: rank, peer, round, length, received, i, error
     integer(kind=MPI_ADDRESS_KIND) :: bytes = 4 * longest, origin = 0
 
@@ -39,6 +41,28 @@ program bindings
 
     call MPI_Allreduce(outgoing, incoming, longest, MPI_INTEGER, MPI_MAX, MPI_COMM_WORLD, error)
     if (any(incoming /= outgoing - rank + 1)) error stop 'wrong reduction'
+
+    ! Open MPI's bindings look into the requests of collectives that take arrays.
+    own = rank + 1
+    got = 0
+    types = MPI_INTEGER
+    call MPI_Iallgatherv(own, 1, MPI_INTEGER, got(1:2), ones, places, MPI_INTEGER, MPI_COMM_WORLD, &
+                         requests(1), error)
+    call MPI_Ialltoallv(own, ones, places, MPI_INTEGER, got(3:4), ones, places, MPI_INTEGER, &
+                        MPI_COMM_WORLD, requests(2), error)
+    call MPI_Ialltoallw(own, ones, offsets, types, got(5:6), ones, offsets, types, MPI_COMM_WORLD, &
+                        requests(3), error)
+    call MPI_Igatherv(own, 1, MPI_INTEGER, got(7:8), ones, places, MPI_INTEGER, 0, MPI_COMM_WORLD, &
+                      requests(4), error)
+    call MPI_Iscatterv(own, ones, places, MPI_INTEGER, got(9:10), 1, MPI_INTEGER, 1, &
+                       MPI_COMM_WORLD, requests(5), error)
+    call MPI_Ireduce_scatter(own, got(11:12), ones, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, &
+                             requests(6), error)
+    call MPI_Iallgather(own, 1, MPI_INTEGER, got(13:14), 1, MPI_INTEGER, MPI_COMM_WORLD, &
+                        requests(7), error)
+    call MPI_Waitany(7, requests, i, status, error)
+    call MPI_Waitall(7, requests, MPI_STATUSES_IGNORE, error)
+    if (any(got /= [1, 2, 1, 2, 1, 2, peer, 2 * peer, 2, 0, 3, 0, 1, 2])) error stop 'wrong blocks'
 
     incoming = 0
     call MPI_Win_create(incoming, bytes, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window, error)
