@@ -53,7 +53,11 @@ def stingy(runner: Runner) -> list[str]:
     wrapper = [str(HERE / "stingy"), "64"]
     if subprocess.run([*wrapper, "true"], check=False).returncode == SKIPPED:
         return []  # it has named the limit
-    case = Case("stingy", TOUR, 4, expect=["fences >= 8"], prepare=lambda path: path.chmod(0o777))
+    # Open MPI tests a program with access(), which cannot enter another user's private folder.
+    command = ["env", *runner.program(Case("tour", TOUR))]
+    case = Case(
+        "stingy", command, 4, expect=["fences >= 8"], prepare=lambda path: path.chmod(0o777)
+    )
     cases = [case]
     if (runner.build / "bin/weir-dpu").exists():
         cases += [replace(case, name="stingy/dpu", options=DPU)]
