@@ -21,6 +21,14 @@ JOBS = [
     across("features/windows/single", 3),
     across("workloads/lammps/default", 3),
     Case("ipc-namespace", ["ports.c", "apart"], options=PORTS, hosts=(2, 1)),
+    # Only the receiver's host has RDMA.
+    Case(
+        "one-card",
+        ["ports.c", "one-card"],
+        options=[*PORTS, "--tcp-timeout", "10"],
+        libraries=["ompi4"],
+        hosts=(1, 1),
+    ),
     replace(SPAWN, libraries=["ompi4"]),
     # The MPI layer leaves a spawn's messages to the library.
     replace(SPAWN, options=[*PORTS, "--adapter", "provider"], libraries=["ompi5", "mpich5"]),

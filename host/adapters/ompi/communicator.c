@@ -25,6 +25,8 @@ int pml_add_communicator(ompi_communicator_t *communicator)
     if (communicator != MPI_COMM_WORLD && communicator != MPI_COMM_SELF)
         discard_messages(communicator);
     peers_open_table(communicator);
+    if (communicator == MPI_COMM_WORLD)
+        peers_add_world(communicator);
     return OMPI_SUCCESS;
 }
 

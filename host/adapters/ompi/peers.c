@@ -101,6 +101,12 @@ static int find_peer(ompi_communicator_t *communicator, int rank, weir_peer *pee
     return *peer != WEIR_ANY_PEER ? WEIR_OK : add_peer(process, peer);
 }
 
+void peers_add_world(ompi_communicator_t *world)
+{
+    for (int rank = 0; rank < ompi_comm_size(world); rank++)
+        find_peer(world, rank, &(weir_peer){0});
+}
+
 bool peer_has_component(ompi_communicator_t *communicator, int rank, enum component component)
 {
     return atomic_load(word_of(ompi_comm_peer_lookup(communicator, rank))) >> COMPONENTS_SHIFT &

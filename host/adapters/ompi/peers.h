@@ -1,4 +1,4 @@
-/* From ranks to Weir's peers. An address is looked up when its rank is first used. */
+/* From ranks to Weir's peers. Another job's addresses are looked up when they are first used. */
 #ifndef WEIR_OMPI_PEERS_H
 #define WEIR_OMPI_PEERS_H
 
@@ -10,6 +10,13 @@
 int peers_publish(void);
 int peers_add_processes(ompi_proc_t **processes, size_t count);
 int peers_remove_processes(ompi_proc_t **processes, size_t count);
+
+/*
+ * So if some node has no RDMA, this endpoint listens on TCP before a rank there speaks first. The
+ * first collective would add them all anyway. A rank that cannot be added gets its error at first
+ * use.
+ */
+void peers_add_world(ompi_communicator_t *world);
 
 /* A communicator can do without its table, so neither fails. */
 void peers_open_table(ompi_communicator_t *communicator);

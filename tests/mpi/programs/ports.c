@@ -61,10 +61,15 @@ int main(int count, char **arguments)
 {
     const char *own = getenv("OMPI_COMM_WORLD_RANK") ?: getenv("PMI_RANK");
     const bool apart = count == 2 && strcmp(arguments[1], "apart") == 0;
+    const bool one_card = count == 2 && strcmp(arguments[1], "one-card") == 0;
+    if (one_card && own && strcmp(own, "0") == 0 && !getenv("MLX5_MODEL_DIR"))
+        CHECK(execlp("sh", "sh", "-c",
+                     "exec \"$(dirname \"$(readlink weir)\")/with-mlx5-model\" \"$@\"", "rank",
+                     arguments[0], arguments[1], (char *)NULL) == 0);
     if (apart && own && strcmp(own, "1") == 0)
         CHECK(unshare(CLONE_NEWIPC) == 0);
     start(MPI_THREAD_SINGLE);
-    if (apart)
+    if (apart || one_card)
         speak_first(WORLD, rank == 1);
     else
         spawn_elsewhere(arguments);
