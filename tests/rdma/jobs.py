@@ -92,6 +92,12 @@ def hosts() -> Iterator[Job]:
     yield (
         runner(settings=("FAR_MODEL=MLX5_MODEL_PORT_ACTIVE=0",), hosts="localhost:1,far:1"),
         replace(
+            STOCK["matchcheck/2-ranks/default"], name="hosts/port-down", expect=["tcp_bytes > 0"]
+        ),
+    )
+    yield (
+        runner(settings=("FAR_MODEL=WEIR_TRANSPORT=shm",), hosts="localhost:1,far:1"),
+        replace(
             STOCK["matchcheck/2-ranks/default"],
             name="hosts/no-path",
             expect=["format >= 1"],
