@@ -12,7 +12,7 @@
  * that ends. A capacity may be LINK_DEFAULT_CAPACITY. Destroy a result even after an error.
  */
 int daemon_matching_open(struct worker *worker, struct path *path,
-                         const struct transport_contact *daemon, uint64_t posted,
+                         const struct transport_contact *contact, uint64_t posted,
                          uint64_t unexpected, struct matching **result);
 
 /* The sender whose header, or piece of an eager payload, the daemon has passed on; or NULL. */

@@ -52,7 +52,7 @@ int route_open(struct peer *peer, const struct transport_contact *daemon);
 /* For a connection that no peer owns. NULL if it is no link's either. */
 struct link *link_of(struct worker *worker, const struct connection *connection);
 /* The living peer that a route leads to, or NULL. */
-struct peer *link_peer(const struct link *link, uint32_t route);
+struct peer *link_peer(const struct link *link, uint32_t id);
 /* False if the message is not about the link itself. */
 bool link_on_message(struct link *link, const union wire_header *header, const void *payload,
                      size_t length);
