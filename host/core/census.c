@@ -7,15 +7,6 @@
 #include "host/core/endpoint.h"
 #include "host/trace/live.h"
 
-int weir_set_rank_hook(weir_endpoint *endpoint, int32_t (*hook)(void *context, uint32_t flags))
-{
-    const int status = endpoint_enter(endpoint);
-    if (status)
-        return status;
-    endpoint->rank_hook = hook;
-    return endpoint_leave(endpoint, WEIR_OK);
-}
-
 static void add(struct census *census, enum census_list list, struct census_entry entry)
 {
     if (census->counts[list] < CENSUS_MOST)

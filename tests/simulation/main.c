@@ -40,7 +40,7 @@ static bool report_path(const char *name, uint64_t count)
     return count;
 }
 
-static void on_crash(int signal)
+__attribute__((unused)) static void on_crash(int signal)
 {
     /* NOLINTNEXTLINE(bugprone-signal-handler): the process is lost anyway */
     dprintf(2, "signal %d in episode %" PRIu64 " of %s\n", signal, world.episode,
