@@ -110,6 +110,7 @@ static void burst_leaves_nothing_behind(struct rank *rank)
     const size_t count = scaled(rank, 200000);
     flush(rank, SENDER, RECEIVER);
     const size_t bound = resident_bytes() + 6 * MIB;
+    const size_t collapsible = collapsible_bytes(); /* an emulator has some of its own */
     if (rank->index == SENDER) {
         meet_idly(rank);
         for (size_t i = 0; i < count; i++)
@@ -131,7 +132,7 @@ static void burst_leaves_nothing_behind(struct rank *rank)
     flush(rank, SENDER, RECEIVER);
     post_many(rank, contexts, count);
     await_memory(rank, bound);
-    CHECK_THAT(collapsible_bytes() < 8 * MIB);
+    CHECK_THAT(collapsible_bytes() < collapsible + 8 * MIB);
     for (size_t i = 1; i < SURVIVORS; i += 2)
         cancel_now(rank, survivors[i]);
     meet(rank);
