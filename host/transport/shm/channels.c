@@ -103,8 +103,9 @@ void channel_reclaim(struct shm_transport *transport, uint32_t index)
         (!atomic_load(&channel->done) && shm_process_lives((uint32_t)channel->liveness)))
         return;
     wide_take_back(transport, index);
-    if (madvise(channel, SHM_STRIDE, MADV_REMOVE) != 0)
-        memset(channel, 0, offsetof(struct shm_channel, data));
+    /* The advice only gives the pages back: an emulator reports success and does nothing. */
+    memset(channel, 0, offsetof(struct shm_channel, data));
+    madvise(channel, SHM_STRIDE, MADV_REMOVE);
     atomic_store_explicit(&transport->segment->claims[index], 0, memory_order_release);
 }
 
