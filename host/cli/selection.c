@@ -95,8 +95,6 @@ void selection_apply(const struct invocation *invocation, bool speaks)
     const struct settings *settings = &invocation->settings;
     struct routes routes = selection_routes(settings);
     char *plugins = place_of_plugins();
-    if (settings->adapter == BY_AUTO && command_runs_on_libfabric(invocation->operands))
-        select_provider(plugins);
     export_settings(invocation);
     const bool has_components =
         routes.components && launcher_has_components(invocation->operands, plugins);
@@ -106,11 +104,12 @@ void selection_apply(const struct invocation *invocation, bool speaks)
         mpi_environment_offer_components(plugins);
     const bool preloads = preload_select(routes.layer, plugins);
     /* Where the layer cannot be preloaded, the provider is the only route that is left. */
-    if (routes.provider || (routes.layer && !preloads && settings->adapter == BY_AUTO)) {
+    const bool is_auto = settings->adapter == BY_AUTO;
+    const bool mpi_needs_provider = routes.provider || (routes.layer && !preloads && is_auto);
+    if (mpi_needs_provider || (is_auto && command_runs_on_libfabric(invocation->operands)))
         select_provider(plugins);
-        if (speaks && !has_components)
-            name_known_faults(settings);
-    }
+    if (mpi_needs_provider && speaks && !has_components)
+        name_known_faults(settings);
     free(plugins);
 }
 
