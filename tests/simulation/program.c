@@ -253,7 +253,10 @@ static void play(struct rank *rank)
     }
 }
 
-/* Posts a receive for every message that has found none. */
+/*
+ * Posts a receive for every message that has found none. They have no masks: a continuation's send
+ * may precede one with a lower number, and a masked receive would take it and strand another.
+ */
 static void sweep(struct rank *rank)
 {
     FOR_EACH_CALL (send) {
@@ -262,6 +265,7 @@ static void sweep(struct rank *rank)
         struct call *call = new_call(rank, WEIR_RECEIVE);
         call->peer = send->rank;
         call->tag = send->tag;
+        call->ignore = 0;
         call->flags = send->flags & WEIR_UNTAGGED;
         start(call, send->length, false);
     }
