@@ -11,6 +11,7 @@
 #include "tests/conformance/runner.h"
 #include "tests/conformance/traffic.h"
 #include "tests/core/leftovers.h"
+#include "tests/support/address_space.h"
 
 /* Of the System V mappings: all their bytes, and how many wide rings they hold. */
 static size_t survey_mappings(size_t *wide)
@@ -212,32 +213,19 @@ static void address_space(struct rank *rank)
     meet_idly(rank);
 }
 
-static void limit_address_space(rlim_t spare)
-{
-    struct rlimit limit;
-    size_t pages = 0;
-    FILE *file = fopen("/proc/self/statm", "re");
-    CHECK_THAT(file && fscanf(file, "%zu", &pages) == 1);
-    fclose(file);
-    CHECK_OK(getrlimit(RLIMIT_AS, &limit));
-    limit.rlim_cur =
-        spare == RLIM_INFINITY ? limit.rlim_max : pages * (size_t)getpagesize() + spare;
-    CHECK_OK(setrlimit(RLIMIT_AS, &limit));
-}
-
 /* The error names the limit, and nothing is the worse for it once there is room. */
 static void no_address_space(struct rank *rank)
 {
     weir_endpoint *endpoint;
     CHECK_OK(rank_open(rank));
     if (rank->index == 0) {
-        limit_address_space(32 * (rlim_t)MIB);
+        CHECK_THAT(limit_address_space(32 * (rlim_t)MIB));
         CHECK_EQUAL(weir_open(NULL, &endpoint), WEIR_ENOMEM);
         CHECK(strstr(weir_last_error(), "ulimit -v"), "%s", weir_last_error());
         CHECK_EQUAL(weir_send(rank->endpoint, rank->peers[1], NULL, 0, 1, 0, WEIR_INJECT, NULL),
                     WEIR_ENOMEM);
         CHECK(strstr(weir_last_error(), "ulimit -v"), "%s", weir_last_error());
-        limit_address_space(RLIM_INFINITY);
+        CHECK_THAT(limit_address_space(RLIM_INFINITY));
         inject(rank, 1, 8, 1, 0);
     }
     meet_idly(rank);

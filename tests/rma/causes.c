@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/rma/patience.h"
 #include "tests/rma/suite.h"
+#include "tests/support/address_space.h"
 
 #define LAST (me.ranks - 1)
 #define SAYS(text) REQUIRE(strstr(weir_last_error(), text))
@@ -27,19 +27,17 @@ static void read_from(weir_window *window, uint32_t rank)
     OK(weir_flush(window, rank));
 }
 
-/* The last rank has reached one other, and then cannot map a page more. */
+/* The last rank has reached one other. The room that is left suits a sanitizer, and no peer. */
 static void out_of_address_space(void)
 {
     void *base;
     weir_window *window = shared_window(8, &base);
     int result = WEIR_OK;
     if (me.rank == LAST) {
-        struct rlimit before;
         read_from(window, 0);
-        OK(getrlimit(RLIMIT_AS, &before));
-        OK(setrlimit(RLIMIT_AS, &(struct rlimit){0, before.rlim_max}));
+        REQUIRE(limit_address_space(256 << 10));
         result = weir_fence(window, 0);
-        OK(setrlimit(RLIMIT_AS, &before));
+        REQUIRE(limit_address_space(RLIM_INFINITY));
         SAYS("cannot end on rank 75 ");
     }
     meet();
