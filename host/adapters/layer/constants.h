@@ -24,6 +24,7 @@
     X(MPI_ERR_GROUP, 8, 9, 9) \
     X(MPI_ERR_ASSERT, 53, 22, 22) \
     X(MPI_ERR_LOCKTYPE, 47, 37, 37) \
+    X(MPI_ERR_BASE, 46, 24, 24) \
     X(MPI_ERR_DISP, 52, 26, 26) \
     X(MPI_ERR_RMA_RANGE, 55, 68, 48) \
     X(MPI_ERR_RMA_SYNC, 50, 47, 50) \

@@ -1,5 +1,6 @@
 #include "host/adapters/layer/layer.h"
 
+#include "host/adapters/common/errors.h"
 #include "host/adapters/common/leniency.h"
 #include "host/adapters/common/log.h"
 
@@ -15,32 +16,10 @@ ASIDE void layer_leave_among_threads(void)
     gate_leave(&layer.gate);
 }
 
-int error_code_of(int status)
-{
-    switch (status) {
-    case WEIR_ENOMEM:
-        return MPI_ERR_NO_MEM;
-    case WEIR_ETRUNCATED:
-        return MPI_ERR_TRUNCATE;
-    case WEIR_EACCESS:
-        return MPI_ERR_BUFFER;
-    case WEIR_EINVAL:
-        return MPI_ERR_ARG;
-    case WEIR_ESYNC:
-        return MPI_ERR_RMA_SYNC;
-    case WEIR_ERANGE:
-        return MPI_ERR_RMA_RANGE;
-    case WEIR_EFLAVOR:
-        return MPI_ERR_RMA_FLAVOR;
-    default:
-        return MPI_ERR_OTHER;
-    }
-}
-
 int error_of_call(int status)
 {
     plugin_log(WEIR_LOG_ERROR, "%s", weir_last_error());
-    return error_code_of(status);
+    return error_class_of(status);
 }
 
 int error_of_completion(const struct weir_completion *completion)
@@ -52,7 +31,7 @@ int error_of_completion(const struct weir_completion *completion)
         return MPI_SUCCESS;
     if (status != WEIR_ETRUNCATED || completion->operation != WEIR_RECEIVE)
         plugin_log(WEIR_LOG_ERROR, "%s", completion->reason);
-    return error_code_of(status);
+    return error_class_of(status);
 }
 
 int error_out_of_memory(const char *what)

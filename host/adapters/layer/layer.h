@@ -41,8 +41,6 @@ static inline void layer_leave(void)
         layer_leave_among_threads();
 }
 
-int error_code_of(int status);
-
 /* These print the cause, for which an MPI error code has no room. */
 __attribute__((cold)) int error_of_call(int status);
 __attribute__((cold)) int error_of_completion(const struct weir_completion *completion);

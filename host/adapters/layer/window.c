@@ -1,5 +1,6 @@
 #include "host/adapters/layer/window.h"
 
+#include "host/adapters/common/errors.h"
 #include "host/adapters/common/log.h"
 
 struct window *window_buckets[1 << HANDLE_BITS];
@@ -27,5 +28,5 @@ ASIDE int window_raise(const struct window *window, int code)
 ASIDE int window_raise_status(const struct window *window, int status)
 {
     plugin_log(WEIR_LOG_ERROR, "in a window: %s", weir_last_error());
-    return window_raise(window, error_code_of(status));
+    return window_raise(window, error_class_of(status));
 }

@@ -2,24 +2,12 @@
 #include "host/adapters/common/log.h"
 #include "host/adapters/ompi/pml.h"
 
-static int code_of(int status)
-{
-    switch (status) {
-    case WEIR_ENOMEM:
-        return MPI_ERR_NO_MEM;
-    case WEIR_ETRUNCATED:
-        return MPI_ERR_TRUNCATE;
-    case WEIR_EACCESS:
-        return MPI_ERR_BUFFER;
-    default:
-        return MPI_ERR_OTHER;
-    }
-}
+#include "host/adapters/common/errors.h"
 
 int error_of_call(int status)
 {
     plugin_log(WEIR_LOG_ERROR, "%s", weir_last_error());
-    return code_of(status);
+    return error_class_of(status);
 }
 
 int error_of_completion(const struct weir_completion *completion)
@@ -34,7 +22,7 @@ int error_of_completion(const struct weir_completion *completion)
     /* Within MPI_Finalize, ranks close in any order, and nobody looks at a forgotten request. */
     if (status != WEIR_ECLOSED || !is_finalizing())
         plugin_log(WEIR_LOG_ERROR, "%s", completion->reason);
-    return code_of(status);
+    return error_class_of(status);
 }
 
 int error_out_of_memory(const char *what)

@@ -52,5 +52,5 @@ int pieces_start(ompi_win_t *win, struct weir_transfer whole, const struct data 
     for (enum access_side side = 0; side < SIDES; side++)
         OBJ_DESTRUCT(&listings[side].convertor);
     *started = pieces.started;
-    return status ? window_error_class(status) : MPI_SUCCESS;
+    return status ? error_class_of(status) : MPI_SUCCESS;
 }

@@ -61,7 +61,7 @@ static void complete(struct handler *handler, const struct weir_completion *comp
     struct access_request *request = CONTAINER_OF(handler, struct access_request, handler);
     if (UNLIKELY(completion->status)) {
         plugin_log(WEIR_LOG_ERROR, "in a window: %s", completion->reason);
-        request->code = window_error_class(completion->status);
+        request->code = error_class_of(completion->status);
     }
     count_down(request, 1);
 }
