@@ -25,6 +25,7 @@ enum call_kind {
     CALL_ATTRIBUTE, /* body: a path below DEVICE_FOLDER; gives a file that holds its text */
     CALL_DOORBELLS, /* gives the file behind struct doorbells */
     CALL_COMMAND,   /* body: what libibverbs wrote to the device */
+    CALL_IOCTL,     /* body: the header and the attributes; they come back in the reply */
     CALL_WAKE,
 };
 
@@ -44,7 +45,9 @@ struct reply {
 
 enum {
     PAGE_BYTES = 4096,
-    REGISTERS = 16, /* two to a page, each with two halves that senders use in turn */
+    REGISTERS = 20,           /* two to a page, each with two halves that senders use in turn */
+    STATIC_REGISTERS = 16,    /* of a context that does not ask for its pages one by one */
+    DYNAMIC_MAPPING = 9 << 8, /* the kind of mapping of a page that it did ask for */
     REGISTER_BYTES = 512,
     REGISTER_OFFSET = 0x800,
     HALF_WORDS = REGISTER_BYTES / 2 / 8,

@@ -46,6 +46,22 @@ void respond_with(struct command *command, const void *part, size_t length);
 #define RESPOND(command, type, ...)                                                                \
     respond_with(command, &(struct type){__VA_ARGS__}, sizeof(struct type))
 
+/* ioctl.c */
+int run_ioctl(struct command *command, size_t length);
+
+/* keys.c */
+bool function_join(struct host *host, const struct settings *settings); /* false: another card's */
+struct host *function_find(const struct host *from, uint32_t function);
+void key_release(struct region *region);
+bool key_is_plain(const struct region *region); /* it leads to memory, and not to other keys */
+bool key_reach(const struct region *region, uint64_t offset, uint8_t *bytes, uint64_t length,
+               unsigned access);
+bool key_write(struct context *context, uint64_t address, const uint8_t *bytes, uint64_t length);
+void keys_settle(void); /* lands a write by an alias that is still on its way */
+
+/* copy.c */
+uint8_t copy_execute(struct queue_pair *pair, const struct request *request);
+
 /* port.c */
 int query_device(struct command *command);
 int query_device_extended(struct command *command);
@@ -68,6 +84,9 @@ int memory_pin(struct command *command, struct object *object, uint64_t start, u
 bool memory_read(struct context *context, uint64_t address, void *bytes, size_t length);
 bool memory_write(struct context *context, uint64_t address, const void *bytes, size_t length);
 bool memory_read_record(struct context *context, uint64_t address, uint32_t *value);
+/* Moves bytes by a key of `domain`, as segments_move() does; given none, only asks the key. */
+bool memory_reach(const struct object *domain, uint32_t key, uint64_t address, uint8_t *bytes,
+                  uint64_t length, unsigned access);
 void segments_add(struct segments *segments, const struct mlx5_wqe_data_seg *entry);
 /* Whether keys of `domain` allow `access` to the first `length` bytes. */
 bool segments_allow(const struct segments *segments, const struct object *domain, uint64_t length,
@@ -125,6 +144,7 @@ void queue_pair_fail(struct queue_pair *pair);
 
 /* doorbell.c */
 uint32_t doorbell_attach(struct queue_pair *pair); /* the driver's index of the register */
+bool doorbell_attach_to_page(struct queue_pair *pair, uint32_t page_id);
 void doorbell_detach(struct queue_pair *pair);
 bool doorbells_take(struct context *context);
 

@@ -40,6 +40,10 @@ int create_completion_queue(struct command *command)
         !powerof2(input->cqe + 1) || (driver->cqe_size != 64 && driver->cqe_size != 128) ||
         driver->cqe_comp_en)
         return EINVAL;
+    /* The card looks for arming on a context's first page, where libmlx5 does it. */
+    if (context->has_dynamic_pages && !(driver->flags & MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX &&
+                                        driver->uar_page_index == FIRST_PAGE_ID))
+        return EINVAL;
 
     struct completion_queue *queue = object_new(context, KIND_CQ, sizeof *queue);
     queue->object.user_handle = input->user_handle;

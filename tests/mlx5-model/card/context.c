@@ -86,6 +86,10 @@ void object_destroy(struct object *object)
         completion_queue_release((struct completion_queue *)object);
     else if (object->kind == KIND_MR)
         region_release((struct region *)object);
+    else if (object->kind == KIND_KEY)
+        key_release((struct region *)object);
+    else if (object->kind == KIND_UAR)
+        count_level(object->context->process, LEVEL_doorbell_pages, -1);
     else if (object->kind == KIND_XRCD)
         xrc_handle_release((struct xrc_handle *)object);
     for (size_t i = 0; i < sizeof object->uses / sizeof(void *) && object->uses[i]; i++)
@@ -147,8 +151,13 @@ int get_context(struct command *command)
     const struct mlx5_ib_alloc_ucontext_req_v2 *driver = (const void *)(input + 1);
     if (context->process)
         return EINVAL;
-    if (driver->flags & MLX5_IB_ALLOC_UCTX_DEVX)
+    context->has_devx = driver->flags & MLX5_IB_ALLOC_UCTX_DEVX;
+    context->has_dynamic_pages =
+        context->settings.dynamic_pages && driver->lib_caps & MLX5_LIB_CAP_DYN_UAR;
+    if (context->has_devx && !context->settings.devx)
         return EOPNOTSUPP;
+    if (!function_join(port_host(context->settings.host), &context->settings))
+        return EINVAL;
     char probe;
     if (!memory_read(context, input->response, &probe, sizeof probe))
         return EPERM;
@@ -161,7 +170,8 @@ int get_context(struct command *command)
     RESPOND(command, ib_uverbs_get_context_resp, .num_comp_vectors = 1);
     /* Naming a number of registers selects static doorbell pages, which need no ioctl. */
     RESPOND(command, mlx5_ib_alloc_ucontext_resp, .qp_tab_size = NUMBER_SPACE,
-            .bf_reg_size = REGISTER_BYTES, .tot_bfregs = REGISTERS, .cache_line_size = 64,
+            .bf_reg_size = REGISTER_BYTES,
+            .tot_bfregs = context->has_dynamic_pages ? 0 : STATIC_REGISTERS, .cache_line_size = 64,
             .max_sq_desc_sz = MAX_SEND_BYTES, .max_rq_desc_sz = MAX_RECEIVE_BYTES,
             .max_send_wqebb = depth, .max_recv_wr = depth, .max_srq_recv_wr = depth, .num_ports = 1,
             .response_length = sizeof(struct mlx5_ib_alloc_ucontext_resp), .cqe_version = 1,

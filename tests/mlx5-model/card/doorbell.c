@@ -6,7 +6,25 @@
 
 /* As the driver deals them: the last few to one queue pair each, the rest shared. Register 0 has
  * no BlueFlame, and stays unused. */
-enum { SHARED_REGISTERS = REGISTERS - 4 };
+enum { SHARED_REGISTERS = STATIC_REGISTERS - 4 };
+
+static void attach(struct queue_pair *pair, struct doorbell_register *chosen)
+{
+    pair->doorbell = chosen;
+    chosen->users++;
+    LIST_INSERT_HEAD(&chosen->queue_pairs, pair, on_doorbell);
+}
+
+/* The pair waits on the page's first register, until a doorbell shows which of the two it uses. */
+bool doorbell_attach_to_page(struct queue_pair *pair, uint32_t page_id)
+{
+    size_t page = page_id - FIRST_PAGE_ID;
+    if (page >= REGISTERS / 2 || !(pair->context->dynamic_pages >> page & 1))
+        return false;
+    attach(pair, &pair->context->registers[2 * page]);
+    pair->either_register = true;
+    return true;
+}
 
 uint32_t doorbell_attach(struct queue_pair *pair)
 {
@@ -15,12 +33,10 @@ uint32_t doorbell_attach(struct queue_pair *pair)
     for (unsigned index = 2; index < SHARED_REGISTERS; index++)
         if (registers[index].users < registers[chosen].users)
             chosen = index;
-    for (unsigned index = SHARED_REGISTERS; index < REGISTERS; index++)
+    for (unsigned index = SHARED_REGISTERS; index < STATIC_REGISTERS; index++)
         if (!registers[index].users)
             chosen = index;
-    pair->doorbell = &registers[chosen];
-    pair->doorbell->users++;
-    LIST_INSERT_HEAD(&pair->doorbell->queue_pairs, pair, on_doorbell);
+    attach(pair, &registers[chosen]);
     return chosen / 2 * 4 + chosen % 2; /* the library counts four registers to a page */
 }
 
@@ -77,6 +93,12 @@ static struct doorbell decode(uint64_t word)
                              .blocks = howmany(word & 0x3f, MLX5_SEND_WQE_BB / SEGMENT_BYTES)};
 }
 
+static struct doorbell_register *first_on_page(struct context *context,
+                                               const struct doorbell_register *one)
+{
+    return &context->registers[(one - context->registers) & ~1];
+}
+
 /* Returns the queue pair that a doorbell names, if the doorbell is in order. */
 static struct queue_pair *check_doorbell(struct context *context, struct doorbell_register *owner,
                                          struct doorbell bell)
@@ -85,6 +107,12 @@ static struct queue_pair *check_doorbell(struct context *context, struct doorbel
     count(context->process, COUNT_doorbells, 1);
     if (context->gone)
         return NULL;
+    if (pair && pair->either_register && pair->doorbell == first_on_page(context, owner)) {
+        pair->either_register = false;
+        pair->doorbell->users--;
+        LIST_REMOVE(pair, on_doorbell);
+        attach(pair, owner);
+    }
     if (!pair || pair->doorbell != owner)
         violation(context->process,
                   "a doorbell names queue pair %#x, which is not on that register", bell.number);
@@ -149,6 +177,9 @@ static bool take_register(struct context *context, int index)
     struct queue_pair *pair;
     LIST_FOREACH (pair, &owner->queue_pairs, on_doorbell)
         added += read_record(pair);
+    if (index % 2)
+        LIST_FOREACH (pair, &first_on_page(context, owner)->queue_pairs, on_doorbell)
+            added += pair->either_register ? read_record(pair) : 0;
     for (int half = 0; half < 2; half++) {
         if (!copies[half][0])
             continue;
@@ -172,7 +203,7 @@ bool doorbells_take(struct context *context)
     if (rung)
         completion_queues_arm(context);
     for (int index = 0; index < REGISTERS; index++)
-        if (context->registers[index].users)
+        if (context->registers[index].users || context->registers[index & ~1].users)
             rung |= take_register(context, index);
     return rung;
 }

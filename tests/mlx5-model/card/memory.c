@@ -97,6 +97,7 @@ void region_release(struct region *region)
     struct context *context = region->object.context;
     if (!region->key)
         return;
+    keys_settle();
     number_release(&context->host->regions, region->key >> 8);
     count_level(context->process, LEVEL_regions, -1);
     count_level(context->process, LEVEL_registered_bytes, -(int64_t)region->object.pinned);
@@ -174,17 +175,22 @@ void segments_add(struct segments *segments, const struct mlx5_wqe_data_seg *ent
     segments->length += length;
 }
 
-/* The process's address of the first `length` bytes of a segment, or 0 if its key refuses. */
-static uint64_t translate(const struct segment *segment, const struct object *domain,
-                          uint64_t length, unsigned access)
+bool memory_reach(const struct object *domain, uint32_t key, uint64_t address, uint8_t *bytes,
+                  uint64_t length, unsigned access)
 {
-    const struct region *region = number_find(&domain->context->host->regions, segment->key >> 8);
-    if (!region || region->key != segment->key || region->domain != domain ||
+    const struct region *region = number_find(&domain->context->host->regions, key >> 8);
+    if (!region || region->key != key || region->domain != domain ||
         (region->access & access) != access)
-        return 0;
-    uint64_t offset = segment->address - region->device_address;
-    return offset <= region->length && length <= region->length - offset ? region->start + offset
-                                                                         : 0;
+        return false;
+    uint64_t offset = address - region->device_address;
+    if (offset > region->length || length > region->length - offset)
+        return false;
+    if (!key_is_plain(region))
+        return key_reach(region, offset, bytes, length, access);
+    if (!bytes)
+        return true;
+    return access & WRITING ? key_write(domain->context, region->start + offset, bytes, length)
+                            : memory_read(domain->context, region->start + offset, bytes, length);
 }
 
 bool segments_allow(const struct segments *segments, const struct object *domain, uint64_t length,
@@ -192,7 +198,8 @@ bool segments_allow(const struct segments *segments, const struct object *domain
 {
     for (const struct segment *segment = segments->at; length; segment++) {
         uint64_t part = MIN(length, segment->length);
-        if (!segment->inlined && !translate(segment, domain, part, access))
+        if (!segment->inlined &&
+            !memory_reach(domain, segment->key, segment->address, NULL, part, access))
             return false;
         length -= part;
     }
@@ -206,11 +213,7 @@ static bool move_part(const struct segment *segment, const struct object *domain
         memcpy(bytes, segment->inlined + offset, length);
         return true;
     }
-    uint64_t address = translate(segment, domain, offset + length, access);
-    if (!address)
-        return false;
-    return access & WRITING ? memory_write(domain->context, address + offset, bytes, length)
-                            : memory_read(domain->context, address + offset, bytes, length);
+    return memory_reach(domain, segment->key, segment->address + offset, bytes, length, access);
 }
 
 bool segments_move(const struct segments *segments, const struct object *domain, uint64_t offset,

@@ -15,6 +15,8 @@ enum {
     MAX_SEGMENTS = MAX_SEND_BYTES / SEGMENT_BYTES,
     WINDOW_BLOCKS = 32,
     MAX_READS = 16,
+    FIRST_PAGE_ID = 0x80, /* of doorbell pages */
+    COPY_SHIFT = 21,      /* the copy engine moves 2 MiB at most */
     GID_TABLE_LENGTH = 8,
     NUMBER_MASK = 0xffffff,  /* of queue numbers, sequence numbers and consumer indices */
     BURST_BYTES = 256 << 10, /* what one queue pair moves before the next has its turn */
@@ -22,6 +24,9 @@ enum {
 
 /* X(name) */
 #define PLAIN_COUNTS(X)                                                                            \
+    X(firmware_commands)                                                                           \
+    X(firmware_refusals)                                                                           \
+    X(alias_bytes)                                                                                 \
     X(doorbells)                                                                                   \
     X(blueflames)                                                                                  \
     X(inline_bytes)                                                                                \
@@ -40,6 +45,9 @@ enum {
 #define LEVELS(X)                                                                                  \
     X(pinned_bytes)                                                                                \
     X(registered_bytes)                                                                            \
+    X(made_keys)                                                                                   \
+    X(alias_keys)                                                                                  \
+    X(doorbell_pages)                                                                              \
     X(regions)                                                                                     \
     X(completion_queues)                                                                           \
     X(shared_queues)                                                                               \
@@ -51,7 +59,7 @@ enum {
 enum count { PLAIN_COUNTS(AS_COUNT) COUNT_KINDS };
 enum level { LEVELS(AS_LEVEL) LEVEL_KINDS };
 enum service { SERVICE_RC, SERVICE_XRC, SERVICE_UD, SERVICES };
-enum { OPCODES = MLX5_OPCODE_ATOMIC_FA + 1, SIZE_CLASSES = 33 };
+enum { OPCODES = MLX5_OPCODE_MMO + 1, SIZE_CLASSES = 33 };
 
 struct counts {
     uint64_t plain[COUNT_KINDS];
@@ -81,10 +89,24 @@ struct numbers {
 struct host {
     struct numbers regions, queue_pairs, shared_queues, completion_queues;
     LIST_HEAD(, xrc_domain) xrc_domains;
+    uint64_t card; /* of which it is a function; 0 until it is first opened */
+    uint32_t function;
 };
 
 /* In the order in which a closing context destroys them: users before what they use. */
-enum kind { KIND_QP, KIND_SRQ, KIND_CQ, KIND_MR, KIND_AH, KIND_XRCD, KIND_PD, KINDS };
+enum kind {
+    KIND_QP,
+    KIND_SRQ,
+    KIND_CQ,
+    KIND_KEY,
+    KIND_UMEM,
+    KIND_UAR,
+    KIND_MR,
+    KIND_AH,
+    KIND_XRCD,
+    KIND_PD,
+    KINDS
+};
 
 /* The start of everything that a handle names. */
 struct object {
@@ -119,6 +141,8 @@ struct context {
     struct process *process; /* NULL until the context is made: a connection may only read */
     struct settings settings;
     struct host *host;
+    bool has_devx, has_dynamic_pages;
+    uint32_t dynamic_pages; /* a bit for each that is allocated */
     struct doorbells *bells;
     struct doorbell_register registers[REGISTERS];
     struct numbers handles;
@@ -231,6 +255,8 @@ struct queue_pair {
     struct receive_queue ring;
     struct receive receive;
     struct doorbell_register *doorbell;
+    bool either_register; /* of that page: the library chooses, and it has yet to ring */
+    bool copies;
     LIST_HEAD(, queue_pair_handle) handles;
     LIST_ENTRY(queue_pair) on_doorbell;
     TAILQ_ENTRY(queue_pair) on_active;
@@ -250,6 +276,7 @@ struct request {
     uint32_t shared_number, remote_key;
     uint64_t remote_address, swap_or_add, compare;
     struct mlx5_wqe_av destination;
+    struct segment copy_report, copy_source;
     struct segments segments;
 };
 

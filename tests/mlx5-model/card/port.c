@@ -149,7 +149,7 @@ static struct ib_uverbs_query_device_resp describe_device(const struct settings 
     return (struct ib_uverbs_query_device_resp){
         .fw_ver = 16ULL << 32,
         .node_guid = htobe64(guid_of(settings->host)),
-        .sys_image_guid = htobe64(guid_of(settings->host)),
+        .sys_image_guid = htobe64(guid_of(settings_card(settings))),
         .max_mr_size = settings->max_region,
         .page_size_cap = ~(PAGE_BYTES - 1ULL),
         .vendor_id = 0x02c9,
@@ -235,7 +235,8 @@ bool port_print_attribute(const struct settings *port, const char *name, FILE *o
     } else if (!strcmp(name, "board_id")) {
         fputs("mlx5-model\n", out);
     } else if (!strcmp(name, "node_guid") || !strcmp(name, "sys_image_guid")) {
-        print_groups(out, gid_of(port->host, 0).raw + GID_BYTES / 2, GID_BYTES / 2);
+        uint64_t owner = strcmp(name, "node_guid") ? settings_card(port) : port->host;
+        print_groups(out, gid_of(owner, 0).raw + GID_BYTES / 2, GID_BYTES / 2);
     } else if (!strcmp(name, "ports/1/pkeys/0")) {
         fputs("0xffff\n", out);
     } else if (names_entry(name, "ports/1/gids/", GID_TABLE_LENGTH, &index)) {

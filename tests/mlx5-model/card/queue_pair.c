@@ -90,7 +90,8 @@ static bool is_supported(const struct settings *settings, unsigned type, uint32_
 {
     bool is_xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
     return (type == IBV_QPT_RC || type == IBV_QPT_UD || (is_xrc && settings->xrc)) &&
-           !(flags & ~(MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE));
+           !(flags & ~(MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_SCATTER_CQE |
+                       MLX5_QP_FLAG_ALLOW_SCATTER_CQE));
 }
 
 int create_queue_pair(struct command *command)
@@ -112,6 +113,10 @@ int create_queue_pair(struct command *command)
     int error = pair->type == IBV_QPT_XRC_RECV
                     ? attach_xrc_domain(handle, input->pd_handle)
                     : attach_objects(handle, input) ?: attach_rings(command, handle, driver);
+    if (!error && pair->send.blocks && context->has_dynamic_pages &&
+        !(driver->flags & MLX5_QP_FLAG_UAR_PAGE_INDEX &&
+          doorbell_attach_to_page(pair, driver->bfreg_index)))
+        error = EINVAL;
     if (!error)
         pair->number = number_take(&pair->host->queue_pairs, pair, pair->settings.max_queue_pairs);
     if (!pair->number) {
@@ -124,7 +129,7 @@ int create_queue_pair(struct command *command)
             .max_recv_wr = input->max_recv_wr, .max_send_sge = input->max_send_sge,
             .max_recv_sge = input->max_recv_sge, .max_inline_data = input->max_inline_data);
     RESPOND(command, mlx5_ib_create_qp_resp,
-            .bfreg_index = pair->send.blocks ? doorbell_attach(pair) : 0);
+            .bfreg_index = pair->send.blocks && !pair->doorbell ? doorbell_attach(pair) : 0);
     return 0;
 }
 

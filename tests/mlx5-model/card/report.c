@@ -80,6 +80,7 @@ static void print_traffic(FILE *out, const char *prefix, const struct counts *co
 {
     static const char *const services[] = {".rc", ".xrc", ".ud"};
     static const char *const opcodes[OPCODES] = {
+        [MLX5_OPCODE_MMO] = "copy",
         [MLX5_OPCODE_NOP] = "nop",
         [MLX5_OPCODE_SEND] = "send",
         [MLX5_OPCODE_SEND_IMM] = "send_imm",

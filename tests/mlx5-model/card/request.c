@@ -115,6 +115,21 @@ static bool decode_data(struct cursor *cursor, struct request *request)
     return true;
 }
 
+/* A place for the engine's report, the source, and the target, which counts as the data. */
+static bool decode_copy(struct cursor *cursor, struct request *request)
+{
+    struct mlx5_wqe_data_seg parts[3];
+    if (!take(cursor, parts, sizeof parts) || cursor->at != cursor->end || parts[0].byte_count)
+        return false;
+    request->copy_report =
+        (struct segment){.address = be64toh(parts[0].addr), .key = be32toh(parts[0].lkey)};
+    request->copy_source = (struct segment){.address = be64toh(parts[1].addr),
+                                            .length = be32toh(parts[1].byte_count),
+                                            .key = be32toh(parts[1].lkey)};
+    segments_add(&request->segments, &parts[2]);
+    return true;
+}
+
 /* Sets `blocks` and `opcode` even for a bad entry. Inline data stays in the window. */
 uint8_t request_decode(struct queue_pair *pair, uint16_t index, struct request *request)
 {
@@ -131,10 +146,15 @@ uint8_t request_decode(struct queue_pair *pair, uint16_t index, struct request *
     request->opcode = (uint8_t)word;
     request->flags = control.fm_ce_se;
     request->immediate = control.imm;
-    if (word >> 8 != index || be32toh(control.qpn_ds) >> 8 != pair->number)
+    uint32_t modifier = request->opcode == MLX5_OPCODE_MMO; /* of the engines, 1 copies */
+    if (word >> 8 != (modifier << 16 | index) || be32toh(control.qpn_ds) >> 8 != pair->number)
         return explain(pair, MALFORMED, "entry %u has the wrong index, modifier or number", index);
     if (request->opcode == MLX5_OPCODE_NOP)
         return 0;
+    if (request->opcode == MLX5_OPCODE_MMO)
+        return decode_copy(&cursor, request)
+                   ? 0
+                   : explain(pair, MALFORMED, "entry %u is no copy", index);
     if (!decode_headers(pair->type, &cursor, request) || !decode_data(&cursor, request))
         return explain(pair, MALFORMED, "entry %u does not fit opcode %#x", index, request->opcode);
     uint64_t length = request->segments.length;

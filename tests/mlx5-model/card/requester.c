@@ -247,6 +247,8 @@ static uint8_t execute(struct queue_pair *pair, const struct request *request, u
 {
     if (request->opcode == MLX5_OPCODE_NOP)
         return 0;
+    if (request->opcode == MLX5_OPCODE_MMO)
+        return copy_execute(pair, request);
     if (!pair->send.begun) {
         uint64_t arrival = arrival_time(pair, request);
         if (arrival && arrival > now_ns()) {

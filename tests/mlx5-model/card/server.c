@@ -69,6 +69,8 @@ static int run_call(struct command *command, size_t length)
     case CALL_DOORBELLS:
         command->file = dup(command->context->doorbell_file);
         return command->file < 0 ? errno : 0;
+    case CALL_IOCTL:
+        return run_ioctl(command, length);
     case CALL_COMMAND:
         return run_command(command, length);
     default:

@@ -40,6 +40,10 @@ static bool parse(struct settings *settings, const char *assignment)
         return parse_real(value_of(assignment, variable), most, &settings->field);
     WHOLE_SETTINGS(TRY_WHOLE)
     REAL_SETTINGS(TRY_REAL)
+#define TRY_QUIRK(name)                                                                            \
+    if (!strcmp(assignment, "QUIRK=" #name))                                                       \
+        return (settings->quirk = QUIRK_##name);
+    QUIRKS(TRY_QUIRK)
     const char *link = value_of(assignment, "LINK");
     if (!link)
         return value_of(assignment, "DIR") || value_of(assignment, "COUNTS");

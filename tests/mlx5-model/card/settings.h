@@ -32,6 +32,18 @@ enum { MAX_HOST = 254, MAX_QUEUE_DEPTH = 32768, MAX_NUMBERS = 1 << 17 };
     X(delay_from, "DELAY_FROM", 0, 0, UINT32_MAX)                                                  \
     X(delay_to, "DELAY_TO", 0, 0, UINT32_MAX)                                                      \
     X(delay_us, "DELAY_US", 0, 0, UINT32_MAX)                                                      \
+    X(card, "CARD", 0, 0, MAX_HOST)                                                                \
+    X(devx, "DEVX", 1, 0, 1)                                                                       \
+    X(dynamic_pages, "DYNAMIC_UAR", 1, 0, 1)                                                       \
+    X(alias_bits, "ALIAS_BITS", 1, 0, 1)                                                           \
+    X(alias_export, "ALIAS_EXPORT", 1, 0, 1)                                                       \
+    X(alias_indirect, "ALIAS_INDIRECT", 1, 0, 1)                                                   \
+    X(alias_import, "ALIAS_IMPORT", 1, 0, 1)                                                       \
+    X(alias_sound, "ALIAS_SOUND", 1, 0, 1)                                                         \
+    X(alias_use, "ALIAS_USE", 1, 0, 1)                                                             \
+    X(alias_holds, "ALIAS_HOLDS", 0, 0, 1)                                                         \
+    X(copy_engine, "COPY_ENGINE", 1, 0, 1)                                                         \
+    X(firmware_us, "FIRMWARE_US", 0, 0, 4000000)                                                   \
     X(log, "LOG", 0, 0, 1)
 
 /* X(field, variable, most); each is 0 by default. */
@@ -40,6 +52,14 @@ enum { MAX_HOST = 254, MAX_QUEUE_DEPTH = 32768, MAX_NUMBERS = 1 << 17 };
     X(register_page_us, "REGISTER_PAGE_US", 1e6)                                                   \
     X(drop_percent, "DROP_UD_PERCENT", 100)
 
+/* Ways to break, one at a time, what a program may assume of a card. */
+#define QUIRKS(X)                                                                                  \
+    X(stale_data)                                                                                  \
+    X(no_fence) X(wrong_arrival) X(silent_queue) X(runs_on) X(no_flush) X(failed_accepts)          \
+        X(no_last_event) X(any_secret) X(stale_alias) X(read_passes) X(fatal_key) X(bad_copy)
+#define AS_QUIRK(name) QUIRK_##name,
+enum quirk { NO_QUIRK, QUIRKS(AS_QUIRK) };
+
 #define WHOLE_FIELD(field, ...) uint64_t field;
 #define REAL_FIELD(field, ...) double field;
 
@@ -47,12 +67,18 @@ struct settings {
     WHOLE_SETTINGS(WHOLE_FIELD)
     REAL_SETTINGS(REAL_FIELD)
     bool roce;
+    enum quirk quirk;
 };
 
 struct settings settings_default(void);
 
 /* Applies NAME=VALUE, if NAME has the model's prefix. Says why on stderr when it returns false. */
 bool settings_apply(struct settings *settings, const char *assignment);
+
+static inline uint64_t settings_card(const struct settings *settings)
+{
+    return settings->card ? settings->card : settings->host;
+}
 
 /* What a delay's ends are compared with. */
 static inline uint64_t settings_tag(const struct settings *settings)

@@ -92,6 +92,7 @@ void queue_pair_fail(struct queue_pair *pair)
 {
     if (pair->state == IBV_QPS_ERR)
         return;
+    keys_settle();
     pair->state = IBV_QPS_ERR;
     if (pair->receive.taken)
         receive_fail(pair, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);

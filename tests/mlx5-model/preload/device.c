@@ -177,11 +177,33 @@ ssize_t device_write(struct device *device, const void *command, size_t length)
     return (ssize_t)length;
 }
 
+/* The caller sleeps while the firmware works. */
+int device_ioctl(struct device *device, struct ib_uverbs_ioctl_hdr *method)
+{
+    struct call call = {.kind = CALL_IOCTL, .lock_limit = lock_limit(device)};
+    struct reply reply = {0};
+    int file;
+    if (device->opener != getpid() || method->length > sizeof reply.body) {
+        errno = method->length > sizeof reply.body ? EINVAL : EACCES;
+        return -1;
+    }
+    memcpy(call.body, method, method->length);
+    ssize_t length = call_alone(device, &call, method->length, &reply, &file);
+    int error = errno;
+    if (reply.cost_ns)
+        usleep(reply.cost_ns / 1000);
+    if (length > 0)
+        memcpy(method, reply.body, (size_t)length);
+    errno = error;
+    return length < 0 ? -1 : 0;
+}
+
 void *device_map(struct device *device, void *address, size_t length, int flags, off_t offset)
 {
     /* Above the page's index, the offset says how to cache it: regular, combining or not at all. */
     off_t page = offset / PAGE_BYTES % 256, kind = offset / PAGE_BYTES / 256;
-    if (length != PAGE_BYTES || page >= REGISTERS / 2 || kind == 1 || kind > 3) {
+    if (length != PAGE_BYTES || page >= REGISTERS / 2 || kind == 1 ||
+        (kind > 3 && kind != DYNAMIC_MAPPING)) {
         errno = EINVAL;
         return MAP_FAILED;
     }

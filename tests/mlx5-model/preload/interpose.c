@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -114,16 +115,20 @@ int model_socket(int domain, int type, int protocol)
     return -1;
 }
 
-/* ENOTTY makes libibverbs send every command by write. */
+/* Only the driver's own objects have methods, so libibverbs sends the common verbs by write. */
 int model_ioctl(int file, unsigned long request, ...)
 {
     va_list arguments;
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    if (request != RDMA_VERBS_IOCTL || !device_of(file))
+    struct device *device = request == RDMA_VERBS_IOCTL ? device_of(file) : NULL;
+    if (!device)
         return NEXT(ioctl)(file, request, argument);
-    errno = ENOTTY;
+    struct ib_uverbs_ioctl_hdr *method = argument;
+    if (method->object_id & UVERBS_ID_NS_MASK)
+        return device_ioctl(device, method);
+    errno = EPROTONOSUPPORT;
     return -1;
 }
 
