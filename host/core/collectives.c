@@ -3,7 +3,7 @@
 #include "host/collective/plan.h"
 #include "host/collective/run.h"
 #include "host/collective/team.h"
-#include "host/core/endpoint.h"
+#include "host/core/watch.h"
 
 /* How often to look for a small message before posting its receive. A look takes a few ns. */
 enum { LOOKS_WHEN_WAITING = 2048, LOOKS_WHEN_STARTING = 48 };
@@ -150,9 +150,8 @@ static inline int start(weir_endpoint *endpoint, weir_plan *plan, uint32_t flags
                     flags & ~START_FLAGS);
     const int status = run_start(plan, flags, context, looks_for(endpoint, LOOKS_WHEN_STARTING));
     if (status == WEIR_OK &&
-        UNLIKELY(atomic_load_explicit(&endpoint->unwatched, memory_order_relaxed)) &&
-        collectives_are_running(&endpoint->collectives))
-        service_watch(endpoint);
+        UNLIKELY(atomic_load_explicit(&endpoint->unwatched, memory_order_relaxed)))
+        watch_resume(&endpoint->collectives);
     return status;
 }
 

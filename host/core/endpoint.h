@@ -103,8 +103,6 @@ int service_start(weir_endpoint *endpoint);
 /* Has it look at the paths again. */
 void service_nudge(weir_endpoint *endpoint);
 void service_stop(weir_endpoint *endpoint);
-/* After a call that leaves a collective under way, if `unwatched`. */
-void service_watch(weir_endpoint *endpoint);
 
 /* census.c: if `weir queues` has asked. With the gate. */
 void census_answer(weir_endpoint *endpoint);

@@ -2,13 +2,8 @@
  * The service thread. It sleeps until a peer has waited too long for this endpoint, and then runs
  * ordinary progress in the application's place. A slow timer covers a wake-up that cannot be
  * delivered, and finds dead peers.
- *
- * Nobody wakes it for a collective that all ranks have left alone, and a system call at each start
- * would cost more than a small one does. So while they are in use it looks in now and then, without
- * the gate. Once it has taken one over, it answers each round at once.
  */
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <sched.h>
 #include <string.h>
@@ -17,14 +12,9 @@
 
 #include "host/base/thread.h"
 #include "host/core/endpoint.h"
-#include "host/transport/shm/shm.h"
+#include "host/core/watch.h"
 
 #define LONGEST_SLEEP_NS (250 * MILLISECOND)
-
-/* Between looks at collectives, and for how long after the last of them. */
-#define LOOK_PERIOD_NS (2 * MILLISECOND)
-#define WATCH_NS (100 * MILLISECOND)
-#define SHORTEST_NAP_NS (50 * MICROSECOND)
 
 /* How long to go on polling after the last work, for the peer's next step. */
 #define AFTERMATH_NS (200 * MICROSECOND)
@@ -33,44 +23,6 @@
 /* Less work than this was bookkeeping, which the application's next call would have done as well.
  */
 #define USEFUL_WORK_NS (50 * MICROSECOND)
-
-struct watch {
-    struct outlook seen;
-    uint64_t seen_at, last_use, last_work;
-    uint32_t polls; /* the application's, when we last had the gate */
-    uint64_t takeovers;
-    bool stalled;      /* some run is, and we have yet to take over */
-    bool in_charge;    /* the application has not polled since we did */
-    bool on_sockets;   /* TCP alone woke us last, and will for each next step */
-    bool only_sockets; /* no peer needs a look */
-};
-
-/* Each has cost a collective our patience. Ever fewer are logged. */
-static void count_takeover(struct watch *watch)
-{
-    const uint64_t count = ++watch->takeovers;
-    if (!(count & (count - 1)))
-        log_line(WEIR_LOG_INFO,
-                 "the service thread takes over collectives that were left alone; times so far: "
-                 "%" PRIu64,
-                 count);
-}
-
-/* With the gate. */
-static void review_charge(weir_endpoint *endpoint, struct watch *watch)
-{
-    struct messenger *messenger = &endpoint->messenger;
-    watch->in_charge =
-        (watch->stalled || (watch->in_charge && watch->polls == messenger->worker.polls)) &&
-        collectives_outlook(&endpoint->collectives).open;
-    if (watch->stalled && watch->in_charge)
-        count_takeover(watch);
-    watch->polls = messenger->worker.polls;
-    watch->stalled = false;
-    watch->only_sockets = !messenger->worker.has_fast_peers;
-    if (collectives_shm(&endpoint->collectives))
-        shm_ask_to_be_woken(collectives_shm(&endpoint->collectives), watch->in_charge);
-}
 
 static void set_in_service(struct worker *worker, bool in_service)
 {
@@ -118,38 +70,10 @@ static bool serve(weir_endpoint *endpoint, struct watch *watch, bool woken,
     if (last_work || watch->stalled)
         watch->last_work = now;
     const bool more = last_work && (woken || worker->sends || working >= USEFUL_WORK_NS);
-    review_charge(endpoint, watch);
+    watch_review(endpoint, watch);
     messenger_leave(&endpoint->messenger);
     gate_release(&endpoint->gate);
     return more;
-}
-
-/* A run has stalled if neither the application nor a peer has moved it for a while. */
-static void look(weir_endpoint *endpoint, struct watch *watch, uint64_t now, uint64_t unpolled)
-{
-    const struct outlook outlook = collectives_outlook(&endpoint->collectives);
-    const bool same = outlook.events == watch->seen.events && outlook.open == watch->seen.open;
-    watch->stalled = same && outlook.open && !watch->in_charge &&
-                     smaller(now - watch->seen_at, unpolled) >= TRANSPORT_PATIENCE_NS;
-    if (!same)
-        watch->seen_at = now;
-    if (!same || outlook.open)
-        watch->last_use = now;
-    watch->seen = outlook;
-    /* Looks go on for a while after this, for a start that has just missed it. */
-    if (watch->last_use == now || now - watch->last_use >= WATCH_NS / 2)
-        atomic_store_explicit(&endpoint->unwatched, watch->last_use != now, memory_order_relaxed);
-}
-
-/* Peers on this node wake us for each round. For the others, a nap is a fraction of the wait. */
-static uint64_t next_look(const struct watch *watch, uint64_t now)
-{
-    if (watch->on_sockets &&
-        (watch->in_charge || (watch->only_sockets && now - watch->last_use < WATCH_NS)))
-        return 4 * LOOK_PERIOD_NS;
-    if (watch->in_charge)
-        return smaller(larger((now - watch->last_work) / 8, SHORTEST_NAP_NS), 4 * LOOK_PERIOD_NS);
-    return now - watch->last_use < WATCH_NS ? LOOK_PERIOD_NS : LONGEST_SLEEP_NS;
 }
 
 static void *run(void *argument)
@@ -166,7 +90,7 @@ static void *run(void *argument)
     struct watch watch = {0};
     for (uint64_t sleep = LONGEST_SLEEP_NS, due = now_ns() + sleep; !endpoint->stopping;) {
         uint64_t now = now_ns();
-        const uint64_t nap = smaller(due > now ? due - now : 0, next_look(&watch, now));
+        const uint64_t nap = smaller(due > now ? due - now : 0, watch_pause(&watch, now));
         const int ready = ppoll(fds, COUNT_OF(fds), &(struct timespec){0, (long)nap}, NULL);
         const bool nudged = ready > 0 && fds[0].revents;
         if (ready < 0 || (nudged && eventfd_read(endpoint->nudge_fd, &(eventfd_t){0}) < 0))
@@ -177,14 +101,14 @@ static void *run(void *argument)
         now = now_ns();
         if (nudged && !atomic_load_explicit(&endpoint->unwatched, memory_order_relaxed))
             watch.last_use = now;
-        look(endpoint, &watch, now, now - last_tick);
+        watch_look(endpoint, &watch, now, now - last_tick);
         const bool woken = ready > nudged || endpoint->new_paths, is_due = now >= due;
         if (ready > nudged)
             watch.on_sockets = ready == nudged + 1 && fds[1 + PATH_TCP].revents;
         const bool wanted =
             woken || (is_due && now - last_tick >= sleep / 2) || watch.stalled || watch.in_charge;
         if (wanted && serve(endpoint, &watch, woken, fds + 1))
-            sleep = watch.on_sockets ? 4 * LOOK_PERIOD_NS : MILLISECOND;
+            sleep = watch.on_sockets ? WATCH_LONG_PAUSE_NS : MILLISECOND;
         else if (woken || is_due)
             sleep = smaller(4 * sleep, LONGEST_SLEEP_NS);
         else
@@ -192,12 +116,6 @@ static void *run(void *argument)
         due = now_ns() + sleep;
     }
     return NULL;
-}
-
-void service_watch(weir_endpoint *endpoint)
-{
-    atomic_store_explicit(&endpoint->unwatched, false, memory_order_relaxed);
-    eventfd_write(endpoint->nudge_fd, 1);
 }
 
 int service_start(weir_endpoint *endpoint)
