@@ -27,8 +27,9 @@ enum wire_type {
     WIRE_TEAM_FAILED, /* tag: of the first collective that fails; data: the status; the cause */
     WIRE_WAKE,        /* means nothing, but is urgent */
 
-    WIRE_FIRST_LINK = 32,  /* between a host and weir-dpu */
-    WIRE_FIRST_TUPLE = 64, /* TupleQ */
+    WIRE_FIRST_LINK = 32,     /* between a host and weir-dpu */
+    WIRE_FIRST_TUPLE = 64,    /* TupleQ */
+    WIRE_FIRST_SCHEDULE = 96, /* collectives in weir-dpu */
     WIRE_FIRST_RMA = 128,
 };
 

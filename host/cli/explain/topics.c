@@ -176,6 +176,7 @@ static const struct fact {
     {PINNING, "registered_mean_bytes", figure_bytes, "Averaged over time, it was up to #."},
     {HARDWARE, "relayed", figure_count, "The daemon weir-dpu moved # payload~."},
     {HARDWARE, "direct_moves", figure_count, "It moved # payload~ in one step."},
+    {HARDWARE, "dpu_collectives", figure_count, "The daemon ran # collective call~."},
     {HARDWARE, "dpu_fallbacks", figure_count,
      "The daemon could not take # endpoint~, which matched in process."},
     {HARDWARE, "rtl_cycles", figure_count, "The simulated RTL unit ran for # clock cycle~."},
