@@ -298,7 +298,9 @@ ASIDE FLAT static int poll_inside(weir_endpoint *endpoint, struct weir_completio
         set_size(completion, size);
         request_free(requests, request);
     }
-    if (UNLIKELY(endpoint->messenger.wound_up) && !requests->first_done && !reported)
+    /* The endpoint's failure comes after every operation's, and a task may have left one to end. */
+    if (UNLIKELY(endpoint->messenger.wound_up) && !requests->first_done && !reported &&
+        !(work && worker->tasks))
         return endpoint_leave(endpoint, worker_error(worker));
     return endpoint_leave_idly(endpoint, reported, work);
 }

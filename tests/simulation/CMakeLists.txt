@@ -17,6 +17,9 @@ if(TARGET weir_service_checked)
     target_link_libraries(weir_test_world PUBLIC weir_service_checked)
 endif()
 
+weir_unit_test(breakdown breakdown.c inside.c)
+target_link_options(test-breakdown PRIVATE -Wl,--wrap=service_start,--wrap=service_stop)
+
 weir_test_program(simulation main.c)
 target_link_libraries(test-simulation PRIVATE weir_test_world)
 weir_test(simulation-short unit $<TARGET_FILE:test-simulation> 200)

@@ -248,7 +248,8 @@ static void play(struct rank *rank)
                 break;
     } else {
         struct call *call = start_any(rank, false);
-        if (one_in(8) && !call->ended && !(call->flags & WEIR_QUIET))
+        /* Callbacks may send from a copy, whose own continuation then leads to this one. */
+        if (one_in(call->shape == CALLBACKS ? 2 : 8) && !call->ended && !(call->flags & WEIR_QUIET))
             add_continuation(call);
     }
 }
