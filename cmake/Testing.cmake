@@ -32,12 +32,18 @@ function(weir_test_program name)
     set_target_properties(test-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 endfunction()
 
+# The tests that fit this also get the label "long". Only CI, or a request for them, runs those.
+set(WEIR_LONG_TESTS "^(simulation-seeded-bugs|conformance-dpu-mlx5|mpi-pml-off|mpi-.*-provider|mpi-ompi5-(delivery|faults|layer))$")
+
 # weir_test(NAME LABEL COMMAND...): runs a command in a network namespace of its own.
 # Tests labelled "unit" also run under the sanitizers. tests/support/no-skips says what may be skipped.
 function(weir_test name label)
     add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/no-skips
         ${PROJECT_SOURCE_DIR}/tests/support/isolated ${ARGN})
-    set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_RETURN_CODE 77)
+    if(name MATCHES "${WEIR_LONG_TESTS}")
+        list(APPEND label long)
+    endif()
+    set_tests_properties(${name} PROPERTIES LABELS "${label}" TIMEOUT 300 SKIP_RETURN_CODE 77)
     if(NOT WEIR_SANITIZE)
         set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
             LD_LIBRARY_PATH=path_list_prepend:${WEIR_CHECKED_DIR}/${CMAKE_INSTALL_LIBDIR})

@@ -24,7 +24,7 @@ function(weir_add_guest_test)
     add_test(NAME guest COMMAND ${PROJECT_SOURCE_DIR}/tests/support/no-skips
              ${PROJECT_SOURCE_DIR}/tests/rigs/guest-batch ${batch}
              WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
-    set_tests_properties(guest PROPERTIES LABELS guest TIMEOUT 1260 SKIP_RETURN_CODE 77 PROCESSORS 2)
+    set_tests_properties(guest PROPERTIES LABELS "guest;long" TIMEOUT 1260 SKIP_RETURN_CODE 77 PROCESSORS 2)
 endfunction()
 
 cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL weir_add_guest_test)
