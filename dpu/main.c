@@ -37,6 +37,11 @@ static int open_rdma(struct service *service, const struct transport_config *con
         .device = options->device,
         .port = (int)options->port,
         .gid_index = (int)options->gid_index,
+        .interface = options->interface,
+        .pkey = (int)options->pkey,
+        .service_level = (int)options->service_level,
+        .traffic_class = (int)options->traffic_class,
+        .retry_timeout = (int)options->retry_timeout,
         .isolate = true,
     };
     struct transport *transport;

@@ -17,9 +17,10 @@ struct options {
     unsigned place_count;
     const char *health; /* ask the daemon there, and be none */
     uint64_t transport; /* an enum transport_choice */
-    const char *device;
-    uint64_t port, gid_index; /* UINT64_MAX: choose */
-    uint64_t table;           /* an enum table_kind */
+    const char *device, *interface;
+    uint64_t port, gid_index, pkey, traffic_class; /* UINT64_MAX: choose */
+    uint64_t service_level, retry_timeout;
+    uint64_t table; /* an enum table_kind */
     uint64_t link_delay;
     uint64_t lcores;
     unsigned cores[MOST_LCORES], core_count;

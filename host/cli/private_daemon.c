@@ -36,9 +36,18 @@ enum {
 
 /* The rows that the daemon takes as they are, and its names for them. */
 static const char *const PASSED[][2] = {
-    {"transport", "transport"},   {"device", "device"},   {"device_port", "device-port"},
-    {"gid_index", "gid-index"},   {"dpu_table", "table"}, {"log", "log"},
+    {"transport", "transport"},
+    {"device", "device"},
+    {"device_port", "device-port"},
+    {"gid_index", "gid-index"},
+    {"dpu_table", "table"},
+    {"log", "log"},
     {"link_delay", "link-delay"},
+    {"pkey", "pkey"},
+    {"service_level", "service-level"},
+    {"traffic_class", "traffic-class"},
+    {"retry_timeout", "retry-timeout"},
+    {"interface", "interface"},
 };
 
 struct line {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/base/base.h"
@@ -74,8 +75,19 @@ static uint64_t unit_factor(const char *unit)
     return UINT64_C(1) << (10 * (letter - UNITS + 1));
 }
 
+static bool parse_hexadecimal(const char *text, uint64_t *number)
+{
+    const size_t count = strspn(text, "0123456789abcdefABCDEF");
+    if (!count || count > 2 * sizeof *number || text[count])
+        return false;
+    *number = strtoul(text, NULL, 16);
+    return true;
+}
+
 bool parse_number(const char *text, uint64_t *number)
 {
+    if (text[0] == '0' && (text[1] == 'x' || text[1] == 'X'))
+        return parse_hexadecimal(text + 2, number);
     uint64_t digits = 0;
     uint64_t divisor = 1;
     size_t count = take_digits(text, &digits);

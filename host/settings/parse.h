@@ -12,7 +12,7 @@ size_t parse_space(const char *text);
 /* Cuts the white space from both ends, in place. */
 char *parse_trim(char *text);
 
-/* 4096, 4k, 4K, 4KB, 4 KiB, 1.5M: every multiple is binary. A fraction needs a unit, and is
+/* 4096, 0x1000, 4k, 4K, 4KB, 4 KiB, 1.5M: every multiple is binary. A fraction needs a unit, and is
  * rounded. */
 bool parse_number(const char *text, uint64_t *number);
 

@@ -29,7 +29,11 @@ enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
     TEXT(device, "NAME", "the RDMA device; by default the fastest that is active") \
     NUMBER(device_port, "auto", 1, 255, "the RDMA device's port") \
     NUMBER(gid_index, "auto", 0, 255, "the port's GID index") \
-    TEXT(interface, "NAME|SUBNET", "the one network interface for TCP; by default Weir finds a path") \
+    NUMBER(pkey, "auto", 1, 0xffff, "the InfiniBand partition, as in 0x8001; auto takes the first of which the port is a full member") \
+    NUMBER(service_level, "0", 0, 15, "the service level of RDMA packets; on RoCE, their Ethernet priority") \
+    NUMBER(traffic_class, "auto", 0, 255, "their traffic class; on RoCE, auto takes the port's own, or else 106 (DSCP 26)") \
+    NUMBER(retry_timeout, "6", 1, 3600, "seconds of outage that RDMA survives") \
+    TEXT(interface, "NAME|SUBNET", "the one network interface for TCP, which RoCE prefers too; by default Weir finds a path") \
     TEXT(tcp_ports, "FIRST-LAST", "the ports on which TCP may listen, one for each endpoint on a host; by default any") \
     CHOICE(tcp_listen, "auto", "auto|always", "auto listens only once a peer is known to need TCP") \
     TEXT(tcp_congestion, "NAME", "TCP's congestion control; by default the system's, but never BBR") \

@@ -61,6 +61,8 @@ enum transport_access {
     TRANSPORT_REMOTE_READ = 2,
     TRANSPORT_REMOTE_WRITE = 4,
     TRANSPORT_REMOTE_ATOMIC = 8,
+    /* A hint: nobody reads what lands here before a completion or a message says that it has. */
+    TRANSPORT_ANY_ORDER = 16,
 };
 
 struct transport_region {
@@ -253,8 +255,8 @@ struct transport_ops {
     bool (*handed_over)(struct transport *transport);
 
     /*
-     * Hands over the messages already sent, and disconnects everything. Over TCP that lasts as long
-     * as a peer lives and has yet to take them; elsewhere the wait is bounded.
+     * Hands over the messages already sent, and disconnects everything. Over a network that lasts
+     * as long as a peer lives and has yet to take them; elsewhere the wait is bounded.
      */
     void (*close)(struct transport *transport);
 };
@@ -269,6 +271,12 @@ struct transport {
     bool is_shm; /* so shm.h's short cuts apply */
     /* Set by the owner while its polls take time from an application that is computing. */
     bool in_background;
+    /*
+     * NULL, or why the device can no longer be used: it was reset, its port stayed down, or its
+     * address changed. poll() and tick() set it, for good. Every connection then ends, and
+     * connect() fails, with WEIR_ESYSTEM and this cause.
+     */
+    const char *failure;
 };
 
 /* What a transport can do beyond messages, reads, writes and atomics. */

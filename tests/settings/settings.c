@@ -101,25 +101,17 @@ static void numbers_are_read_as_people_type_them(void **state)
     static const char *const same[] = {"4096", "04096",      "4k",      "4K",        "4kb",
                                        "4KB",  "4KiB",       "4Ki",     "4 KiB",     "4096B",
                                        "4.0k", "4\u00a0KiB", "3.9999k", ".0039063M", "0.00390625M"};
-    static const char *const bad[] = {"",
-                                      "-1",
-                                      "k",
-                                      "4x",
-                                      "4kk",
-                                      "4 4",
-                                      "0x10",
-                                      "1e3",
-                                      "1.5",
-                                      "1.000",
-                                      "1,000",
-                                      "0.0001k",
-                                      ".k",
-                                      "1.2B",
-                                      "4.k",
-                                      "4i",
-                                      "4KiBs",
-                                      "16777216T",
-                                      "18446744073709551616"};
+    static const char *const bad[] = {"",          "-1",
+                                      "k",         "4x",
+                                      "4kk",       "4 4",
+                                      "0x",        "0x1k",
+                                      "0x-1",      "0x10000000000000000",
+                                      "1e3",       "1.5",
+                                      "1.000",     "1,000",
+                                      "0.0001k",   ".k",
+                                      "1.2B",      "4.k",
+                                      "4i",        "4KiBs",
+                                      "16777216T", "18446744073709551616"};
     uint64_t number = 0;
     for (size_t i = 0; i < COUNT_OF(same); i++)
         if (!parse_number(same[i], &number) || number != 4096)
@@ -127,6 +119,8 @@ static void numbers_are_read_as_people_type_them(void **state)
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         if (parse_number(bad[i], &number))
             fail_msg("%s was accepted", bad[i]);
+    assert_true(parse_number("0x800A", &number));
+    assert_int_equal(number, 0x800a);
     assert_true(parse_number("1.5G", &number));
     assert_int_equal(number, UINT64_C(3) << 29);
     assert_true(parse_number("1.2GB", &number));

@@ -12,6 +12,11 @@ static inline struct rdma_config rdma_config_from(const struct settings *setting
         .device = settings->device,
         .port = (int)settings->device_port,
         .gid_index = (int)settings->gid_index,
+        .interface = settings->interface,
+        .pkey = (int)settings->pkey,
+        .service_level = (int)settings->service_level,
+        .traffic_class = (int)settings->traffic_class,
+        .retry_timeout = (int)settings->retry_timeout,
         .slots = (int)settings->tuple_slots,
     };
     if (settings->transport == CHOOSE_VERBS)

@@ -11,15 +11,21 @@
 enum rdma_kind { RDMA_AUTO, RDMA_VERBS, RDMA_MLX5 };
 
 struct rdma_config {
-    enum rdma_kind kind; /* auto: mlx5 on a card that has it, else verbs */
-    const char *device;  /* NULL or empty: the fastest that is active */
-    int port;            /* zero or negative: choose */
-    int gid_index;       /* negative: choose */
-    int slots;           /* the most that may be open at once; negative: the default */
-    bool isolate;        /* for a server: no two peers share a queue pair or an XRC domain */
+    enum rdma_kind kind;   /* auto: mlx5 on a card that has it, else verbs */
+    const char *device;    /* NULL or empty: the fastest that is active */
+    int port;              /* zero or negative: choose */
+    int gid_index;         /* negative: choose */
+    const char *interface; /* a name or a subnet that RoCE prefers; NULL or empty: any */
+    int pkey;              /* zero or negative: choose */
+    int service_level;
+    int traffic_class; /* negative: choose */
+    int retry_timeout; /* seconds of outage to survive; zero: the default */
+    int slots;         /* the most that may be open at once; negative: the default */
+    bool isolate;      /* for a server: no two peers share a queue pair or an XRC domain */
 };
 
-#define RDMA_CONFIG_DEFAULT ((struct rdma_config){.gid_index = -1, .slots = -1})
+#define RDMA_CONFIG_DEFAULT                                                                        \
+    ((struct rdma_config){.gid_index = -1, .traffic_class = -1, .slots = -1})
 
 /* WEIR_ENOTFOUND, with a text that lists what is there, if no device fits. That case is cheap. */
 int rdma_transport_open(const struct transport_config *config, const struct rdma_config *rdma,
