@@ -168,6 +168,16 @@ int weir_peer_add(weir_endpoint *endpoint, const void *address, weir_peer *index
     return endpoint_leave(endpoint, status);
 }
 
+int weir_make_thread_safe(weir_endpoint *endpoint)
+{
+    const int status = endpoint_enter(endpoint);
+    if (status)
+        return status;
+    endpoint_leave(endpoint, WEIR_OK);
+    gate_make_thread_safe(&endpoint->gate);
+    return WEIR_OK;
+}
+
 int weir_set_rank_hook(weir_endpoint *endpoint, int32_t (*hook)(void *context, uint32_t flags))
 {
     const int status = endpoint_enter(endpoint);

@@ -44,6 +44,14 @@ void gate_init(struct gate *gate, bool thread_safe)
     atomic_init(&gate->mode, gate->by_mutex ? GATE_MUTEX : GATE_FREE);
 }
 
+void gate_make_thread_safe(struct gate *gate)
+{
+    pthread_mutex_lock(&gate->mutex);
+    gate->by_mutex = true;
+    atomic_store(&gate->mode, GATE_MUTEX);
+    pthread_mutex_unlock(&gate->mutex);
+}
+
 void gate_destroy(struct gate *gate)
 {
     pthread_mutex_destroy(&gate->mutex);

@@ -41,6 +41,8 @@ struct gate {
 };
 
 void gate_init(struct gate *gate, bool thread_safe);
+/* From outside the gate, while no other thread of the application comes. */
+void gate_make_thread_safe(struct gate *gate);
 void gate_destroy(struct gate *gate);
 /* In a forked child. */
 void gate_shut(struct gate *gate);

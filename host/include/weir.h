@@ -234,6 +234,9 @@ WEIR_API int weir_counter(weir_endpoint *endpoint, const char *name, uint64_t *v
 WEIR_API int weir_set_rank_hook(weir_endpoint *endpoint,
                                 int32_t (*hook)(void *context, uint32_t flags));
 
+/* As if the endpoint had been opened with WEIR_THREAD_SAFE. No other call may overlap this one. */
+WEIR_API int weir_make_thread_safe(weir_endpoint *endpoint);
+
 WEIR_API const char *weir_version(void);
 WEIR_API const char *weir_strerror(int status);
 

@@ -50,13 +50,17 @@ static void *visit(void *argument)
     return NULL;
 }
 
+enum safety { UNSAFE, SAFE, MADE_SAFE };
+
 /* This thread plays the service thread, which sometimes gives up at once. */
-static void crowd(bool thread_safe, int count)
+static void crowd(enum safety safety, int count)
 {
     struct visitor visitors[MOST_THREADS], service = {.random = test_seed()};
     gate = (struct gate){0};
     entries = overlaps = entries_by_pass = 0;
-    gate_init(&gate, thread_safe);
+    gate_init(&gate, safety == SAFE);
+    if (safety == MADE_SAFE)
+        gate_make_thread_safe(&gate);
     gate_prepare(&gate);
     running = count;
     for (int i = 0; i < count; i++) {
@@ -84,13 +88,13 @@ static void crowd(bool thread_safe, int count)
 static void one_thread_and_the_service(void **state)
 {
     (void)state;
-    crowd(false, 1);
+    crowd(UNSAFE, 1);
 }
 
 static void a_lone_thread_earns_a_pass(void **state)
 {
     (void)state;
-    crowd(true, 1);
+    crowd(SAFE, 1);
     assert_true(entries_by_pass > 0 || !gate.can_fence);
 }
 
@@ -98,8 +102,14 @@ static void threads_take_passes_from_each_other(void **state)
 {
     (void)state;
     for (int round = 0; round < 10; round++)
-        crowd(true, 3);
-    crowd(true, MOST_THREADS);
+        crowd(SAFE, 3);
+    crowd(SAFE, MOST_THREADS);
+}
+
+static void a_gate_becomes_thread_safe(void **state)
+{
+    (void)state;
+    crowd(MADE_SAFE, 3);
 }
 
 int main(void)
@@ -108,6 +118,7 @@ int main(void)
         cmocka_unit_test(one_thread_and_the_service),
         cmocka_unit_test(a_lone_thread_earns_a_pass),
         cmocka_unit_test(threads_take_passes_from_each_other),
+        cmocka_unit_test(a_gate_becomes_thread_safe),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
