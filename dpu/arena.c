@@ -1,10 +1,10 @@
 #include "dpu/arena.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
-#include <rte_hash.h>
-#include <rte_jhash.h>
+#include <rte_malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,18 +13,16 @@
 
 #include "host/base/base.h"
 #include "host/base/error.h"
-#include "host/base/random.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
 enum {
     HUGE_PAGE_FLAGS = MAP_HUGETLB | 21 << MAP_HUGE_SHIFT,
-    /* The EAL's own heap holds the hash tables and the shards' rings. */
-    EAL_MEGABYTES = 64,
-    EAL_BYTES_PER_ROUTE = 256,
+    EAL_MEGABYTES = 16, /* its own heap holds only its lists of tables and rings */
+    FIRST_TABLE_BYTES = 4 << 20,
     ALLOCATIONS_PER_ENDPOINT = 2,
     LCORE_ENTRY_SIZE = 24,
-    LCORE_MAP_SIZE = (CPU_SETSIZE + 1) * LCORE_ENTRY_SIZE,
+    LCORE_MAP_SIZE = (2 * CPU_SETSIZE + 1) * LCORE_ENTRY_SIZE,
 };
 
 struct extent {
@@ -39,6 +37,12 @@ static struct {
     struct extent *used; /* by offset */
     size_t count, capacity;
 } heap;
+
+/* DPDK's heap for hash tables, which doubles when they need more. */
+static const char TABLES[] = "tables";
+static size_t table_bytes;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for both */
 
 /* A cgroup's limit on huge pages strikes only at the first touch, and then as SIGBUS. */
 static bool can_be_touched(void *memory, size_t size)
@@ -69,8 +73,7 @@ static void *map_plain(size_t size)
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory != MAP_FAILED)
         return memory;
-    error_describe("cannot map %zu MiB: %s; lower --memory or --clients", size >> 20,
-                   strerror(errno));
+    error_describe("cannot map %zu MiB: %s; lower --memory", size >> 20, strerror(errno));
     return NULL;
 }
 
@@ -86,36 +89,40 @@ void arena_unmap(void *memory, size_t size)
         munmap(memory, round_up(size, HUGE_PAGE));
 }
 
-/* In huge pages this must fail: some kernels would round an aligned range up to a whole one. */
-void arena_discard(void *memory, size_t size)
+static bool add_table_memory(size_t least)
 {
-    const size_t page = (size_t)getpagesize();
-    size_t lead = round_up((uintptr_t)memory, page) - (uintptr_t)memory;
-    if (((uintptr_t)memory + lead) % HUGE_PAGE == 0)
-        lead += page;
-    if (size >= lead + page)
-        madvise((char *)memory + lead, (size - lead) & ~(page - 1), MADV_DONTNEED);
+    const size_t size = round_up(larger(least, larger(table_bytes, FIRST_TABLE_BYTES)), HUGE_PAGE);
+    char *memory = map_plain(size + HUGE_PAGE);
+    if (!memory)
+        return false;
+    char *aligned = memory + (round_up((uintptr_t)memory, HUGE_PAGE) - (uintptr_t)memory);
+    if (rte_malloc_heap_memory_add(TABLES, aligned, size, NULL, 0, HUGE_PAGE)) {
+        arena_unmap(memory, size + HUGE_PAGE);
+        return false;
+    }
+    table_bytes += size;
+    return true;
 }
 
-struct rte_hash *arena_hash(const char *name, size_t entries, uint32_t key_size)
+/* It makes room first, since DPDK would log a failure. */
+struct rte_hash *arena_hash(struct rte_hash_parameters parameters, size_t bytes)
 {
-    static unsigned made; /* names are global, and a process may hold several services */
-    char unique[RTE_HASH_NAMESIZE];
-    snprintf(unique, sizeof unique, "weir-%u", made++);
-    const struct rte_hash_parameters parameters = {
-        .name = unique,
-        .entries = (uint32_t)larger(entries, 64),
-        .key_len = key_size,
-        .hash_func = rte_jhash,
-        .hash_func_init_val = (uint32_t)random_word(), /* clients choose the keys */
-        .socket_id = SOCKET_ID_ANY,
-        .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE,
-    };
-    struct rte_hash *hash = rte_hash_create(&parameters);
-    if (!hash)
-        error_describe("cannot make a table for %zu %s: %s; lower --clients", entries, name,
-                       rte_strerror(rte_errno));
+    struct rte_malloc_socket_stats room;
+    const size_t least = bytes + FIRST_TABLE_BYTES / 64;
+    pthread_mutex_lock(&lock);
+    parameters.socket_id = rte_malloc_heap_get_socket(TABLES);
+    const bool fits = !rte_malloc_get_socket_stats(parameters.socket_id, &room) &&
+                      (room.greatest_free_size >= least || add_table_memory(least));
+    struct rte_hash *hash = fits ? rte_hash_create(&parameters) : NULL;
+    pthread_mutex_unlock(&lock);
     return hash;
+}
+
+void arena_free_hash(struct rte_hash *hash)
+{
+    pthread_mutex_lock(&lock);
+    rte_hash_free(hash);
+    pthread_mutex_unlock(&lock);
 }
 
 /* DPDK would abort. A core may lie outside the process's present set, but not outside its cgroup's.
@@ -136,7 +143,10 @@ static int check_cores(const struct options *options, const cpu_set_t *present)
     return WEIR_OK;
 }
 
-/* With --cores, lcore n gets the nth of them. Without, all float over the process's own set. */
+/*
+ * The main thread is DPDK's lcore 0, and floats over the process's own set. With --cores, each
+ * other lcore gets one of them. Without, those float too.
+ */
 static int map_lcores(const struct options *options, char text[LCORE_MAP_SIZE])
 {
     cpu_set_t present;
@@ -145,16 +155,14 @@ static int map_lcores(const struct options *options, char text[LCORE_MAP_SIZE])
                     strerror(errno), CPU_SETSIZE);
     char *end = text;
     for (unsigned lcore = 0; lcore < options->core_count; lcore++)
-        end += snprintf(end, LCORE_ENTRY_SIZE, "%s%u@%u", lcore ? "," : "", lcore,
-                        options->cores[lcore]);
-    if (options->core_count)
-        return check_cores(options, &present);
-    end += snprintf(end, LCORE_ENTRY_SIZE, "(0-%u)@(", (unsigned)options->lcores - 1);
+        end += snprintf(end, LCORE_ENTRY_SIZE, "%u@%u,", lcore + 1, options->cores[lcore]);
+    end += snprintf(end, LCORE_ENTRY_SIZE, "(0-%u)@(",
+                    options->core_count ? 0 : (unsigned)options->lcores);
     for (int core = 0; core < CPU_SETSIZE; core++)
         if (CPU_ISSET(core, &present))
             end += snprintf(end, LCORE_ENTRY_SIZE, "%d,", core);
     end[-1] = ')';
-    return WEIR_OK;
+    return check_cores(options, &present);
 }
 
 static int start_eal(const struct options *options)
@@ -163,12 +171,11 @@ static int start_eal(const struct options *options)
     const int status = map_lcores(options, lcores);
     if (status)
         return status;
-    snprintf(megabytes, sizeof megabytes, "%zu",
-             EAL_MEGABYTES + (options_all_routes(options) * EAL_BYTES_PER_ROUTE >> 20));
+    snprintf(megabytes, sizeof megabytes, "%d", EAL_MEGABYTES);
     char *words[] = {"weir-dpu",       "--no-huge",   "--no-pci", "--no-shconf",
                      "--no-telemetry", "--log-level", "*:error",  "-m",
                      megabytes,        "--lcores",    lcores,     NULL};
-    if (rte_eal_init(COUNT_OF(words) - 1, words) < 0)
+    if (rte_eal_init(COUNT_OF(words) - 1, words) < 0 || rte_malloc_heap_create(TABLES))
         return FAIL(WEIR_ESYSTEM, "DPDK cannot start: %s; check `ulimit -v` and `ulimit -n`",
                     rte_strerror(rte_errno));
     return WEIR_OK;
@@ -190,7 +197,7 @@ bool arena_is_huge(void)
     return heap.is_huge;
 }
 
-void *arena_allocate(size_t size)
+static void *allocate(size_t size)
 {
     size_t place = 0, offset = 0;
     size = round_up(size, (size_t)getpagesize());
@@ -203,8 +210,17 @@ void *arena_allocate(size_t size)
     return heap.base + offset;
 }
 
+void *arena_allocate(size_t size)
+{
+    pthread_mutex_lock(&lock);
+    void *memory = allocate(size);
+    pthread_mutex_unlock(&lock);
+    return memory;
+}
+
 void arena_free(void *memory)
 {
+    pthread_mutex_lock(&lock);
     struct extent *extent = heap.used;
     while (heap.base + extent->offset != memory)
         extent++;
@@ -212,4 +228,5 @@ void arena_free(void *memory)
     if (heap.is_huge || madvise(memory, extent->size, MADV_DONTNEED) != 0)
         memset(memory, 0, extent->size);
     memmove(extent, extent + 1, (size_t)(heap.used + --heap.count - extent) * sizeof *extent);
+    pthread_mutex_unlock(&lock);
 }

@@ -1,36 +1,50 @@
-/* One client: what is sent to it, and to its engine. */
+/* One client: what is sent to it. */
 #ifndef WEIR_DPU_CLIENT_H
 #define WEIR_DPU_CLIENT_H
 
 #include "dpu/service.h"
 
 void client_activate(struct client *client);
-/* False if it must be tried again. What is sent to a client that has ended counts as sent. */
-bool client_send(struct client *client, const union wire_header *header, const void *payload,
-                 size_t length, unsigned flags);
-/* Whether a reply may be given now. */
-bool client_flush(struct client *client);
-void client_reply(struct client *client, const union wire_header *header, const void *payload,
-                  size_t length);
-/* Replies with LINK_REFUSED or LINK_CLOSED. */
+
+/* Past the outbox. Any error but a lack of room means that the connection's end is coming. */
+static inline bool client_transmit(struct client *client, const union wire_header *header,
+                                   const void *payload, size_t length, unsigned flags)
+{
+    ASSERT(client->connection);
+    return client->transport->ops->send(client->connection, &header->raw, payload, length, flags) !=
+           WEIR_EAGAIN;
+}
+
+/* Appends to the outbox. */
+void client_queue(struct client *client, const union wire_header *header, const void *payload,
+                  size_t length, unsigned flags);
+
+/* Now, or later and in order. A client that has ended is sent nothing. */
+static inline void client_send(struct client *client, const union wire_header *header,
+                               const void *payload, size_t length, unsigned flags)
+{
+    if (UNLIKELY(client->status || client->outbox.count ||
+                 !client_transmit(client, header, payload, length, flags)))
+        client_queue(client, header, payload, length, flags);
+}
+
+/* A client that has run out has used well over a quarter. */
+static inline bool client_is_owed_credit(const struct client *client)
+{
+    return client->earned >= LINK_MOST_CREDITS / 4;
+}
+
+/* Sends LINK_REFUSED or LINK_CLOSED. */
 void client_refuse(struct client *client, enum link_type type, uint32_t id, int status,
                    const char *reason);
-/* Safe in a handler. */
+/* Safe anywhere: it frees nothing. */
 __attribute__((cold, format(printf, 3, 4))) void client_drop(struct client *client, int status,
                                                              const char *format, ...);
-int client_attach(struct client *client, const struct endpoint_config *config);
+/* Tries to tell a client why it has been dropped. False if that must be tried again. */
+bool client_give_last_word(struct client *client);
+void client_forget_last_word(struct client *client);
 
-static inline bool attachment_has_room(const struct attachment *attachment)
-{
-    return endpoint_has_room(attachment->endpoint) && shard_has_room(attachment->shard);
-}
-
-static inline void client_submit(struct client *client, struct work *work)
-{
-    ASSERT(shard_has_room(client->attachment->shard));
-    work->endpoint = client->attachment->endpoint;
-    shard_submit(client->attachment->shard, work);
-    client_activate(client);
-}
+/* Takes it from among the waiters of a receiver, if it is there. */
+void client_stop_waiting(struct client *client);
 
 #endif

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -90,13 +92,14 @@ static void print_route(FILE *answer, const char *name, const struct transport *
     fprintf(answer, " %s\n", transport->name);
 }
 
-static void print_answer(FILE *answer, const struct service *service)
+static void print_answer(FILE *answer, struct lcores *lcores, uint64_t ticket)
 {
+    const struct service *service = lcores_choose(lcores, now_ns());
     const struct transport *local = service->transports[PATH_LOCAL];
     const struct transport *network = service->transports[PATH_NETWORK];
-    const struct service_counts *counts = &service->counts;
+    const struct service_counts *counts = &lcores->total.counts;
     fprintf(answer, "weir-dpu %d\nhost %s\nrelease %s\nstate %s\npid %d\n", WIRE_VERSION,
-            service->options->host, weir_version(), service->draining ? "draining" : "ready",
+            service->options->host, weir_version(), lcores->draining ? "draining" : "ready",
             (int)getpid());
     fprintf(answer, "table %s\nhugepages %s\n", service->options->rtl_depth ? "rtl" : "hashed",
             arena_is_huge() ? "yes" : "no");
@@ -106,29 +109,51 @@ static void print_answer(FILE *answer, const struct service *service)
         print_route(answer, "local", local);
     if (network)
         print_route(answer, "network", network);
-#define PRINT(field) fprintf(answer, #field " %" PRIu64 "\n", counts->field)
-    PRINT(clients);
-    PRINT(endpoints);
-    PRINT(routes);
-    PRINT(matched);
-    PRINT(forwarded);
-    PRINT(published);
-    PRINT(relayed);
-    PRINT(relayed_bytes);
-    PRINT(refused);
-    PRINT(dropped);
+#define PRINT(field) fprintf(answer, #field " %" PRIu64 "\n", counts->field);
+    SERVICE_COUNTS(PRINT)
 #undef PRINT
-    fputc('\n', answer);
+    fprintf(answer, "lcores %u\nticket %" PRIu64 "\n\n", lcores->count, ticket);
+}
+
+static bool identify(int socket, struct caller *caller)
+{
+    struct place place = {.length = sizeof place.storage};
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getpeername(socket, &place.any, &place.length))
+        return false;
+    *caller = (struct caller){.is_remote = place.any.sa_family != AF_UNIX};
+    if (place.any.sa_family == AF_INET6)
+        memcpy(caller->address, &((struct sockaddr_in6 *)&place.storage)->sin6_addr,
+               sizeof caller->address);
+    else if (place.any.sa_family == AF_INET)
+        caller->address[1] = ((struct sockaddr_in *)&place.storage)->sin_addr.s_addr;
+    else if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size))
+        return false;
+    else
+        caller->uid = peer.uid;
+    return true;
+}
+
+static uint64_t ticket_for(int socket, struct quotas *quotas)
+{
+    struct caller caller;
+    if (!identify(socket, &caller))
+        return 0;
+    const uint64_t ticket = quotas_ticket(quotas, &caller);
+    if (!ticket)
+        log_line(WEIR_LOG_WARNING, "no room for the ticket of another user or host; restart it");
+    return ticket;
 }
 
 /* The answer fits a new socket's buffer, so no caller can make the daemon wait. */
-static void answer(struct control *control, int caller, const struct service *service)
+static void answer(struct control *control, int caller, struct lcores *lcores)
 {
     const bool is_private = control->options->is_private;
     char text[DAEMON_ANSWER_SIZE] = "";
     FILE *stream = !is_private || place_is_mine(caller) ? fmemopen(text, sizeof text, "w") : NULL;
     if (stream) {
-        print_answer(stream, service);
+        print_answer(stream, lcores, ticket_for(caller, &lcores->quotas));
         fclose(stream);
         send(caller, text, strlen(text), MSG_DONTWAIT | MSG_NOSIGNAL);
     }
@@ -149,7 +174,7 @@ static bool is_listener(const struct control *control, int socket)
 }
 
 /* False if callers are left waiting for lack of a descriptor, or of memory. */
-static bool take_callers(struct control *control, int listener, const struct service *service)
+static bool take_callers(struct control *control, int listener, struct lcores *lcores)
 {
     for (int taken = 0; taken < BURST; taken++) {
         const int caller = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
@@ -162,12 +187,12 @@ static bool take_callers(struct control *control, int listener, const struct ser
             control->has_warned = true;
             return false;
         }
-        answer(control, caller, service);
+        answer(control, caller, lcores);
     }
     return true;
 }
 
-bool control_serve(struct control *control, const struct service *service)
+bool control_serve(struct control *control, struct lcores *lcores)
 {
     struct epoll_event events[BURST];
     const int count = epoll_wait(control->events, events, BURST, 0);
@@ -175,7 +200,7 @@ bool control_serve(struct control *control, const struct service *service)
     for (int i = 0; i < count; i++) {
         const int socket = events[i].data.fd;
         if (is_listener(control, socket)) {
-            served &= take_callers(control, socket, service);
+            served &= take_callers(control, socket, lcores);
         } else {
             close(socket);
             control->holders--;

@@ -1,11 +1,11 @@
 /*
- * The control sockets. Whoever connects is sent the daemon's contacts and its state; nothing is
- * ever read as a command. The front answers, so an answer shows that the front is running.
+ * The control sockets. Whoever connects is sent the daemon's state as of the last census, the
+ * contacts of one lcore, and a ticket. Nothing is ever read as a command.
  */
 #ifndef WEIR_DPU_CONTROL_H
 #define WEIR_DPU_CONTROL_H
 
-#include "dpu/service.h"
+#include "dpu/lcores.h"
 
 struct control {
     const struct options *options;
@@ -19,7 +19,7 @@ struct control {
 
 int control_open(struct control *control, const struct options *options);
 /* False if it could not take a caller, and should be left alone for a while. */
-bool control_serve(struct control *control, const struct service *service);
+bool control_serve(struct control *control, struct lcores *lcores);
 void control_close(struct control *control);
 
 /* Tells systemd of a change of state, if it is listening. */

@@ -3,14 +3,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 
 #include "dpu/arena.h"
-#include "dpu/loop.h"
-#include "host/base/random.h"
+#include "dpu/supervise.h"
 #include "host/daemon/locate.h"
-#include "host/transport/rdma/rdma.h"
-#include "host/transport/shm/shm.h"
 #include "rtl-model/loader.h"
 
 enum { EXIT_USAGE = 2 };
@@ -25,47 +23,6 @@ static int complain(int exit_status)
 {
     print_log(NULL, WEIR_LOG_ERROR, weir_last_error());
     return exit_status;
-}
-
-static int open_rdma(struct service *service, const struct transport_config *config)
-{
-    static const enum rdma_kind kinds[] = {
-        [CHOOSE_AUTO] = RDMA_AUTO, [CHOOSE_VERBS] = RDMA_VERBS, [CHOOSE_MLX5] = RDMA_MLX5};
-    const struct options *options = service->options;
-    const struct rdma_config rdma = {
-        .kind = kinds[options->transport],
-        .device = options->device,
-        .port = (int)options->port,
-        .gid_index = (int)options->gid_index,
-        .interface = options->interface,
-        .pkey = (int)options->pkey,
-        .service_level = (int)options->service_level,
-        .traffic_class = (int)options->traffic_class,
-        .retry_timeout = (int)options->retry_timeout,
-        .isolate = true,
-    };
-    struct transport *transport;
-    const int status = rdma_transport_open(config, &rdma, &transport);
-    if (!status)
-        return service_add_transport(service, PATH_NETWORK, transport);
-    if (options->transport != CHOOSE_AUTO || options->device)
-        return status;
-    log_line(status == WEIR_ENOTFOUND ? WEIR_LOG_INFO : WEIR_LOG_WARNING, "no RDMA transport: %s",
-             weir_last_error());
-    return WEIR_OK;
-}
-
-static int open_transports(struct service *service)
-{
-    const uint64_t choice = service->options->transport;
-    const struct transport_config config = {random_word() % UINT32_MAX + 1, &service_handlers,
-                                            service};
-    int status = choice == CHOOSE_SHM ? WEIR_OK : open_rdma(service, &config);
-    if (status || (choice != CHOOSE_AUTO && choice != CHOOSE_SHM))
-        return status;
-    struct transport *transport;
-    status = shm_transport_open(&config, &(struct shm_config){.single_copy = true}, &transport);
-    return status ? status : service_add_transport(service, PATH_LOCAL, transport);
 }
 
 /* Before any thread starts, so that all of them have these blocked. */
@@ -84,25 +41,20 @@ static int catch_signals(int *descriptor)
 
 static int serve(struct options *options, struct control *control)
 {
-    static struct service service;
+    static struct lcores lcores;
     int signals, status = catch_signals(&signals);
     if (!status && options->table == TABLE_RTL)
         status = rtl_depth(&options->rtl_depth);
     if (!status)
         status = arena_start(options);
     if (!status)
-        status = service_open(&service, options);
-    if (!status)
-        status = open_transports(&service);
-    if (!status)
-        status = shards_start(options->busy_poll);
+        status = lcores_start(&lcores, options);
     if (status)
         return status;
     log_line(WEIR_LOG_INFO, "ready at %s", options->places[0]);
-    loop_run(&service, control, signals);
-    service_close(&service);
-    shards_stop();
-    return WEIR_OK;
+    status = supervise(&lcores, control, signals);
+    lcores_stop(&lcores, "it has been stopped");
+    return status;
 }
 
 static int check_health(const char *place)
@@ -110,7 +62,10 @@ static int check_health(const char *place)
     struct daemon_answer answer;
     if (daemon_ask(place, DAEMON_PATIENCE_NS, &answer, NULL))
         return complain(EXIT_FAILURE);
-    printf("%.*s", (int)strlen(answer.text) - 1, answer.text);
+    /* The ticket comes last, and is no part of the state. */
+    const char *ticket = strstr(answer.text, "\nticket ");
+    printf("%.*s", (int)(ticket ? ticket + 1 - answer.text : (ptrdiff_t)strlen(answer.text) - 1),
+           answer.text);
     return daemon_is_ready(&answer) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

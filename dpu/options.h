@@ -25,6 +25,7 @@ struct options {
     uint64_t lcores;
     unsigned cores[MOST_LCORES], core_count;
     uint64_t memory, clients, endpoints, posted, unexpected, routes;
+    uint64_t user_share; /* in percent; UINT64_MAX: choose */
     uint64_t silence, drain;
     uint64_t log;
     bool busy_poll, is_private, help, version;
@@ -39,11 +40,5 @@ int options_parse(char *const *words, struct options *options);
 
 /* Lists them on the standard output. */
 void options_print(void);
-
-/* The routes of all clients together. */
-static inline size_t options_all_routes(const struct options *options)
-{
-    return options->clients * ROUTES_PER_CLIENT;
-}
 
 #endif

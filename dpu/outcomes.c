@@ -1,82 +1,54 @@
-/* Sends on what an endpoint's engine has decided. */
+/* The outbox, and the match that starts a move. */
 #include "dpu/client.h"
 
-static unsigned flags_of(const struct outcome *outcome)
-{
-    return outcome->urgent ? TRANSPORT_URGENT : 0;
-}
+/* The payload of such a match in the outbox. Its route may end before it leaves. */
+struct deferred_move {
+    uint64_t sender;
+    struct move move;
+};
 
-static bool send_match(struct client *client, const struct outcome *outcome)
+/* The host must have the match before the move's immediate, so the choice is made as it leaves. */
+static bool try_match(struct client *client, struct route *route, union wire_header header,
+                      const struct move *move)
 {
-    struct route *route = outcome->move.length ? route_between(outcome->sender, client) : NULL;
     const bool relays = route && relay_is_possible(route);
-    union wire_header header = outcome->header;
     header.flags |= relays ? LINK_RELAYING : 0;
-    if (!client_send(client, &header, NULL, 0, relays ? 0 : flags_of(outcome)))
+    if (!client_transmit(client, &header, NULL, 0, relays ? 0 : TRANSPORT_URGENT))
         return false;
-    if (relays)
-        relay_start(route, &outcome->move);
-    return true;
-}
-
-static bool send_gone(struct client *client, const struct outcome *outcome)
-{
-    struct route *route = route_between(outcome->sender, client);
-    union wire_header header = outcome->header;
-    ASSERT(route && !route->sender);
-    header.id = route_source(route);
-    if (route->relays || !client_send(client, &header, NULL, 0, 0))
-        return false;
-    route_finish(client, route);
-    return true;
-}
-
-static bool send_to_sender(struct client *client, const struct outcome *outcome)
-{
-    const struct route *route = route_between(outcome->sender, client);
-    union wire_header header = outcome->header;
-    if (!route || !route->sender)
-        return true;
-    header.id = route->id;
-    return client_send(route->sender, &header, &outcome->advert,
-                       header.type == TUPLE_ADVERT ? sizeof outcome->advert : 0, flags_of(outcome));
-}
-
-static bool send_outcome(struct client *client, const struct outcome *outcome)
-{
-    switch (outcome->header.type) {
-    case LINK_MATCH:
-        return send_match(client, outcome);
-    case LINK_GONE:
-        return send_gone(client, outcome);
-    case LINK_REFUSED:
-        client_drop(client, WEIR_EPEER,
-                    "this client posted a receive beyond its capacity, or with an impossible id or "
-                    "stamp");
-        return true;
-    case TUPLE_ADVERT:
-    case TUPLE_RECALL:
-    case TUPLE_SEEN:
-        return send_to_sender(client, outcome);
-    default:
-        return client_send(client, &outcome->header, NULL, 0, flags_of(outcome));
+    if (relays) {
+        relay_start(route, move);
+        client_activate(client);
     }
+    return true;
 }
 
-int outcomes_deliver(struct client *client)
+void outcome_match(struct route *route, const union wire_header *header, const struct move *move)
 {
-    struct attachment *attachment = client->attachment;
-    struct service_counts *counts = &client->service->counts;
-    struct outcome *outcome = &attachment->outcome;
+    struct client *client = route->receiver;
+    const struct deferred_move deferred = {route->identity, *move};
+    if (client->status || client->outbox.count || !try_match(client, route, *header, move))
+        client_queue(client, header, &deferred, sizeof deferred, 0);
+}
+
+static bool try_record(struct client *client, const struct record *record)
+{
+    const struct deferred_move *deferred = (const struct deferred_move *)record->payload;
+    if (record->header.type == LINK_MATCH && record->length)
+        return try_match(client, route_between(deferred->sender, client), record->header,
+                         &deferred->move);
+    return client_transmit(client, &record->header, record->payload, record->length, record->flags);
+}
+
+int outcomes_flush(struct client *client)
+{
     int count = 0;
-    for (; count < 4 * BURST && !client->status; count++) {
-        if (!attachment->has_outcome && !endpoint_next_outcome(attachment->endpoint, outcome))
+    for (; client->outbox.count && !client->status && count < 4 * BURST; count++) {
+        const struct record *record = queue_first(&client->outbox);
+        if (!try_record(client, record))
             break;
-        if ((attachment->has_outcome = !send_outcome(client, outcome)))
-            break;
-        counts->matched += outcome->header.type == LINK_MATCH;
-        counts->forwarded += outcome->header.type == LINK_FORWARD;
-        counts->published += outcome->header.type == LINK_PUBLISHED;
+        client->credit_waits &= record->header.type != LINK_CREDIT;
+        client->blocked_seconds = 0;
+        queue_remove(&client->outbox);
     }
     return count;
 }

@@ -2,48 +2,37 @@
 #include "dpu/service.h"
 
 #include <inttypes.h>
-#include <rte_hash.h>
+#include <stdlib.h>
 
-#include "dpu/arena.h"
 #include "dpu/client.h"
-
-/* Records for clients that are only waiting to be told that the daemon is full. */
-enum { SPARE_RECORDS = 1024 };
+#include "dpu/endpoint.h"
 
 enum { LONG_WAIT_SECONDS = LONG_WAIT_NS / SECOND };
 
-static struct client *new_record(struct service *service)
-{
-    struct client *client = STAILQ_FIRST(&service->free_clients);
-    if (client)
-        STAILQ_REMOVE_HEAD(&service->free_clients, link);
-    else if (service->untouched_client < service->client_records)
-        client = &service->clients[service->untouched_client++];
-    return client;
-}
-
 static void admit(struct service *service, struct client *client)
 {
-    if (rte_hash_lookup(service->identities, &client->identity) >= 0) {
+    if (index_find(&service->identities, client->identity, 0)) {
         client_drop(client, WEIR_EPEER, "another client has this identity");
-    } else if (service->counts.clients == service->options->clients ||
-               rte_hash_add_key_data(service->identities, &client->identity, client) < 0) {
-        client_drop(client, WEIR_ELIMIT,
-                    "it is full, with %" PRIu64 " clients; raise its --clients",
-                    service->counts.clients);
+    } else if (quotas_admit(service->quotas)) {
+        client_drop(client, WEIR_ELIMIT, "%s", weir_last_error());
+    } else if (!index_add(&service->identities, client->identity, 0, client)) {
+        quotas_dismiss(service->quotas, NULL);
+        client_drop(client, WEIR_ELIMIT, "it has no memory for another client");
     } else {
         client->admitted = true;
-        client->inbox.bytes = service->inboxes + (size_t)(client - service->clients) * INBOX_BYTES;
         service->counts.clients++;
     }
 }
 
+/* The owner of a stray is the next one, with this bit. */
+enum { STRAY = 1 };
+
 static void on_accepted(void *context, struct connection *connection)
 {
     struct service *service = context;
-    struct client *client = connection->owner = new_record(service);
+    struct client *client = connection->owner = malloc(sizeof *client);
     if (!client) {
-        connection->owner = service->strays;
+        connection->owner = (void *)((uintptr_t)service->strays | STRAY);
         service->strays = connection;
         return;
     }
@@ -54,44 +43,60 @@ static void on_accepted(void *context, struct connection *connection)
         .identity = connection->identity,
         .host = "?",
     };
-    LIST_INSERT_HEAD(&service->present, client, sibling);
+    TAILQ_INSERT_TAIL(&service->present, client, sibling);
     admit(service, client);
 }
 
 /* NULL for a stray. */
-static struct client *client_of(const struct service *service, const struct connection *connection)
+static inline struct client *client_of(const struct connection *connection)
 {
-    const uintptr_t offset = (uintptr_t)connection->owner - (uintptr_t)service->clients;
-    return offset < service->client_records * sizeof *service->clients ? connection->owner : NULL;
+    return (uintptr_t)connection->owner & STRAY ? NULL : connection->owner;
 }
 
-static void on_message(void *context, struct connection *connection,
-                       const struct transport_header *raw, const void *payload, size_t length)
+ASIDE static void put_off(struct client *client, const union wire_header *header,
+                          const void *payload, size_t length)
+{
+    const struct service *service = client->service;
+    struct record *record = queue_append(&client->inbox, header, payload, length);
+    if (record)
+        record->due = service->round_trip ? service->clock() + service->round_trip : 0;
+    else
+        client_drop(client, WEIR_ENOMEM, "it has no memory for this client's messages");
+    client_activate(client);
+}
+
+FLAT static void on_message(void *context, struct connection *connection,
+                            const struct transport_header *raw, const void *payload, size_t length)
 {
     struct service *service = context;
-    struct client *client = client_of(service, connection);
+    struct client *client = client_of(connection);
     const union wire_header header = {.raw = *raw};
-    if (!client || client->status)
+    const uint32_t cost = link_cost(length);
+    if (UNLIKELY(!client || client->status))
         return;
     client->silent_seconds = 0;
-    client_activate(client);
-    if (header.type == LINK_PING) {
-        client->pinged = service->pinged = true;
+    if (UNLIKELY(header.type == LINK_PING)) {
+        service->pings++;
+        client->pinged = true;
         client->round = header.tag;
-    } else if (length > TRANSPORT_MAX_PAYLOAD ||
-               link_cost(length) > LINK_MOST_CREDITS - client->unreturned) {
+        client_activate(client);
+    } else if (UNLIKELY(length > TRANSPORT_MAX_PAYLOAD ||
+                        (client->unreturned += cost) > LINK_MOST_CREDITS)) {
         client_drop(client, WEIR_EPEER, "this client sent more than its credits allow");
+    } else if (UNLIKELY(client->inbox.count || service->round_trip ||
+                        !command_execute(client, &header, payload, length))) {
+        put_off(client, &header, payload, length);
     } else {
-        client->unreturned += link_cost(length);
-        inbox_append(&client->inbox, &header, payload, length,
-                     service->round_trip ? service->clock() + service->round_trip : 0);
+        client->earned += cost;
+        if (UNLIKELY(client_is_owed_credit(client)))
+            client_activate(client);
     }
 }
 
 static void on_immediate(void *context, struct connection *connection, uint32_t value)
 {
-    struct client *client = client_of(context, connection);
-    (void)value;
+    struct client *client = client_of(connection);
+    (void)context, (void)value;
     if (client)
         client_drop(client, WEIR_EPEER, "this client sent an immediate");
 }
@@ -99,7 +104,7 @@ static void on_immediate(void *context, struct connection *connection, uint32_t 
 static void on_ended(void *context, struct connection *connection, int status, const char *reason)
 {
     struct service *service = context;
-    struct client *client = client_of(service, connection);
+    struct client *client = client_of(connection);
     if (!client)
         return;
     if (!client->status) {
@@ -108,7 +113,7 @@ static void on_ended(void *context, struct connection *connection, int status, c
                                                                         : WEIR_LOG_WARNING,
                  "a client on host %s has gone: %s", client->host, reason);
     }
-    client->has_reply = false;
+    client_forget_last_word(client);
     client_activate(client);
 }
 
@@ -116,22 +121,17 @@ static void on_ended(void *context, struct connection *connection, int status, c
 const struct transport_handlers service_handlers = {
     .accepted = on_accepted, .message = on_message, .immediate = on_immediate, .ended = on_ended};
 
-int service_open(struct service *service, const struct options *options)
+int service_open(struct service *service, struct quotas *quotas)
 {
     *service = (struct service){
-        .options = options,
+        .options = quotas->options,
+        .quotas = quotas,
         .clock = now_ns,
-        .round_trip = 2 * options->link_delay * MICROSECOND,
-        .client_records = (uint32_t)options->clients + SPARE_RECORDS,
+        .round_trip = 2 * quotas->options->link_delay * MICROSECOND,
     };
-    STAILQ_INIT(&service->active);
-    STAILQ_INIT(&service->free_clients);
-    if (!(service->clients = arena_map(service->client_records * sizeof *service->clients)) ||
-        !(service->inboxes = arena_map((size_t)service->client_records * INBOX_BYTES)) ||
-        !(service->identities = arena_hash("identities", options->clients, sizeof(uint64_t))))
-        return WEIR_ENOMEM;
-    const int status = routes_open(service);
-    return status ? status : relay_open(service);
+    TAILQ_INIT(&service->present);
+    TAILQ_INIT(&service->active);
+    return relay_open(service);
 }
 
 int service_add_transport(struct service *service, enum path_kind kind, struct transport *transport)
@@ -143,10 +143,10 @@ int service_add_transport(struct service *service, enum path_kind kind, struct t
 static int attend_all(struct service *service)
 {
     int steps = 0;
-    struct clients turn = STAILQ_HEAD_INITIALIZER(turn);
-    STAILQ_CONCAT(&turn, &service->active);
-    for (struct client *client; (client = STAILQ_FIRST(&turn));) {
-        STAILQ_REMOVE_HEAD(&turn, link);
+    struct clients turn = TAILQ_HEAD_INITIALIZER(turn);
+    TAILQ_CONCAT(&turn, &service->active, among_active);
+    for (struct client *client; (client = TAILQ_FIRST(&turn));) {
+        TAILQ_REMOVE(&turn, client, among_active);
         steps += client_attend(client);
     }
     return steps;
@@ -156,45 +156,44 @@ int service_turn(struct service *service, uint64_t now)
 {
     int steps = 0;
     service->now = now;
-    service->pinged = false;
+    service->pings = 0;
     for (size_t kind = 0; kind < PATHS; kind++)
         if (service->transports[kind])
             steps += service->transports[kind]->ops->poll(service->transports[kind]);
-    if (service->pinged) /* which is no reason to stay awake */
+    if (service->pings) /* which are no reason to stay awake */
         steps = 0;
     for (struct connection *stray; (stray = service->strays);) {
-        service->strays = stray->owner;
+        service->strays = (void *)((uintptr_t)stray->owner - STRAY);
         service->counts.dropped++;
         stray->transport->ops->disconnect(stray);
     }
-    if (STAILQ_EMPTY(&service->active))
+    if (TAILQ_EMPTY(&service->active))
         return steps;
-    steps += relay_write_delayed(service) + attend_all(service);
-    shards_wake();
-    return steps;
+    steps += relay_write_delayed(service);
+    return steps + attend_all(service);
 }
 
 /* It counts its calls and not the time, so a daemon that was suspended blames nobody. */
-static void check(struct client *client)
+static void check(struct client *client, bool is_crowded)
 {
     const struct service *service = client->service;
     const uint64_t most = service->options->silence;
     client->silent_seconds++;
-    client->blocked_seconds = client->blocked ? client->blocked_seconds + 1 : 0;
-    inbox_trim(&client->inbox);
+    client->blocked_seconds = client->outbox.count ? client->blocked_seconds + 1 : 0;
+    client->stranger_seconds += !client->user && !client->inbox.count;
     if (client->status) {
-        client->has_reply &= client->silent_seconds <= 1; /* it will not take its last word */
+        if (client->silent_seconds > 1) /* it will not take it */
+            client_forget_last_word(client);
     } else if (most && larger(client->silent_seconds, client->blocked_seconds) > most) {
         client_drop(client, WEIR_EPEER,
                     "this client has %s for %" PRIu64
                     " seconds; to suspend or debug jobs, raise its --silence",
                     client->silent_seconds > most ? "been silent" : "read nothing", most);
-    } else if (!client->greeted && !client->inbox.count &&
-               client->silent_seconds > LONG_WAIT_SECONDS &&
-               service->counts.clients == service->options->clients) {
-        /* RDMA cannot report a death in the middle of its handshake. */
+    } else if (is_crowded && !client->user && client->stranger_seconds > LONG_WAIT_SECONDS) {
+        /* Also, RDMA cannot report a death in the middle of its handshake. */
         client_drop(client, WEIR_ELIMIT,
-                    "it is full, and this client has never spoken; raise its --clients");
+                    "it is crowded, and this client has neither an engine nor a route; raise its "
+                    "--clients");
     } else if (client->blocked_seconds == LONG_WAIT_SECONDS + 1) {
         log_line(WEIR_LOG_WARNING,
                  "still waiting for a client on host %s, which has read nothing for %d seconds; is "
@@ -211,35 +210,32 @@ void service_tick(struct service *service, uint64_t now)
     if (now < service->next_check)
         return;
     service->next_check = now + SECOND;
-    for (struct client *client = LIST_FIRST(&service->present); client;
-         client = LIST_NEXT(client, sibling))
-        check(client);
+    const bool is_crowded = quotas_are_crowded(service->quotas);
+    struct client *client;
+    TAILQ_FOREACH(client, &service->present, sibling)
+    check(client, is_crowded);
 }
 
 void service_depths(const struct service *service, uint64_t *posted, uint64_t *unexpected)
 {
+    const struct attachment *attachment;
     *posted = *unexpected = 0;
-    for (struct client *client = LIST_FIRST(&service->present); client;
-         client = LIST_NEXT(client, sibling)) {
-        const struct attachment *attachment = client->attachment;
-        if (!attachment)
-            continue;
-        const struct endpoint_levels *levels = endpoint_levels(attachment->endpoint);
-        *posted += atomic_load_explicit(&levels->posted, memory_order_relaxed);
-        *unexpected += atomic_load_explicit(&levels->unexpected, memory_order_relaxed);
-    }
+    LIST_FOREACH (attachment, &service->attachments, sibling)
+        endpoint_add_depths(attachment->endpoint, posted, unexpected);
 }
 
-void service_close(struct service *service)
+void service_close(struct service *service, const char *reason)
 {
-    for (struct client *client = LIST_FIRST(&service->present); client;
-         client = LIST_NEXT(client, sibling)) {
-        client_drop(client, WEIR_EPEER, "it has been stopped");
-        client_flush(client);
-        client->has_reply = false;
-    }
-    while (!STAILQ_EMPTY(&service->active))
+    while (!TAILQ_EMPTY(&service->present)) {
+        struct client *client;
+        TAILQ_FOREACH(client, &service->present, sibling)
+        {
+            client_drop(client, WEIR_EPEER, "%s", reason);
+            client_give_last_word(client);
+            client_forget_last_word(client);
+        }
         service_turn(service, UINT64_MAX);
+    }
     for (size_t kind = 0; kind < PATHS; kind++) {
         struct transport *transport = service->transports[kind];
         if (service->regions[kind])
@@ -249,7 +245,5 @@ void service_close(struct service *service)
     }
     relay_close(service);
     routes_close(service);
-    rte_hash_free(service->identities);
-    arena_unmap(service->inboxes, (size_t)service->client_records * INBOX_BYTES);
-    arena_unmap(service->clients, service->client_records * sizeof *service->clients);
+    index_close(&service->identities, NULL);
 }

@@ -1,18 +1,21 @@
 /*
- * The front: clients, their routes, and everything that crosses a transport. One lcore runs it.
+ * One lcore's part of the daemon: its transports, their clients, and those clients' engines. Only
+ * that lcore touches it. A message is checked, matched and passed on within the transport's
+ * handler.
  *
- * Nothing is queued for output. A message that cannot leave stays where it is, in its sender's
- * inbox or its endpoint's ring, and is tried again. So memory is fixed, and a client that does not
- * read holds up only those that have its key.
+ * What a client has no room for waits in its outbox. Until that is empty, messages for that client
+ * wait in their senders' inboxes, which credits bound. So a client that does not read holds up only
+ * those that have its key.
  */
 #ifndef WEIR_DPU_SERVICE_H
 #define WEIR_DPU_SERVICE_H
 
 #include <sys/queue.h>
 
-#include "dpu/inbox.h"
-#include "dpu/options.h"
-#include "dpu/shards.h"
+#include "dpu/queue.h"
+#include "dpu/quotas.h"
+#include "engine/publisher.h"
+#include "host/base/base.h"
 #include "host/base/error.h"
 #include "host/wire/address.h"
 
@@ -25,18 +28,25 @@ enum {
 
 /* From a sender to an endpoint. It lasts until both have been told of its end, or are gone. */
 struct route {
-    struct client *sender, *receiver; /* NULL once that one is gone */
-    uint64_t identity;                /* the sender's */
-    uint32_t id;                      /* the sender's name for it */
-    uint32_t expected;                /* bytes that WIRE_MORE must still bring */
+    struct client *sender; /* NULL once it is gone */
+    struct client *receiver;
+    uint64_t identity;   /* the sender's */
+    uint32_t id, source; /* the sender's name for it, and the receiver's */
+    uint32_t expected;   /* bytes that WIRE_MORE must still bring */
     uint32_t relays;
-    int status;                    /* why one side is gone */
-    bool dropped;                  /* the receiver was, and did not die */
-    LIST_ENTRY(route) of_sender;   /* in its `routes` or `closed`; or free */
-    LIST_ENTRY(route) of_receiver; /* in its `sources`, `departed` or `announced` */
-    _Alignas(CACHE_LINE) struct subscriber subscriber; /* the shard's */
+    int status; /* why the sender is gone */
+    LIST_ENTRY(route) of_sender;
+    LIST_ENTRY(route) of_receiver; /* in its `sources` or `departed` */
+    struct subscriber subscriber;
 };
 LIST_HEAD(routes, route);
+
+/* A payload that the daemon is able to move. */
+struct move {
+    uint64_t from, to, length;
+    uint32_t from_key, to_key;
+    uint32_t send, receive;
+};
 
 struct relay {
     struct route *route;
@@ -57,15 +67,18 @@ struct chunk {
 };
 STAILQ_HEAD(chunks, chunk);
 
-/* What the front keeps for a client that has attached. */
+TAILQ_HEAD(clients, client);
+
+/* Of a client whose engine runs here. */
 struct attachment {
     struct endpoint *endpoint;
-    struct shard *shard;
+    size_t bytes; /* of its user's memory */
+    LIST_ENTRY(attachment) sibling;
     bool publishes;
-    bool has_outcome; /* one that has left the ring, and could not be sent */
-    struct outcome outcome;
-    /* Routes to it: live ones, those whose sender is gone, and those that the shard knows it of. */
-    struct routes sources, departed, announced;
+    uint32_t last_source;
+    struct clients waiters; /* senders, until the outbox is empty */
+    /* Routes to it: live ones, and those whose sender is gone, which it has yet to hear. */
+    struct routes sources, departed;
     struct relays unread, free_relays;
     uint32_t chunks;
     struct relay relays[RELAYS_PER_ENDPOINT];
@@ -75,42 +88,57 @@ struct client {
     struct service *service;
     struct transport *transport;
     struct connection *connection; /* NULL once it is disconnected */
+    struct attachment *attachment;
+    struct route *last_route; /* that it has used */
     uint64_t identity;
     int status; /* not zero once it has ended or been dropped: it is sent nothing more */
     bool admitted, greeted, active;
+    bool ignored; /* its inbox no longer counts */
 
-    struct inbox inbox;
     uint32_t unreturned; /* of its credits */
     uint32_t earned;     /* the part of that which has been acted on */
-    bool pinged;
+    struct queue inbox, outbox;
+    bool credit_waits; /* in the outbox */
+    bool pinged, dropped;
     uint64_t round; /* of its last ping */
-    uint32_t silent_seconds, blocked_seconds;
-    bool blocked; /* the last send found no room */
-    bool dropped;
+    uint32_t silent_seconds, blocked_seconds, stranger_seconds;
 
-    /* One message that goes ahead of all others. */
-    bool has_reply;
-    union wire_header reply;
-    size_t reply_length;
-    char reply_payload[REASON_SIZE];
+    int verdict; /* of one that has been dropped, with the reason until that has been sent */
+    char *last_word;
 
-    struct attachment *attachment;
-    struct routes routes, closed; /* from it; it has yet to hear of the closed ones */
+    struct user *user; /* NULL for a stranger */
+    bool is_guest;     /* it is charged to the user of the first endpoint that it sent to */
+    struct routes routes;
     uint32_t route_count;
-    STAILQ_ENTRY(client) link; /* active, or free */
-    LIST_ENTRY(client) sibling;
+    struct client *awaited; /* the receiver among whose waiters it is */
+    TAILQ_ENTRY(client) among_waiters, among_active, sibling;
     char host[ADDRESS_HOST_SIZE];
 };
-STAILQ_HEAD(clients, client);
 
-/* What the health check shows. */
+/* What the health check shows, summed over the lcores. */
+#define SERVICE_COUNTS(X)                                                                          \
+    X(clients)                                                                                     \
+    X(endpoints)                                                                                   \
+    X(routes)                                                                                      \
+    X(matched)                                                                                     \
+    X(forwarded)                                                                                   \
+    X(published)                                                                                   \
+    X(relayed)                                                                                     \
+    X(relayed_bytes)                                                                               \
+    X(refused)                                                                                     \
+    X(dropped)
+
 struct service_counts {
-    uint64_t clients, endpoints, routes;
-    uint64_t matched, forwarded, published, relayed, relayed_bytes, refused, dropped;
+#define DECLARE(name) uint64_t name;
+    SERVICE_COUNTS(DECLARE)
+#undef DECLARE
 };
+
+enum { REMEMBERED_DEATHS = 4096 };
 
 struct service {
     const struct options *options;
+    struct quotas *quotas;
     struct transport *transports[PATHS];
     uint64_t now, next_check;
     uint64_t (*clock)(void); /* read only to apply a delay; now_ns() unless the caller sets it */
@@ -120,25 +148,20 @@ struct service {
      */
     uint64_t round_trip;
     bool draining;
-    bool pinged; /* in this turn */
+    int pings; /* in this turn */
     struct service_counts counts;
+    uint64_t attaches; /* asked for, since the start */
 
-    struct client *clients;
-    uint32_t client_records, untouched_client;
-    LIST_HEAD(, client) present;
-    struct clients active, free_clients;
-    struct connection *strays; /* to disconnect, for lack of a record; chained through `owner` */
-    struct rte_hash *identities;
-    char *inboxes;
+    struct clients present, active;
+    LIST_HEAD(, attachment) attachments;
+    struct client *served;     /* the waiter whose turn has come */
+    struct connection *strays; /* to disconnect, for lack of memory; chained through `owner` */
+    struct index identities;
 
-    struct route *routes;
-    size_t untouched_route;
-    struct routes free_routes;
-    struct rte_hash *route_ids, *route_pairs;
-    /* The last --clients endpoints that ended without closing: a ring in their order, and a table
-     * whose data is not NULL for those that were dropped. */
-    struct rte_hash *dead;
-    uint64_t *dead_order, deaths;
+    struct index route_ids, route_pairs;
+    /* The last endpoints that ended without closing: a table of why, and a ring in their order. */
+    struct index dead;
+    uint64_t deaths, dead_order[REMEMBERED_DEATHS];
 
     char *buffers;
     struct transport_region *regions[PATHS];
@@ -148,12 +171,12 @@ struct service {
 
 /*
  * service.c. The caller opens the transports with these handlers, and the service as context. Time
- * comes from the caller too, and without shards_start() the engines run within service_turn(). So
- * one thread can drive any number of services, repeatably, after one arena_start().
+ * comes from the caller too. So one thread can drive any number of services, repeatably, after one
+ * arena_start().
  */
 extern const struct transport_handlers service_handlers;
 
-int service_open(struct service *service, const struct options *options);
+int service_open(struct service *service, struct quotas *quotas);
 /* The service owns the transport from here on, even after an error. */
 int service_add_transport(struct service *service, enum path_kind kind,
                           struct transport *transport);
@@ -162,38 +185,47 @@ int service_turn(struct service *service, uint64_t now);
 /* The transports' timers and its own. Call it between turns, at least once a second. */
 void service_tick(struct service *service, uint64_t now);
 void service_depths(const struct service *service, uint64_t *posted, uint64_t *unexpected);
-/* Gives the remaining clients their last word. */
-void service_close(struct service *service);
+/* Gives the remaining clients their last word, which is this reason. */
+void service_close(struct service *service, const char *reason);
 
 /* turn.c. Does what can be done for it now, and keeps it active if there is more. Returns the
  * steps. */
 int client_attend(struct client *client);
 
-/* commands.c. Checks a message and acts on it. False if it must wait, and nothing was done. */
-bool command_execute(struct client *client, const struct record *record);
+/*
+ * commands.c. Checks a message and acts on it. False if nothing was done, and the client has joined
+ * the waiters of a receiver.
+ */
+bool command_execute(struct client *client, const union wire_header *header, const void *payload,
+                     size_t length);
 
-/* outcomes.c. Returns the number that were sent. */
-int outcomes_deliver(struct client *client);
+/* outcomes.c */
+
+/* Sends a LINK_MATCH for an RTS and a receive that both have keys, and then moves the payload. */
+void outcome_match(struct route *route, const union wire_header *header, const struct move *move);
+/* Sends what waits in the outbox, as far as there is room. Returns the number. */
+int outcomes_flush(struct client *client);
 
 /* routes.c */
-int routes_open(struct service *service);
 void routes_close(struct service *service);
-/* NULL if the daemon has no room for one more. */
-struct route *route_create(struct client *sender, uint32_t id, struct client *receiver);
-struct route *route_by_id(const struct client *sender, uint32_t id);
+/* WEIR_ELIMIT, with a text for the sender, if there is no room for one more. */
+int route_create(struct client *sender, uint32_t id, struct client *receiver,
+                 struct route **result);
+struct route *route_find(struct client *sender, uint32_t id);
 struct route *route_between(uint64_t sender, const struct client *receiver);
-/* The receiver's name for the sender. */
-uint32_t route_source(const struct route *route);
-struct subscriber *route_subscriber(struct route *route);
 void routes_lose_sender(struct client *sender);
-/* The shard and the relays must be done with the receiver. */
+/* The relays must be done with the receiver. */
 void routes_lose_receiver(struct client *receiver);
 /* Why no route can lead to this identity. One that is unknown is taken to have closed. */
 int routes_explain_absence(const struct service *service, uint64_t identity, const char **reason);
-/* Passes on the news of both. Returns the steps. */
-int routes_announce(struct client *client);
 /* Once the receiver has been told that the sender is gone. */
-void route_finish(const struct client *receiver, struct route *route);
+void route_finish(struct route *route);
+
+static inline struct route *route_by_id(struct client *sender, uint32_t id)
+{
+    struct route *last = sender->last_route;
+    return LIKELY(last && last->id == id) ? last : route_find(sender, id);
+}
 
 /* relay.c */
 int relay_open(struct service *service);

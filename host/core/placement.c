@@ -153,7 +153,7 @@ static int attach_to_daemon(weir_endpoint *endpoint, bool spans_hosts)
     const struct transport_contact *contact = by_network ? &daemon.network : &daemon.local;
     status = messenger_attach(
         &endpoint->messenger, &worker->paths[by_network ? PATH_NETWORK : PATH_LOCAL], contact,
-        settings->given.posted ? settings->posted : LINK_DEFAULT_CAPACITY,
+        daemon.ticket, settings->given.posted ? settings->posted : LINK_DEFAULT_CAPACITY,
         settings->given.unexpected ? settings->unexpected : LINK_DEFAULT_CAPACITY);
     if (status)
         return status;

@@ -119,6 +119,7 @@ int daemon_locate(const char *place, struct daemon_contacts *contacts)
                     "host %s speaks Weir's wire version %d, and weir-dpu on host %.*s version %ld; "
                     "install one release of Weir on both",
                     host, WIRE_VERSION, (int)strcspn(other, "\n"), other, version);
+    contacts->ticket = strtoull(daemon_field(&answer, "ticket"), NULL, 10);
     contacts->node = (uint32_t)strtoul(daemon_field(&answer, "node"), NULL, 10);
     contacts->has_local = read_contact(&answer, "local", &contacts->local);
     contacts->has_network = read_contact(&answer, "network", &contacts->network);

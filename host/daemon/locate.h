@@ -23,8 +23,9 @@ struct daemon_answer {
     char text[DAEMON_ANSWER_SIZE];
 };
 
-/* A daemon has one identity on all its transports, and it fits 32 bits. */
+/* Of the lcore that is to run the caller's engine. It has one identity, which fits 32 bits. */
 struct daemon_contacts {
+    uint64_t ticket;
     bool has_local, has_network;
     uint32_t node; /* as shm_node() */
     struct transport_contact local, network;

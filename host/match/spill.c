@@ -67,7 +67,7 @@ static void send_command(struct spill *spill, enum command_kind kind, uint32_t s
     spill->handlers->command(spill->context, &command, node->entry.cookie);
 }
 
-static void refill(struct spill *spill)
+void spill_refill(struct spill *spill)
 {
     while (spill->first_held != HASHED_NONE && spill->sent->count < spill->sent->capacity) {
         const uint32_t slot = spill->first_held;
@@ -102,7 +102,7 @@ ASIDE int spill_receive(struct spill *spill, const struct match_entry *key,
     *hint = hashed_insert_key(spill->pending, key);
     if (spill->first_held == HASHED_NONE)
         spill->first_held = *hint;
-    refill(spill);
+    spill_refill(spill);
     spill->counters->spilled_posted += spill->first_held != HASHED_NONE;
     counter_raise(&spill->counters->peak_posted, spill->pending->count);
     return 0;
@@ -123,7 +123,18 @@ void spill_retire(struct spill *spill, uint32_t hint)
 {
     send_command(spill, COMMAND_RETIRE, hint);
     resolve(spill, hint);
-    refill(spill);
+    spill_refill(spill);
+}
+
+bool spill_take(struct spill *spill, uint32_t hint, uint64_t receive)
+{
+    const struct hashed_node *node = &spill->pending->nodes[hint];
+    if (hint >= spill->pending->untouched || !node->age || node->entry.cookie != receive ||
+        !spill_is_sent(spill, hint))
+        return false;
+    spill->counters->matched_engine++;
+    resolve(spill, hint);
+    return true;
 }
 
 bool spill_is_published(const struct spill *spill, uint32_t hint)
@@ -232,6 +243,6 @@ int spill_event(struct spill *spill, const struct event *event)
     default:
         return FAIL(WEIR_EENGINE, "the engine sent an event of unknown kind %d", event->kind);
     }
-    refill(spill);
+    spill_refill(spill);
     return status;
 }

@@ -45,6 +45,14 @@ void spill_cancel(struct spill *spill, uint32_t hint);
  * it. */
 void spill_retire(struct spill *spill, uint32_t hint);
 
+/*
+ * As EVENT_MATCH, for a caller that knows the receive's hint and cookie, and ends it by itself. It
+ * then calls spill_refill(). False if the engine was not holding that receive.
+ */
+bool spill_take(struct spill *spill, uint32_t hint, uint64_t receive);
+/* Sends as many held receives as the engine has room for. */
+void spill_refill(struct spill *spill);
+
 bool spill_is_published(const struct spill *spill, uint32_t hint);
 bool spill_is_sent(struct spill *spill, uint32_t hint);
 

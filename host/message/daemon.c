@@ -1,6 +1,8 @@
 #include "host/message/daemon.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "host/match/map.h"
 #include "host/match/spill.h"
@@ -15,7 +17,8 @@ struct daemon_matching {
     bool relaying;         /* of the match that is being handled */
     uint64_t headers;      /* the number of the last tagged one */
     struct hashed *listed; /* the numbers of the headers that the engine holds, to their messages */
-    struct hashed *sources; /* the daemon's numbers for senders, to the indices of peers */
+    struct peer **sources; /* by the daemon's numbers for them, less one */
+    uint32_t source_count;
 };
 
 static struct daemon_matching *daemon_of(const struct matching *matching)
@@ -60,7 +63,8 @@ static void send_command(void *context, const struct command *command, uint64_t 
         .tag = command->key.tag,
         .data = command->key.ignore,
     };
-    worker_post(worker, &daemon->link->outbox, &header, &post, sizeof post, 0);
+    worker_post(worker, &daemon->link->outbox, &header, &post,
+                post.key ? sizeof post : WIRE_SHORT_POST, 0);
 }
 
 static void matched(void *context, uint64_t cookie, const struct match_entry *header,
@@ -175,12 +179,12 @@ static void destroy(struct matching *matching)
     matching->worker->links.engine = NULL;
     spill_destroy(&daemon->spill);
     table_destroy(daemon->listed);
-    table_destroy(daemon->sources);
+    free(daemon->sources);
     free(daemon);
 }
 
 int daemon_matching_open(struct worker *worker, struct path *path,
-                         const struct transport_contact *contact, uint64_t posted,
+                         const struct transport_contact *contact, uint64_t ticket, uint64_t posted,
                          uint64_t unexpected, struct matching **result)
 {
     static const struct matching_ops ops = {post, arrive, probe, withdraw, retire,
@@ -188,23 +192,39 @@ int daemon_matching_open(struct worker *worker, struct path *path,
     struct daemon_matching *daemon = calloc(1, sizeof *daemon);
     if ((*result = (struct matching *)daemon))
         daemon->base = (struct matching){&ops, worker, .is_tagged = true};
-    if (!daemon || !(daemon->listed = map_create()) || !(daemon->sources = map_create()))
+    if (!daemon || !(daemon->listed = map_create()))
         return FAIL(WEIR_ENOMEM, "out of memory for a link to weir-dpu");
     const int status = link_open(worker, path, contact, &daemon->link);
     if (status)
         return status;
     worker->links.engine = daemon->link;
     const union wire_header header = {.type = LINK_ATTACH, .tag = posted, .data = unexpected};
-    worker_post(worker, &daemon->link->outbox, &header, NULL, 0, TRANSPORT_URGENT);
+    const struct wire_ticket shown = {ticket, .uid = geteuid()};
+    worker_post(worker, &daemon->link->outbox, &header, &shown, sizeof shown, TRANSPORT_URGENT);
     return WEIR_OK;
+}
+
+static inline struct peer *source_of(const struct daemon_matching *daemon, uint32_t source)
+{
+    return LIKELY(source - 1 < daemon->source_count) ? daemon->sources[source - 1] : NULL;
 }
 
 struct peer *daemon_source(struct matching *matching, const union wire_header *header)
 {
-    uint64_t index;
-    return map_get(daemon_of(matching)->sources, header->id, &index)
-               ? matching->worker->peers[index]
-               : NULL;
+    return source_of(daemon_of(matching), header->id);
+}
+
+static int add_source(struct daemon_matching *daemon, struct peer *peer)
+{
+    const size_t count = daemon->source_count;
+    if ((count & (count - 1)) == 0) {
+        struct peer **sources = realloc(daemon->sources, (2 * count + 1) * sizeof(void *));
+        if (!sources)
+            return FAIL(WEIR_ENOMEM, "out of memory for sender number %zu", count);
+        daemon->sources = sources;
+    }
+    daemon->sources[daemon->source_count++] = peer;
+    return WEIR_OK;
 }
 
 static bool on_attached(struct daemon_matching *daemon, const union wire_header *header)
@@ -224,12 +244,10 @@ static bool on_introduce(struct daemon_matching *daemon, uint32_t source, const 
 {
     struct worker *worker = daemon->base.worker;
     struct peer *peer;
-    uint64_t earlier;
-    if (length != WEIR_ADDRESS_SIZE)
+    if (length != WEIR_ADDRESS_SIZE || source != daemon->source_count + 1)
         return false;
-    map_take(daemon->sources, source, &earlier);
     if (worker_survives(worker, peer_add(worker, address, &peer)) &&
-        worker_survives(worker, map_put(&daemon->sources, source, peer->index))) {
+        worker_survives(worker, add_source(daemon, peer))) {
         /* Credits, and payloads that the daemon does not relay, travel between the hosts. */
         peer->at_daemon = true;
         const int status = peer_connect(peer);
@@ -269,6 +287,47 @@ static bool on_event(struct daemon_matching *daemon, enum event_kind kind,
     return true;
 }
 
+/* An eager message that the engine has matched, with as much of its payload as has come. */
+static bool deliver(struct daemon_matching *daemon, struct peer *peer, uint32_t name,
+                    const union wire_header *eager, const void *payload, size_t length)
+{
+    struct worker *worker = daemon->base.worker;
+    struct request *receive = request_find(&worker->requests, name, REQUEST_POSTED);
+    if (!peer || peer->assembly.length || !receive || (receive->peer && receive->peer != peer) ||
+        !spill_take(&daemon->spill, receive->hint, name))
+        return false;
+    if (daemon->listed->count)
+        note_depth(daemon);
+    trace_arrival(worker->trace, peer->identity, eager->tag, eager->length);
+    posted_meet_header(receive, peer, eager, payload, length);
+    spill_refill(&daemon->spill);
+    if (peer->subscription)
+        published_count_header(&daemon->base, peer);
+    return true;
+}
+
+static bool on_deliver(struct daemon_matching *daemon, const union wire_header *header,
+                       const void *payload, size_t length)
+{
+    const union wire_header eager =
+        wire_header_of(WIRE_EAGER, 0, length, header->tag, header->data);
+    return deliver(daemon, source_of(daemon, link_delivery_source(header)), header->id, &eager,
+                   payload, length);
+}
+
+static bool on_begin(struct daemon_matching *daemon, const union wire_header *header,
+                     const void *payload, size_t length)
+{
+    const union wire_header eager =
+        wire_header_of(WIRE_EAGER, 0, header->length, header->tag, header->data);
+    struct wire_begin begin;
+    if (length != sizeof begin)
+        return false;
+    memcpy(&begin, payload, sizeof begin);
+    daemon->base.worker->counters.rtl_cycles += begin.cycles;
+    return deliver(daemon, source_of(daemon, begin.source), header->id, &eager, payload, 0);
+}
+
 bool daemon_on_message(struct matching *matching, const union wire_header *header,
                        const void *payload, size_t length)
 {
@@ -276,6 +335,12 @@ bool daemon_on_message(struct matching *matching, const union wire_header *heade
     if (!daemon->link->attached)
         return on_attached(daemon, header);
     switch (header->type) {
+    case LINK_DELIVER:
+        return on_deliver(daemon, header, payload, length);
+    case LINK_BEGIN:
+        return on_begin(daemon, header, payload, length);
+    case LINK_WAKE:
+        return true;
     case LINK_GONE:
         return on_gone(daemon_source(matching, header), header);
     case LINK_INTRODUCE:

@@ -1,6 +1,7 @@
 /*
- * Matching in weir-dpu: the spill protocol, put on the link. The daemon passes every header on as
- * it arrives, so payloads wait here, and its events name them by number.
+ * Matching in weir-dpu: the spill protocol, put on the link. An eager message that is expected
+ * comes with its match. Every other header is passed on as it arrives, so payloads wait here, and
+ * events name them by number.
  */
 #ifndef WEIR_MESSAGE_DAEMON_H
 #define WEIR_MESSAGE_DAEMON_H
@@ -12,7 +13,7 @@
  * that ends. A capacity may be LINK_DEFAULT_CAPACITY. Destroy a result even after an error.
  */
 int daemon_matching_open(struct worker *worker, struct path *path,
-                         const struct transport_contact *contact, uint64_t posted,
+                         const struct transport_contact *contact, uint64_t ticket, uint64_t posted,
                          uint64_t unexpected, struct matching **result);
 
 /* The sender whose header, or piece of an eager payload, the daemon has passed on; or NULL. */

@@ -44,9 +44,10 @@ static int await_attachment(struct messenger *messenger)
 }
 
 int messenger_attach(struct messenger *messenger, struct path *path,
-                     const struct transport_contact *daemon, uint64_t posted, uint64_t unexpected)
+                     const struct transport_contact *daemon, uint64_t ticket, uint64_t posted,
+                     uint64_t unexpected)
 {
-    int status = daemon_matching_open(&messenger->worker, path, daemon, posted, unexpected,
+    int status = daemon_matching_open(&messenger->worker, path, daemon, ticket, posted, unexpected,
                                       &messenger->tagged);
     if (!status)
         status = await_attachment(messenger);

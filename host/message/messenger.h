@@ -47,7 +47,8 @@ static inline void messenger_leave(struct messenger *messenger)
 int messenger_init(struct messenger *messenger);
 /* Waits a bounded time for the daemon to take this endpoint. After an error it is as it was. */
 int messenger_attach(struct messenger *messenger, struct path *path,
-                     const struct transport_contact *daemon, uint64_t posted, uint64_t unexpected);
+                     const struct transport_contact *daemon, uint64_t ticket, uint64_t posted,
+                     uint64_t unexpected);
 /* Ends every peer and every operation first. */
 void messenger_destroy(struct messenger *messenger);
 

@@ -155,6 +155,7 @@ bool link_on_message(struct link *link, const union wire_header *header, const v
         link->credits += (uint32_t)header->tag;
         link->unopened -= (uint32_t)smaller(link->unopened, header->tag);
         link->answered = header->data;
+        link->may_rest = header->flags & LINK_RESTFUL;
     } else if (header->type == LINK_REFUSED && is_attaching(link)) {
         /* The link stays: this endpoint may still send to those that the daemon did take. */
         link->refusal = read_refusal(header, payload, length, link->refusal_reason);
@@ -215,6 +216,14 @@ static void on_silence(struct link *link)
     link->mentioned = true;
 }
 
+/* A rank of a large job has a link to every node, and mostly awaits nothing from it. */
+static bool is_resting(const struct link *link)
+{
+    const struct links *links = &link->worker->links;
+    return link->may_rest && link != links->engine && link->credits == LINK_MOST_CREDITS &&
+           link->answered == links->round;
+}
+
 void links_tick(struct worker *worker, uint64_t now)
 {
     struct links *links = &worker->links;
@@ -229,6 +238,8 @@ void links_tick(struct worker *worker, uint64_t now)
             links->round++;
         if (link->status)
             link_disconnect(link);
+        else if (is_resting(link))
+            continue;
         else if (is_due && ++link->unanswered_pings == MOST_UNANSWERED_PINGS + 1)
             on_silence(link);
         else if (is_due || link->asked < links->round)

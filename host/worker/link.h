@@ -22,6 +22,7 @@ struct link {
     uint32_t credits;
     uint32_t unopened; /* of the credits: what comes back once the daemon has opened every route */
     uint32_t unanswered_pings;
+    bool may_rest;
     bool mentioned;           /* in a warning about its silence */
     uint64_t asked, answered; /* rounds */
     int status;

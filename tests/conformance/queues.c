@@ -228,6 +228,17 @@ static void trade(struct rank *rank, uint64_t number)
     expect_message(rank, receive, other, TINY, 1, number);
 }
 
+/* In a trade, two messages can reach a remote engine before the first one's receive. Here, one. */
+static void trade_in_turn(struct rank *rank, uint64_t number)
+{
+    if (rank->index == 0) {
+        trade(rank, number);
+    } else {
+        receive_now(rank, 0, TINY, 1, number);
+        inject(rank, 0, TINY, 1, number);
+    }
+}
+
 /* Both lists overflow and drain again while the two ranks trade messages without a pause. */
 static void back_to_the_engine(struct rank *rank)
 {
@@ -251,7 +262,7 @@ static void back_to_the_engine(struct rank *rank)
     CHECK_THAT(counter(rank, "spilled_posted") > 0 && counter(rank, "spilled_unexpected") > 0);
     const uint64_t before = matched_off_host(rank);
     for (size_t i = 0; i < CALM; i++)
-        trade(rank, trades++);
+        (rank->job->capacity == 1 ? trade_in_turn : trade)(rank, trades++);
     const uint64_t share = matched_off_host(rank) - before;
     CHECK(rank->job->capacity == 0 ? share == 0 : share >= CALM * 9 / 10,
           "the engine matched %" PRIu64 " of %d", share, CALM);

@@ -22,7 +22,7 @@ set_target_properties(weir_service_checked weir-dpu-checked PROPERTIES EXPORT_CO
 weir_test_program(dpu daemon.c raw.c clients.c life.c)
 weir_test(dpu-clients system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> clients)
 # DPDK starts slowly under the sanitizers, so they get the one test that keeps three lcores busy.
-weir_test(dpu-shards unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> clients a_malformed*)
+weir_test(dpu-lcores unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> life endpoints_are*)
 weir_test(dpu-life system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> life)
 weir_unit_test(dpu-chance chance.c fuzz.c stepped.c)
 target_link_libraries(test-dpu-chance PRIVATE weir_service_checked)
@@ -39,7 +39,7 @@ function(weir_add_dpu_system_tests)
     weir_test(conformance-dpu system ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user
               $<TARGET_FILE:weir-command> run --engine dpu --dpu-fallback off --
               ${suite} --capacities 4,default --divide 4)
-    weir_test(conformance-dpu-shards system ${with_daemon} --lcores 3 --link-delay 5 --
+    weir_test(conformance-dpu-lcores system ${with_daemon} --lcores 3 --link-delay 5 --
               ${suite} --capacities 1 --divide 8)
     if(TARGET weir-rtl)
         list(APPEND groups rtl)

@@ -22,18 +22,22 @@ static void send_word(struct raw *sender, uint64_t tag)
              "word", 4);
 }
 
-static void assert_served(struct raw *sender, struct raw *receiver, uint64_t id)
-{
-    raw_post(receiver, id, (struct wire_post){.id = id});
-    send_word(sender, id);
-    assert_string_equal(raw_expect(receiver, WIRE_EAGER)->payload, "word");
-    assert_int_equal(raw_expect(receiver, LINK_MATCH)->header.tag, id);
-}
-
 static void assert_quiet(struct raw *receiver)
 {
     raw_send(receiver, (union wire_header){.type = LINK_SYNC}, NULL, 0);
     raw_expect(receiver, LINK_SYNCED);
+}
+
+/* The match and the payload are one message. */
+static void assert_served(struct raw *sender, struct raw *receiver, uint64_t id)
+{
+    raw_post(receiver, id, (struct wire_post){.id = id});
+    assert_quiet(receiver);
+    send_word(sender, id);
+    const struct heard *delivery = raw_expect(receiver, LINK_DELIVER);
+    assert_string_equal(delivery->payload, "word");
+    assert_int_equal(delivery->header.tag, id);
+    assert_quiet(receiver);
 }
 
 static const struct mistake {
@@ -59,7 +63,6 @@ static const struct mistake {
     {{.type = LINK_POST, .id = 1 << 30}, 48, .post = {.id = 2}, "impossible name"},
     {{.type = LINK_POST}, 48, .post = {.id = 2, .address = 2, .length = UINT64_MAX}, "buffer"},
     {{.type = LINK_POST}, 48, .post = {.id = 0}, "impossible id"},
-    {{.type = LINK_POST}, 48, .post = {.id = 1}, "impossible id"},
     {{.type = LINK_POST}, 48, .post = {.id = 2, .stamp = 1}, "stamp"},
     {{.type = WIRE_EAGER}, .reason = "no route"},
     {{.type = WIRE_EAGER, .id = ROUTE, .length = 3}, 4, .reason = "impossible length"},
@@ -75,7 +78,7 @@ static const struct mistake {
 static void a_malformed_message_drops_its_client_alone(void **state)
 {
     (void)state;
-    daemon_start("--lcores 3");
+    daemon_start("");
     struct raw *sender = raw_greet(), *receiver = raw_attach(4);
     connect_pair(sender, receiver);
     for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
@@ -100,6 +103,10 @@ static void a_message_out_of_turn_drops_its_client(void **state)
     struct raw *receiver = raw_attach(4), *raw = raw_connect();
     raw_send(raw, (union wire_header){.type = LINK_ATTACH}, NULL, 0);
     raw_expect_drop(raw, "before its hello");
+
+    raw_open_route(raw = raw_greet(), ROUTE, receiver->identity);
+    raw_send(raw, (union wire_header){.type = LINK_ATTACH}, &raw->ticket, sizeof raw->ticket);
+    raw_expect_drop(raw, "late or malformed attach");
 
     raw_post(raw = raw_greet(), 0, (struct wire_post){.id = 1});
     raw_expect_drop(raw, "does not have");
@@ -177,6 +184,7 @@ static struct raw *relay_with_wrong_key(bool of_sender, char *to)
     const uint32_t key = expose(receiver, to, TRANSPORT_REMOTE_WRITE) + !of_sender;
     raw_post(receiver, 0,
              (struct wire_post){.id = 1, .address = (uintptr_t)to, .length = LARGE, .key = key});
+    assert_quiet(receiver);
     raw_send(sender, (union wire_header){.type = WIRE_RTS, .id = ROUTE}, &rts, sizeof rts);
     AWAIT(culprit->ended, (raw_poll(sender), raw_poll(receiver)));
     raw_close(culprit);
@@ -206,7 +214,8 @@ static void a_wrong_memory_key_ends_its_owner_and_moves_nothing(void **state)
 
 static void assert_attach_refused(struct raw *raw, uint64_t capacity, const char *reason)
 {
-    raw_send(raw, (union wire_header){.type = LINK_ATTACH, .tag = capacity, .data = 1}, NULL, 0);
+    raw_send(raw, (union wire_header){.type = LINK_ATTACH, .tag = capacity, .data = 1},
+             &raw->ticket, sizeof raw->ticket);
     const struct heard *refusal = raw_expect(raw, LINK_REFUSED);
     assert_int_equal(refusal->header.tag, -WEIR_ELIMIT);
     assert_says(refusal->payload, reason);
@@ -252,7 +261,7 @@ static void a_client_beyond_its_credits_is_dropped(void **state)
 static void what_was_sent_before_leaving_is_delivered(void **state)
 {
     (void)state;
-    daemon_start("--lcores 2");
+    daemon_start("");
     struct raw *sender = raw_greet(), *receiver = raw_attach(2000);
     connect_pair(sender, receiver);
     uint64_t sent = 0;

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "dpu/arena.h"
 #include "host/base/random.h"
@@ -18,10 +19,11 @@ enum { PLAYERS = 3, BYSTANDER = PLAYERS, LAST_TURNS = 4096 };
 struct player {
     struct connection connection;
     bool connected, ended, deaf;
-    uint64_t headers, messages, receives;
+    uint64_t headers, messages, receives, sources;
     struct transport_operation *first, *last;
 };
 
+static struct quotas quotas;
 static struct service service;
 static struct transport transport;
 static struct player players[PLAYERS + 1];
@@ -48,7 +50,11 @@ static int fake_send(struct connection *connection, const struct transport_heade
     if (header.type == WIRE_EAGER || header.type == WIRE_RTS)
         player->headers += !(header.flags & WIRE_UNTAGGED);
     if (header.type == LINK_MATCH || header.type == LINK_FORWARD)
-        REQUIRE(header.data && header.data <= player->headers);
+        REQUIRE(header.data && header.data <= player->headers && !length);
+    if (header.type == LINK_INTRODUCE)
+        REQUIRE(header.id == ++player->sources);
+    if (header.type == LINK_DELIVER)
+        REQUIRE(link_delivery_source(&header) - 1 < player->sources);
     return WEIR_OK;
 }
 
@@ -103,10 +109,13 @@ static void arrive(struct player *player, uint64_t identity, unsigned manners)
     service_handlers.accepted(&service, &player->connection);
     if (manners % 16)
         say(player, (union wire_header){.type = LINK_HELLO, .tag = WIRE_VERSION}, "fuzz", 4);
+    const struct wire_ticket ticket = {
+        quotas_ticket(&quotas, &(struct caller){.is_remote = true}) + (manners == 7),
+        .uid = player == &players[BYSTANDER] ? 0 : 1 + manners / 8 % 2};
     if (manners % 8)
         say(player,
             (union wire_header){.type = LINK_ATTACH, .tag = manners / 32, .data = manners % 4},
-            NULL, 0);
+            &ticket, sizeof ticket);
 }
 
 static void leave(struct player *player, int status)
@@ -152,7 +161,7 @@ static void say_something_likely(struct player *player, unsigned kind)
         header.data = a / 16 % 4;
         const struct wire_post post = {
             ++player->receives, a & 4 ? other : 0, b % 32 == 2, 0, length, key, 0};
-        say(player, header, &post, sizeof post);
+        say(player, header, &post, b % 8 == 7 ? WIRE_SHORT_POST : sizeof post);
     } else if (kind == 3) {
         header.type = WIRE_RTS;
         say(player, header, &(struct wire_rts){length, 0, key, .send = a}, sizeof(struct wire_rts));
@@ -207,7 +216,8 @@ static void start(void)
     REQUIRE(
         !options_parse((char *[]){"--clients=4", "--endpoints=4", "--posted=6", NULL}, &options));
     fuzz_start_arena();
-    REQUIRE(!service_open(&service, &options));
+    quotas_open(&quotas, &options);
+    REQUIRE(!service_open(&service, &quotas));
     REQUIRE(!service_add_transport(&service, PATH_NETWORK, &transport));
     arrive(&players[BYSTANDER], random_word(), 255 - 64);
     service_turn(&service, 0);
@@ -221,7 +231,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         step();
     for (size_t index = 0; index < PLAYERS; index++)
         leave(&players[index], WEIR_ECLOSED);
-    for (int turns = 0; !STAILQ_EMPTY(&service.active); turns++) {
+    for (int turns = 0; !TAILQ_EMPTY(&service.active); turns++) {
         REQUIRE(turns < LAST_TURNS);
         service_turn(&service, 0);
     }
@@ -231,6 +241,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         chunks++;
     REQUIRE(service.counts.clients == 1 && service.counts.endpoints == 1);
     REQUIRE(service.counts.routes == 0 && chunks == CHUNKS);
+    REQUIRE(quotas.used[QUOTA_CLIENTS] == 1 && quotas.used[QUOTA_ENDPOINTS] == 1);
+    REQUIRE(!quotas.used[QUOTA_ROUTES] && !quotas.strangers && quotas.users.count == 1);
     REQUIRE(players[BYSTANDER].connected && players[BYSTANDER].messages == 1);
     return 0;
 }

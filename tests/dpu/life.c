@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "host/daemon/place.h"
+#include "host/wire/address.h"
 #include "tests/dpu/daemon.h"
 #include "tests/support/seed.h"
 
@@ -102,6 +103,42 @@ static void a_held_receive_is_filled_while_its_host_sleeps(void **state)
     assert_int_equal(complete(sender).status, WEIR_OK);
     weir_close(sender);
     weir_close(receiver);
+}
+
+static uint64_t lcore_of(weir_endpoint *endpoint)
+{
+    uint8_t bytes[WEIR_ADDRESS_SIZE];
+    struct address address;
+    weir_address(endpoint, bytes);
+    assert_int_equal(address_unpack(bytes, &address), WEIR_OK);
+    return address.daemon.identity;
+}
+
+static void endpoints_are_spread_over_the_lcores_that_their_addresses_name(void **state)
+{
+    enum { LCORES = 3, ENDPOINTS = 2 * LCORES };
+    weir_endpoint *endpoints[ENDPOINTS];
+    (void)state;
+    daemon_start("--lcores 3");
+    usleep(1100000); /* it has been asked for its health, and expects no endpoint from that now */
+    for (size_t i = 0; i < ENDPOINTS; i++)
+        endpoints[i] = open_strictly();
+    for (size_t i = 0; i < ENDPOINTS; i++) {
+        size_t neighbours = 0;
+        for (size_t j = 0; j < ENDPOINTS; j++) {
+            neighbours += lcore_of(endpoints[i]) == lcore_of(endpoints[j]);
+            if (i != j)
+                exchange(endpoints[i], endpoints[j]);
+        }
+        assert_int_equal(neighbours, ENDPOINTS / LCORES);
+    }
+    assert_int_equal(daemon_count("lcores"), LCORES);
+    assert_int_equal(daemon_count("endpoints"), ENDPOINTS);
+    assert_int_equal(daemon_count("clients"), ENDPOINTS * LCORES);
+    assert_int_equal(daemon_count("matched"), ENDPOINTS * (ENDPOINTS - 1));
+    for (size_t i = 0; i < ENDPOINTS; i++)
+        weir_close(endpoints[i]);
+    daemon_await_count("clients", 0);
 }
 
 static void keep_warning(void *context, int level, const char *text)
@@ -411,6 +448,8 @@ int run_life_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_large_payload_moves_while_neither_side_calls, daemon_stop),
         cmocka_unit_test_teardown(a_held_receive_is_filled_while_its_host_sleeps, daemon_stop),
+        cmocka_unit_test_teardown(endpoints_are_spread_over_the_lcores_that_their_addresses_name,
+                                  daemon_stop),
         cmocka_unit_test_teardown(a_full_daemon_leaves_the_endpoint_in_process, daemon_stop),
         cmocka_unit_test_teardown(a_dead_daemon_is_an_error, daemon_stop),
         cmocka_unit_test_teardown(a_stopped_daemon_is_awaited, daemon_stop),

@@ -46,6 +46,7 @@ struct raw *raw_connect(void)
     raw->identity = random_word();
     raw->credits = LINK_MOST_CREDITS;
     assert_int_equal(daemon_locate(daemon_place, &daemon), WEIR_OK);
+    raw->ticket.secret = daemon.ticket;
     assert_int_equal(shm_transport_open(&(struct transport_config){raw->identity, &handlers, raw},
                                         &(struct shm_config){.single_copy = true}, &raw->transport),
                      WEIR_OK);
@@ -70,8 +71,8 @@ struct raw *raw_greet(void)
 struct raw *raw_attach(uint64_t capacity)
 {
     struct raw *raw = raw_greet();
-    raw_send(raw, (union wire_header){.type = LINK_ATTACH, .tag = capacity, .data = capacity}, NULL,
-             0);
+    raw_send(raw, (union wire_header){.type = LINK_ATTACH, .tag = capacity, .data = capacity},
+             &raw->ticket, sizeof raw->ticket);
     assert_int_equal(raw_expect(raw, LINK_ATTACHED)->header.tag, capacity);
     return raw;
 }

@@ -16,6 +16,7 @@ struct raw {
     struct connection *connection;
     uint8_t address[WEIR_ADDRESS_SIZE];
     uint64_t identity;
+    struct wire_ticket ticket;
     uint32_t credits;
     int ended;
     unsigned immediates;

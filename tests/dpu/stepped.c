@@ -5,16 +5,18 @@
 
 #include <cmocka.h>
 #include <stdio.h>
-#include <sys/mman.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "dpu/arena.h"
 #include "tests/dpu/fuzz.h"
+#include "tests/support/seed.h"
 
 enum { ROUTE = 7, BURST_OF_WORDS = 1500 };
 
 struct daemon {
     struct options options;
+    struct quotas quotas;
     struct transport transport;
     struct service service;
 };
@@ -29,7 +31,7 @@ struct host {
 
 static uint64_t virtual_now;
 static int warning_count;
-static char last_warning[ERROR_TEXT_SIZE];
+static char last_warning[ERROR_TEXT_SIZE], last_refusal[ERROR_TEXT_SIZE];
 
 static uint64_t virtual_clock(void)
 {
@@ -48,12 +50,14 @@ static int hear(struct connection *connection, const struct transport_header *ra
 {
     struct host *host = (struct host *)connection;
     const union wire_header header = {.raw = *raw};
-    (void)payload, (void)length, (void)flags;
+    (void)flags;
     if (host->stopped)
         return WEIR_EAGAIN;
     host->heard[header.type]++;
     if (header.type == LINK_CLOSED)
         host->closed = -(int)header.tag;
+    if (header.type == LINK_CLOSED || header.type == LINK_REFUSED)
+        snprintf(last_refusal, sizeof last_refusal, "%.*s", (int)length, (const char *)payload);
     return WEIR_OK;
 }
 
@@ -92,9 +96,18 @@ static void start(struct daemon *daemon, char *option)
     warning_count = 0;
     daemon->transport = (struct transport){.ops = &ops};
     assert_int_equal(options_parse((char *[]){option, NULL}, &daemon->options), WEIR_OK);
-    assert_int_equal(service_open(&daemon->service, &daemon->options), WEIR_OK);
+    quotas_open(&daemon->quotas, &daemon->options);
+    assert_int_equal(service_open(&daemon->service, &daemon->quotas), WEIR_OK);
     daemon->service.clock = virtual_clock;
     assert_int_equal(service_add_transport(&daemon->service, PATH_LOCAL, &daemon->transport), 0);
+}
+
+static void stop(struct daemon *daemon)
+{
+    service_close(&daemon->service, "the test is over");
+    for (size_t quota = 0; quota < QUOTAS; quota++)
+        assert_int_equal(daemon->quotas.used[quota], 0);
+    quotas_close(&daemon->quotas);
 }
 
 static void run(struct daemon *daemon, uint64_t seconds)
@@ -121,12 +134,25 @@ static void connect_host(struct host *host, struct daemon *daemon)
     service_handlers.accepted(&daemon->service, &host->connection);
 }
 
-static void attach(struct host *host, struct daemon *daemon)
+static void greet(struct host *host, struct daemon *daemon)
 {
     connect_host(host, daemon);
     say(host, (union wire_header){.type = LINK_HELLO, .tag = WIRE_VERSION}, "node7", 5);
-    say(host, (union wire_header){.type = LINK_ATTACH, .tag = 4, .data = 4}, NULL, 0);
+}
+
+static void attach_as(struct host *host, struct daemon *daemon, struct caller caller,
+                      uint32_t claim)
+{
+    const struct wire_ticket ticket = {quotas_ticket(&daemon->quotas, &caller), .uid = claim};
+    greet(host, daemon);
+    say(host, (union wire_header){.type = LINK_ATTACH, .tag = 4, .data = 4}, &ticket,
+        sizeof ticket);
     run(daemon, 0);
+}
+
+static void attach(struct host *host, struct daemon *daemon)
+{
+    attach_as(host, daemon, (struct caller){.uid = geteuid()}, 0);
 }
 
 static void open_route(struct host *sender, const struct host *receiver)
@@ -174,7 +200,7 @@ static void a_stopped_receiver_gets_what_a_sender_left(void **state)
     assert_int_equal(receiver.heard[WIRE_EAGER], BURST_OF_WORDS);
     assert_int_equal(receiver.heard[LINK_GONE], 1);
     assert_int_equal(daemon.service.counts.dropped, 0);
-    service_close(&daemon.service);
+    stop(&daemon);
 }
 
 /* The route is opened before the end, while the daemon winds the receiver up, and long after. */
@@ -201,37 +227,122 @@ static void a_close_is_no_death_even_before_first_contact(void **state)
             open_route(&sender, &receiver);
         assert_int_equal(sender.closed, status);
     }
-    service_close(&daemon.service);
+    stop(&daemon);
 }
 
-static size_t resident_bytes(char *memory, size_t size)
+static void a_queue_keeps_its_order_and_gives_its_memory_back(void **state)
 {
-    const size_t page = (size_t)getpagesize();
-    size_t bytes = 0;
-    for (char *at = memory - (uintptr_t)memory % page; at < memory + size; at += page) {
-        unsigned char state;
-        assert_int_equal(mincore(at, page, &state), 0);
-        bytes += state & 1 ? page : 0;
+    static char bytes[TRANSPORT_MAX_PAYLOAD + UINT8_MAX];
+    struct queue queue = {0};
+    uint64_t random = test_seed(), put = 0, taken = 0;
+    (void)state;
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (char)random_next(&random);
+    while (put < 20000 || queue.count) {
+        const uint64_t draw = random_next(&random);
+        if (put < 20000 && (!queue.count || draw % 4 < (put / 1000 % 2 ? 1 : 3))) {
+            const size_t length = draw / 4 % (draw >> 60 ? 64 : TRANSPORT_MAX_PAYLOAD + 1);
+            const union wire_header header = {.tag = put, .data = length};
+            assert_non_null(queue_append(&queue, &header, bytes + (uint8_t)put++, length));
+            continue;
+        }
+        const struct record *record = queue_first(&queue);
+        assert_int_equal(record->header.tag, taken);
+        assert_int_equal(record->length, record->header.data);
+        assert_memory_equal(record->payload, bytes + (uint8_t)taken++, record->length);
+        queue_remove(&queue);
+        assert_true(queue.count || (!queue.first && !queue.last));
     }
-    return bytes;
 }
 
-static void the_memory_of_a_burst_goes_back(void **state)
+static void assert_refusal(const char *part)
+{
+    if (!strstr(last_refusal, part))
+        fail_msg("\"%s\" does not say \"%s\"", last_refusal, part);
+    *last_refusal = '\0';
+}
+
+/* The kernel names a local user, whatever the endpoint says. A remote one is its host's word. */
+static void one_user_cannot_take_every_endpoint(void **state)
 {
     static struct daemon daemon;
-    struct host host;
+    const struct caller local = {.uid = geteuid() + 1}, remote = {true, 0, {0, 1}};
+    struct host hosts[8];
+    (void)state;
+    start(&daemon, "--endpoints=4");
+    for (uint32_t i = 0; i < 3; i++) {
+        attach_as(&hosts[i], &daemon, local, i);
+        assert_int_equal(hosts[i].heard[LINK_ATTACHED], i < 2);
+    }
+    assert_refusal("has 2 endpoints there, and may have 2; raise its --user-share");
+    leave(&hosts[0], WEIR_ECLOSED);
+    run(&daemon, 0);
+    for (uint32_t i = 3; i < 7; i++) {
+        attach_as(&hosts[i], &daemon, remote, i < 6 ? 1000 : 1001);
+        assert_int_equal(hosts[i].heard[LINK_ATTACHED], i != 5);
+    }
+    assert_refusal("user 1000 has 2 endpoints");
+
+    greet(&hosts[7], &daemon);
+    say(&hosts[7], (union wire_header){.type = LINK_ATTACH}, &(struct wire_ticket){.secret = 1},
+        sizeof(struct wire_ticket));
+    assert_refusal("no ticket");
+    stop(&daemon);
+}
+
+static void senders_are_charged_to_the_user_that_they_send_to(void **state)
+{
+    static struct daemon daemon;
+    struct host greedy, modest, senders[5];
+    (void)state;
+    start(&daemon, "--clients=8");
+    attach_as(&greedy, &daemon, (struct caller){.uid = geteuid() + 1}, 0);
+    for (size_t i = 0; i < 4; i++) {
+        greet(&senders[i], &daemon);
+        open_route(&senders[i], &greedy);
+    }
+    assert_int_equal(greedy.heard[LINK_INTRODUCE], 3);
+    assert_int_equal(senders[3].closed, WEIR_ELIMIT);
+    assert_refusal("has 4 clients there");
+    attach_as(&modest, &daemon, (struct caller){.uid = geteuid() + 2}, 0);
+    greet(&senders[4], &daemon);
+    open_route(&senders[4], &modest);
+    assert_int_equal(modest.heard[LINK_INTRODUCE], 1);
+    stop(&daemon);
+}
+
+/* They all send while the receiver reads nothing. */
+static void a_flood_from_many_senders_loses_nothing(void **state)
+{
+    enum { SENDERS = 20000, WORDS = 3 };
+    static struct daemon daemon;
+    static struct host senders[SENDERS];
+    struct host receiver;
     (void)state;
     start(&daemon, NULL);
-    attach(&host, &daemon);
-    open_route(&host, &host);
-    send_burst(&host);
-    char *inbox = ((struct client *)host.connection.owner)->inbox.bytes;
-    assert_true(resident_bytes(inbox, INBOX_BYTES) >= BURST_OF_WORDS * link_cost(4));
+    attach(&receiver, &daemon);
+    for (size_t i = 0; i < SENDERS; i++) {
+        receiver.stopped = i >= SENDERS / 2;
+        greet(&senders[i], &daemon);
+        open_route(&senders[i], &receiver);
+    }
+    for (size_t i = 0; i < (size_t)SENDERS * WORDS; i++)
+        say(&senders[i % SENDERS],
+            (union wire_header){.type = WIRE_EAGER, .length = 4, .id = ROUTE}, "word", 4);
+    for (size_t i = 0; i < SENDERS; i += 2)
+        leave(&senders[i], WEIR_ECLOSED);
     run(&daemon, 2);
-    assert_int_equal(host.heard[WIRE_EAGER], BURST_OF_WORDS);
-    /* Reserved huge pages are never given back. */
-    assert_true(arena_is_huge() || resident_bytes(inbox, INBOX_BYTES) <= 2 * (size_t)getpagesize());
-    service_close(&daemon.service);
+    /* Those that wait cost no time. */
+    assert_ptr_equal(TAILQ_FIRST(&daemon.service.active),
+                     TAILQ_LAST(&daemon.service.active, clients));
+    receiver.stopped = false;
+    run(&daemon, 0);
+    assert_int_equal(receiver.heard[LINK_INTRODUCE], SENDERS);
+    assert_int_equal(receiver.heard[WIRE_EAGER], SENDERS * WORDS);
+    assert_int_equal(receiver.heard[LINK_GONE], SENDERS / 2);
+    assert_int_equal(daemon.service.counts.routes, SENDERS / 2);
+    assert_int_equal(daemon.service.counts.dropped, 0);
+    stop(&daemon);
 }
 
 static void nobody_is_left_waiting_at_a_full_daemon(void **state)
@@ -254,7 +365,7 @@ static void nobody_is_left_waiting_at_a_full_daemon(void **state)
     attach(&hosts[0], &daemon);
     run(&daemon, 3600);
     assert_int_equal(daemon.service.counts.endpoints, 1);
-    service_close(&daemon.service);
+    stop(&daemon);
 }
 
 static void two_services_follow_one_virtual_clock(void **state)
@@ -271,8 +382,8 @@ static void two_services_follow_one_virtual_clock(void **state)
     assert_int_equal(at_far.heard[LINK_ATTACHED], 0);
     run(&far, 1);
     assert_int_equal(at_far.heard[LINK_ATTACHED], 1);
-    service_close(&near.service);
-    service_close(&far.service);
+    stop(&near);
+    stop(&far);
 }
 
 int run_stepped_tests(void)
@@ -280,7 +391,10 @@ int run_stepped_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stopped_receiver_gets_what_a_sender_left),
         cmocka_unit_test(a_close_is_no_death_even_before_first_contact),
-        cmocka_unit_test(the_memory_of_a_burst_goes_back),
+        cmocka_unit_test(a_queue_keeps_its_order_and_gives_its_memory_back),
+        cmocka_unit_test(one_user_cannot_take_every_endpoint),
+        cmocka_unit_test(senders_are_charged_to_the_user_that_they_send_to),
+        cmocka_unit_test(a_flood_from_many_senders_loses_nothing),
         cmocka_unit_test(nobody_is_left_waiting_at_a_full_daemon),
         cmocka_unit_test(two_services_follow_one_virtual_clock),
     };

@@ -166,13 +166,15 @@ class Commands(unittest.TestCase):
         daemon = self.serve(place, "--cores", ",".join(map(str, cores)), "--busy-poll")
         self.trade(place)
         tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
-        [shard] = [task for task in tasks if "worker" in (task / "comm").read_text()]
-        lcores = [daemon.pid, int(shard.name)]
+        workers = [task for task in tasks if "worker" in (task / "comm").read_text()]
+        workers.sort(key=lambda task: (task / "comm").read_text())
+        lcores = [int(task.name) for task in workers]
         self.assertEqual([os.sched_getaffinity(each) for each in lcores], [{c} for c in cores])
         before = [naps(daemon.pid, each) for each in lcores]
         time.sleep(0.2)
         self.assertEqual([naps(daemon.pid, each) for each in lcores], before)
-        self.assertEqual((shard / "stat").read_text().split(") ")[1][0], "R")
+        for task in workers:
+            self.assertEqual((task / "stat").read_text().split(") ")[1][0], "R")
         daemon.terminate()
         self.assertEqual(daemon.wait(30), 0)
 

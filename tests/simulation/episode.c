@@ -33,7 +33,7 @@ static void act(unsigned actor)
         network_step();
 #ifdef WITH_DAEMON
     else if (actor == DAEMON && schedule.daemon_runs)
-        daemon_step(world.now);
+        daemon_step(below(DAEMON_LCORES), world.now);
 #endif
 }
 
@@ -286,7 +286,7 @@ void episode_run(const struct scenario *scenario, uint64_t episode)
     world.random = episode;
     draw_character();
 #ifdef WITH_DAEMON
-    if (scenario->has_daemon && daemon_start(ONE_OF(0, 0, 5), open_for_daemon))
+    if (scenario->has_daemon && daemon_start(1 + one_in(2), ONE_OF(0, 0, 5), open_for_daemon))
         world_fail("the daemon cannot start: %s", weir_last_error());
 #endif
     FOR_EACH_RANK (rank) {

@@ -6,9 +6,10 @@
 #define WEIR_TESTS_SIMULATION_NETWORK_H
 
 #include "host/transport/emulation/emulation.h"
+#include "tests/simulation/daemon.h"
 #include "tests/simulation/world.h"
 
-enum { MOST_PORTS = PATHS * (MOST_RANKS + 1), MOST_KEYS = 1024 };
+enum { MOST_PORTS = PATHS * (MOST_RANKS + DAEMON_LCORES), MOST_KEYS = 1024 };
 
 enum packet_kind { MESSAGE, FRAME, IMMEDIATE, FILLED, DONE };
 

@@ -104,9 +104,10 @@ int __wrap_daemon_locate(const char *place, struct daemon_contacts *contacts)
 {
     (void)place;
     *contacts = (struct daemon_contacts){.has_local = world.scenario->traits[PATH_LOCAL],
-                                         .has_network = world.scenario->traits[PATH_NETWORK],
-                                         .local.identity = DAEMON_IDENTITY,
-                                         .network.identity = DAEMON_IDENTITY};
+                                         .has_network = world.scenario->traits[PATH_NETWORK]};
+#ifdef WITH_DAEMON
+    daemon_answer(random_next(&world.random), contacts);
+#endif
     return WEIR_OK;
 }
 

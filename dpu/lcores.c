@@ -1,0 +1,116 @@
+#include "dpu/lcores.h"
+
+#include <poll.h>
+#include <rte_launch.h>
+#include <rte_lcore.h>
+
+#include "dpu/arena.h"
+
+/* After so long, a caller that has not attached was only asking. */
+#define ATTACH_NS SECOND
+
+int lcores_start(struct lcores *lcores, const struct options *options)
+{
+    lcores->count = rte_lcore_count() - 1;
+    quotas_open(&lcores->quotas, options);
+    int status = notes_open(&lcores->replies, lcores->count);
+    if (!status && !(lcores->each = arena_map(lcores->count * sizeof *lcores->each)))
+        status = WEIR_ENOMEM;
+    for (unsigned i = 0; i < lcores->count && !status; i++) {
+        lcores->each[i].all = lcores;
+        status = lcore_open(&lcores->each[i], &lcores->quotas);
+    }
+    for (unsigned i = 0; i < lcores->count && !status; i++)
+        if (rte_eal_remote_launch(lcore_run, &lcores->each[i], i + 1))
+            status = FAIL(WEIR_ESYSTEM, "cannot start lcore %u; lower --lcores", i + 1);
+    return status;
+}
+
+static void tell_all(struct lcores *lcores, void (*call)(void *lcore))
+{
+    for (unsigned i = 0; i < lcores->count; i++)
+        notes_post(&lcores->each[i].notes, call, &lcores->each[i]);
+}
+
+static void add_report(void *argument)
+{
+    const struct lcore *lcore = argument;
+    struct lcore_report *total = &lcore->all->total;
+#define ADD(name) total->counts.name += lcore->report.counts.name;
+    SERVICE_COUNTS(ADD)
+#undef ADD
+    total->posted += lcore->report.posted;
+    total->unexpected += lcore->report.unexpected;
+    lcore->all->unanswered--;
+}
+
+static void make_report(void *argument)
+{
+    struct lcore *lcore = argument;
+    struct lcore_report *report = &lcore->report;
+    report->counts = lcore->service.counts;
+    report->attaches = lcore->service.attaches;
+    service_depths(&lcore->service, &report->posted, &report->unexpected);
+    notes_post(&lcore->all->replies, add_report, lcore);
+}
+
+void lcores_census(struct lcores *lcores)
+{
+    lcores->total = (struct lcore_report){0};
+    lcores->unanswered = lcores->count;
+    tell_all(lcores, make_report);
+    while (lcores->unanswered) {
+        poll(&(struct pollfd){lcores->replies.bell, POLLIN, 0}, 1, -1);
+        notes_run(&lcores->replies);
+    }
+}
+
+/* Its endpoints, with those that are on their way; and then without them, to break a tie. */
+static uint64_t load_of(const struct lcore *lcore)
+{
+    const uint64_t endpoints = lcore->report.counts.endpoints;
+    return (endpoints + lcore->expected - lcore->report.attaches) << 32 | endpoints;
+}
+
+const struct service *lcores_choose(struct lcores *lcores, uint64_t now)
+{
+    struct lcore *best = lcores->each;
+    for (struct lcore *lcore = best; lcore < lcores->each + lcores->count; lcore++) {
+        if (now - lcores->last_choice > ATTACH_NS || lcore->expected < lcore->report.attaches)
+            lcore->expected = lcore->report.attaches;
+        if (load_of(lcore) < load_of(best))
+            best = lcore;
+    }
+    lcores->last_choice = now;
+    best->expected++;
+    return &best->service;
+}
+
+static void drain(void *lcore)
+{
+    ((struct lcore *)lcore)->service.draining = true;
+}
+
+void lcores_drain(struct lcores *lcores)
+{
+    lcores->draining = true;
+    tell_all(lcores, drain);
+}
+
+static void stop(void *argument)
+{
+    struct lcore *lcore = argument;
+    lcore->last_word = lcore->all->last_word;
+}
+
+void lcores_stop(struct lcores *lcores, const char *reason)
+{
+    lcores->last_word = reason;
+    tell_all(lcores, stop);
+    rte_eal_mp_wait_lcore();
+    for (unsigned i = 0; i < lcores->count; i++)
+        notes_close(&lcores->each[i].notes);
+    notes_close(&lcores->replies);
+    quotas_close(&lcores->quotas);
+    arena_unmap(lcores->each, lcores->count * sizeof *lcores->each);
+}
