@@ -80,3 +80,40 @@ void client_stop_waiting(struct client *client)
         TAILQ_REMOVE(&client->awaited->attachment->waiters, client, among_waiters);
     client->awaited = NULL;
 }
+
+static void admit(struct service *service, struct client *client)
+{
+    if (index_find(&service->identities, client->identity, 0)) {
+        client_drop(client, WEIR_EPEER, "another client has this identity");
+    } else if (quotas_admit(service->quotas)) {
+        client_drop(client, WEIR_ELIMIT, "%s", weir_last_error());
+    } else if (!index_add(&service->identities, client->identity, 0, client)) {
+        quotas_dismiss(service->quotas, NULL);
+        client_drop(client, WEIR_ELIMIT, "it has no memory for another client");
+    } else {
+        client->admitted = true;
+        service->counts.clients++;
+    }
+}
+
+struct client *client_accept(struct service *service, struct connection *connection)
+{
+    if (connection->owner)
+        return client_of(connection);
+    struct client *client = connection->owner = malloc(sizeof *client);
+    if (!client) {
+        connection->owner = (void *)((uintptr_t)service->strays | CLIENT_STRAY);
+        service->strays = connection;
+        return NULL;
+    }
+    *client = (struct client){
+        .service = service,
+        .transport = connection->transport,
+        .connection = connection,
+        .identity = connection->identity,
+        .host = "?",
+    };
+    TAILQ_INSERT_TAIL(&service->present, client, sibling);
+    admit(service, client);
+    return client;
+}

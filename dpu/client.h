@@ -4,6 +4,18 @@
 
 #include "dpu/service.h"
 
+/* The owner of a connection for which there was no memory is the next such one, with this bit. */
+enum { CLIENT_STRAY = 1 };
+
+/* NULL for a stray. */
+static inline struct client *client_of(const struct connection *connection)
+{
+    return (uintptr_t)connection->owner & CLIENT_STRAY ? NULL : connection->owner;
+}
+
+/* For a connection that either side has begun. The result is as client_of(). */
+struct client *client_accept(struct service *service, struct connection *connection);
+
 void client_activate(struct client *client);
 
 /* Past the outbox. Any error but a lack of room means that the connection's end is coming. */

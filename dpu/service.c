@@ -2,55 +2,15 @@
 #include "dpu/service.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "dpu/client.h"
 #include "dpu/endpoint.h"
 
 enum { LONG_WAIT_SECONDS = LONG_WAIT_NS / SECOND };
 
-static void admit(struct service *service, struct client *client)
-{
-    if (index_find(&service->identities, client->identity, 0)) {
-        client_drop(client, WEIR_EPEER, "another client has this identity");
-    } else if (quotas_admit(service->quotas)) {
-        client_drop(client, WEIR_ELIMIT, "%s", weir_last_error());
-    } else if (!index_add(&service->identities, client->identity, 0, client)) {
-        quotas_dismiss(service->quotas, NULL);
-        client_drop(client, WEIR_ELIMIT, "it has no memory for another client");
-    } else {
-        client->admitted = true;
-        service->counts.clients++;
-    }
-}
-
-/* The owner of a stray is the next one, with this bit. */
-enum { STRAY = 1 };
-
 static void on_accepted(void *context, struct connection *connection)
 {
-    struct service *service = context;
-    struct client *client = connection->owner = malloc(sizeof *client);
-    if (!client) {
-        connection->owner = (void *)((uintptr_t)service->strays | STRAY);
-        service->strays = connection;
-        return;
-    }
-    *client = (struct client){
-        .service = service,
-        .transport = connection->transport,
-        .connection = connection,
-        .identity = connection->identity,
-        .host = "?",
-    };
-    TAILQ_INSERT_TAIL(&service->present, client, sibling);
-    admit(service, client);
-}
-
-/* NULL for a stray. */
-static inline struct client *client_of(const struct connection *connection)
-{
-    return (uintptr_t)connection->owner & STRAY ? NULL : connection->owner;
+    client_accept(context, connection);
 }
 
 ASIDE static void put_off(struct client *client, const union wire_header *header,
@@ -163,7 +123,7 @@ int service_turn(struct service *service, uint64_t now)
     if (service->pings) /* which are no reason to stay awake */
         steps = 0;
     for (struct connection *stray; (stray = service->strays);) {
-        service->strays = (void *)((uintptr_t)stray->owner - STRAY);
+        service->strays = (void *)((uintptr_t)stray->owner - CLIENT_STRAY);
         service->counts.dropped++;
         stray->transport->ops->disconnect(stray);
     }
