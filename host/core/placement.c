@@ -194,6 +194,7 @@ int placement_open(weir_endpoint *endpoint)
 {
     struct address *address = &endpoint->messenger.worker.address;
     endpoint->messenger.worker.publish_from = endpoint->settings.tuple_threshold;
+    endpoint->messenger.worker.links.exports = endpoint->settings.alias_keys;
     endpoint->messenger.worker.eager_limit = endpoint->settings.eager_limit;
     endpoint->messenger.worker.credits.budget = endpoint->settings.unexpected_memory;
     address->version = WIRE_VERSION;

@@ -248,6 +248,12 @@ int memory_acquire(struct memory_domain *domain, const void *address, size_t len
     return status;
 }
 
+bool memory_is_writable(const struct transport_region *region)
+{
+    ASSERT(region != &nothing);
+    return CONTAINER_OF(region, struct entry, region)->access & ~(unsigned)TRANSPORT_REMOTE_READ;
+}
+
 void memory_release(struct memory_domain *domain, const struct transport_region *region)
 {
     if (given_back(domain, region))

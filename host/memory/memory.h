@@ -33,6 +33,9 @@ int memory_acquire(struct memory_domain *domain, const void *address, size_t len
                    unsigned access, const struct transport_region **region);
 void memory_release(struct memory_domain *domain, const struct transport_region *region);
 
+/* Of a region on loan that is not empty, where the transport pins. */
+bool memory_is_writable(const struct transport_region *region);
+
 /* Hints change only how long things take. The range must be the caller's during the call. */
 void memory_expect(struct memory_domain *domain, const void *address, size_t length,
                    uint64_t delay_ns);

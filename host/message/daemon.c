@@ -8,6 +8,7 @@
 #include "host/match/spill.h"
 #include "host/message/published.h"
 #include "host/protocol/movement.h"
+#include "host/worker/aliasing.h"
 #include "host/worker/connect.h"
 
 struct daemon_matching {
@@ -35,6 +36,8 @@ static uint8_t open_buffer(struct daemon_matching *daemon, struct request *recei
         receive->length > daemon->base.worker->eager_limit)
         movement_register(receive, daemon->link->path,
                           TRANSPORT_LOCAL_WRITE | TRANSPORT_REMOTE_WRITE);
+    if (receive->region)
+        link_offer(daemon->link, receive->region, true);
     post->address = (uintptr_t)receive->buffer.base;
     post->length = receive->length;
     post->key = receive->region ? receive->region->key : 0;

@@ -114,8 +114,10 @@ static void on_link_immediate(struct worker *worker, const struct link *link,
     if (!link || !request)
         return; /* it has failed with its peer */
     const struct route *route = request->peer->route;
-    if (link == (kind != IMMEDIATE_SENT ? worker->links.engine : route ? route->link : NULL))
-        rendezvous_on_immediate(request->peer, kind, index);
+    if (link != (kind != IMMEDIATE_SENT ? worker->links.engine : route ? route->link : NULL))
+        return;
+    worker->counters.direct_moves += kind == IMMEDIATE_MOVED;
+    rendezvous_on_immediate(request->peer, kind, index);
 }
 
 static void on_immediate(void *context, struct connection *connection, uint32_t value)

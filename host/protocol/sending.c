@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "host/protocol/movement.h"
+#include "host/worker/aliasing.h"
 
 enum { MOST_KEYED_SENDS = 4096 }; /* leaves the other keys for receives and windows */
 
@@ -54,6 +55,8 @@ struct wire_rts send_describe(struct request *send)
     const struct weir_layout *layout = buffer_layout(&send->buffer);
     const size_t small = peer->path->transport->pins ? TRANSPORT_MAX_PAYLOAD : 0;
     const bool keyed = send->length > small && !(layout && peer->route) && send_register(send);
+    if (keyed && peer->route && !(send->flags & WEIR_UNTAGGED))
+        link_offer(peer->route->link, send->region, false);
     return (struct wire_rts){send->length, (uintptr_t)send->buffer.base,
                              keyed ? send->region->key : 0, send->index,
                              .mean_block = layout ? layout->mean_block : 0};

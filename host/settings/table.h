@@ -49,6 +49,7 @@ enum listening { LISTEN_AUTO, LISTEN_ALWAYS };
     TEXT(dpu, "PLACE", "with --engine dpu: where this host's weir-dpu answers") \
     SWITCH(dpu_fallback, "on", "match in process if weir-dpu is full or absent; off makes that an error") \
     SWITCH(dpu_collectives, "on", "with --engine dpu: weir-dpu runs non-blocking and persistent collectives; off keeps them on the host") \
+    SWITCH(alias_keys, "on", "let a weir-dpu on this card move payloads in one step; off has it relay them") \
     NUMBER(link_delay, "0", 0, 1000000, "microseconds that a private weir-dpu adds to its link, each way") \
     CHOICE(dpu_table, "hashed", "hashed|rtl", "the match table of a private weir-dpu") \
     NUMBER(tuple_slots, "128", 0, 4096, "receives that may be published to their senders at once; 0 turns TupleQ off") \

@@ -87,7 +87,12 @@ static inline uint64_t wire_message_length(const union wire_header *header, cons
 }
 
 /* An immediate is its kind, above the index of a request. */
-enum immediate_kind { IMMEDIATE_SENT, IMMEDIATE_RECEIVED, IMMEDIATE_RMA };
+enum immediate_kind {
+    IMMEDIATE_SENT,
+    IMMEDIATE_RECEIVED,
+    IMMEDIATE_RMA,
+    IMMEDIATE_MOVED, /* from weir-dpu: received, and in one step */
+};
 enum { IMMEDIATE_SHIFT = 30 };
 
 static inline uint32_t immediate_of(enum immediate_kind kind, uint32_t value)

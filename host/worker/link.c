@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/match/map.h"
+#include "host/worker/aliasing.h"
 #include "host/worker/worker.h"
 
 /* Counted in pings and not in time, so that a job which was suspended does not blame the daemon. */
@@ -111,6 +112,7 @@ void link_fail(struct link *link, int status, const char *cause)
         return;
     link->status = status;
     link->reason = strdup(cause);
+    aliasing_end(link);
     if (link->attached)
         worker_break(worker, WEIR_EENGINE, cause);
     for (uint32_t index = 0; index < worker->peer_count; index++) {
@@ -166,7 +168,7 @@ bool link_on_message(struct link *link, const union wire_header *header, const v
         if (peer)
             peer_lose(peer, read_refusal(header, payload, length, reason), reason);
     } else {
-        return false;
+        return aliasing_on_message(link, header, payload, length);
     }
     return true;
 }
@@ -184,6 +186,7 @@ void link_disconnect(struct link *link)
 {
     if (!link->status)
         link->status = WEIR_ECLOSED;
+    aliasing_end(link);
     path_disconnect(link->path, link->connection);
     link->connection = NULL;
     outbox_drop_all(&link->outbox, link->status);
@@ -236,6 +239,8 @@ void links_tick(struct worker *worker, uint64_t now)
         /* Only a ping brings back less than a quarter of the credits. */
         if (worker->closing && link->unopened && link->answered == links->round)
             links->round++;
+        if (is_due)
+            aliasing_tidy(link);
         if (link->status)
             link_disconnect(link);
         else if (is_resting(link))

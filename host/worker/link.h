@@ -13,6 +13,13 @@ struct route {
     uint32_t id; /* zero for the link's own messages, which keep their ids */
 };
 
+/* aliasing.c's. */
+struct aliasing {
+    struct exporter *exporter;
+    unsigned reader; /* counted from one; zero unless the daemon is on this card */
+    bool copies, refused, mentioned;
+};
+
 struct link {
     struct worker *worker;
     struct path *path;
@@ -31,6 +38,7 @@ struct link {
     bool attached;
     int refusal;
     char refusal_reason[ERROR_TEXT_SIZE];
+    struct aliasing aliasing;
     struct link *next;
 };
 
@@ -39,6 +47,8 @@ struct links {
     struct link *engine;       /* to the daemon that runs ours, if any */
     bool losing;               /* some peer is between peer_lose() and its end */
     struct hashed *identities; /* of daemons, to their links */
+    bool exports;              /* the setting alias_keys */
+    unsigned readers;
     uint64_t next_ping;
     uint64_t round; /* raising it pings every daemon at the next tick */
 };

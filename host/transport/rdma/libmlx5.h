@@ -7,6 +7,9 @@
 
 #include <infiniband/mlx5dv.h>
 
+/* One of its functions, or NULL. */
+void *mlx5_find(const char *name);
+
 bool mlx5_drives(struct ibv_device *device);
 
 /* mlx5dv_init_obj(): finds the memory of a queue. Returns an errno. */

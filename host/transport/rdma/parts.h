@@ -11,6 +11,7 @@ int rdma_block_open(struct rdma *rdma, size_t size, unsigned access, struct rdma
 void rdma_block_close(struct rdma_block *block);
 /* Counts a queue that the driver pins, in `*total` and for the process. */
 void rdma_count_queue(size_t *total, size_t entries, size_t entry_size);
+void rdma_count_pages(size_t *total, size_t bytes);
 void rdma_uncount(size_t total);
 int rdma_register(struct transport *transport, void *address, size_t length, unsigned access,
                   struct transport_region **region);
@@ -29,6 +30,10 @@ void rdma_release_target(struct ibv_qp *target);
 bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
                           const struct wire_route *route, const struct wire_profile *profile,
                           const struct wire_offer *theirs, uint32_t sequence);
+/* The same, but the other end may make only these kinds of request. */
+bool rdma_join_with_access(struct rdma *rdma, struct ibv_qp *queue_pair,
+                           const struct wire_route *route, const struct wire_profile *profile,
+                           const struct wire_offer *theirs, uint32_t sequence, unsigned access);
 bool rdma_join_locally(struct rdma *rdma, struct ibv_qp *queue_pair, const struct ibv_qp *other);
 void rdma_halt_queue_pair(struct ibv_qp *queue_pair);
 void rdma_domain_open(struct rdma *rdma);

@@ -49,6 +49,12 @@ void rdma_count_queue(size_t *total, size_t entries, size_t entry_size)
     count_growth(size);
 }
 
+void rdma_count_pages(size_t *total, size_t bytes)
+{
+    *total += whole_pages(bytes);
+    count_growth(whole_pages(bytes));
+}
+
 void rdma_uncount(size_t total)
 {
     atomic_fetch_sub_explicit(&pinned_bytes, total, memory_order_relaxed);
@@ -158,8 +164,10 @@ int rdma_register(struct transport *transport, void *address, size_t length, uns
 
 void rdma_deregister(struct transport *transport, struct transport_region *region)
 {
-    (void)transport;
+    struct rdma_observer *observer = rdma_of(transport)->observer;
     struct region *own = CONTAINER_OF(region, struct region, visible);
+    if (own->registration && observer)
+        observer->deregistering(observer, region->key);
     if (own->registration)
         ibv_dereg_mr(own->registration);
     free(own);

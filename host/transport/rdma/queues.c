@@ -108,15 +108,14 @@ static bool advance(struct ibv_qp *queue_pair, struct ibv_qp_attr *attributes,
     return errno == 0;
 }
 
-bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
-                          const struct wire_route *route, const struct wire_profile *profile,
-                          const struct wire_offer *theirs, uint32_t sequence)
+bool rdma_join_with_access(struct rdma *rdma, struct ibv_qp *queue_pair,
+                           const struct wire_route *route, const struct wire_profile *profile,
+                           const struct wire_offer *theirs, uint32_t sequence, unsigned access)
 {
     const struct ibv_device_attr *limits = &rdma->port.limits;
     struct ibv_qp_attr attributes = {
         .port_num = rdma->port.number,
-        .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
-                           (limits->atomic_cap == IBV_ATOMIC_NONE ? 0 : IBV_ACCESS_REMOTE_ATOMIC),
+        .qp_access_flags = access,
         .ah_attr = rdma_port_address(&rdma->port, route),
         .path_mtu = (enum ibv_mtu)smaller(rdma->profile.mtu, profile->mtu),
         .dest_qp_num = theirs->queue_pair,
@@ -139,6 +138,16 @@ bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
                    IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) &&
            advance(queue_pair, &attributes, IBV_QPS_RTR, to_receive) &&
            advance(queue_pair, &attributes, IBV_QPS_RTS, to_send);
+}
+
+bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
+                          const struct wire_route *route, const struct wire_profile *profile,
+                          const struct wire_offer *theirs, uint32_t sequence)
+{
+    unsigned access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    if (rdma->port.limits.atomic_cap != IBV_ATOMIC_NONE)
+        access |= IBV_ACCESS_REMOTE_ATOMIC;
+    return rdma_join_with_access(rdma, queue_pair, route, profile, theirs, sequence, access);
 }
 
 bool rdma_join_locally(struct rdma *rdma, struct ibv_qp *queue_pair, const struct ibv_qp *other)

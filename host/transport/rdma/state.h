@@ -164,6 +164,12 @@ struct rdma_peer {
     LIST_ENTRY(rdma_peer) busy_sibling, link_sibling, sibling;
 };
 
+/* What keeps objects of its own on the transport's device. */
+struct rdma_observer {
+    void (*deregistering)(struct rdma_observer *observer, uint32_t key); /* on any thread */
+    void (*closing)(struct rdma_observer *observer);
+};
+
 struct rdma {
     struct transport transport;
     struct transport_handlers handlers;
@@ -203,6 +209,7 @@ struct rdma {
     pid_t process;
     char host[WIRE_HOST_SIZE];
     struct transport_ops ops;
+    struct rdma_observer *_Atomic observer; /* NULL, or set once; its store publishes it */
 
     struct rdma_map peers_by_identity, links_by_number, responders_by_number;
 };

@@ -106,8 +106,12 @@ static void close_transport(struct transport *transport)
 {
     struct rdma *rdma = rdma_of(transport);
     disconnect_all(transport);
-    if (rdma->process == getpid())
-        destroy(rdma);
+    if (rdma->process != getpid())
+        return;
+    struct rdma_observer *observer = atomic_exchange(&rdma->observer, NULL);
+    if (observer)
+        observer->closing(observer);
+    destroy(rdma);
 }
 
 static bool create_queues(struct rdma *rdma)

@@ -1,0 +1,5 @@
+if(TARGET weir_rdma)
+    target_sources(weir_sources INTERFACE exporter.c firmware.c importer.c)
+else()
+    target_sources(weir_sources INTERFACE absent.c)
+endif()
