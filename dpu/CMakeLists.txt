@@ -14,8 +14,8 @@ target_link_libraries(weir_dpdk INTERFACE rte_hash rte_ring rte_eal)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dpu)
 
-add_library(weir_service STATIC arena.c client.c commands.c endpoint.c index.c options.c outcomes.c
-    queue.c quotas.c relay.c routes.c service.c turn.c)
+add_library(weir_service STATIC arena.c background.c client.c commands.c direct.c endpoint.c
+    imports.c index.c lanes.c options.c outcomes.c queue.c quotas.c relay.c routes.c service.c turn.c)
 target_link_libraries(weir_service PUBLIC weir_internal weir_dpdk)
 
 add_executable(weir-dpu control.c lcore.c lcores.c main.c notes.c supervise.c)

@@ -39,6 +39,7 @@ ASIDE static bool on_hello(struct client *client, const union wire_header *heade
                     "host %s speaks Weir's wire version %" PRIu64
                     ", and weir-dpu on host %s version %d; install one release of Weir on both",
                     client->host, header->tag, client->service->options->host, WIRE_VERSION);
+    direct_greet(client);
     return true;
 }
 
@@ -243,6 +244,11 @@ bool command_execute(struct client *client, const union wire_header *header, con
     case LINK_SYNC:
     case LINK_RETIRE:
         return on_command(client, header, payload, length);
+    case ALIAS_EXPORT:
+    case ALIAS_REVOKE:
+    case ALIAS_ANSWER:
+        return direct_on_message(client, header, payload, length) ||
+               reject(client, "an impossible message about alias keys");
     case LINK_ATTACH:
         return on_attach(client, header, payload, length);
     case LINK_OPEN:

@@ -109,6 +109,11 @@ static void print_answer(FILE *answer, struct lcores *lcores, uint64_t ticket)
         print_route(answer, "local", local);
     if (network)
         print_route(answer, "network", network);
+    if (*lcores->each->service.no_network)
+        fprintf(answer, "no_network %s\n", lcores->each->service.no_network);
+    if (network)
+        fprintf(answer, "alias_keys %s%s\n", *service->no_direct ? "no: " : "yes",
+                service->no_direct);
 #define PRINT(field) fprintf(answer, #field " %" PRIu64 "\n", counts->field);
     SERVICE_COUNTS(PRINT)
 #undef PRINT

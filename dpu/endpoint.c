@@ -429,9 +429,6 @@ static int create(struct client *client, const struct endpoint_config *config,
     attachment->publishes = config->publishes;
     TAILQ_INIT(&attachment->waiters);
     STAILQ_INIT(&attachment->unread);
-    STAILQ_INIT(&attachment->free_relays);
-    for (size_t i = 0; i < RELAYS_PER_ENDPOINT; i++)
-        STAILQ_INSERT_TAIL(&attachment->free_relays, &attachment->relays[i], link);
     LIST_INSERT_HEAD(&client->service->attachments, attachment, sibling);
     client->attachment = attachment;
     client->service->counts.endpoints++;

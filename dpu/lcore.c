@@ -1,6 +1,7 @@
 #include "dpu/lcore.h"
 
 #include <poll.h>
+#include <string.h>
 
 #include "host/base/idle.h"
 #include "host/base/random.h"
@@ -44,8 +45,11 @@ static int open_rdma(struct service *service, const struct transport_config *con
     const int status = rdma_transport_open(config, &rdma, &transport);
     const bool is_needed = options->transport != CHOOSE_AUTO || options->device || !first;
     first = status;
-    if (!status)
+    if (!status) {
+        direct_open(service, transport);
         return service_add_transport(service, PATH_NETWORK, transport);
+    }
+    strncpy(service->no_network, weir_last_error(), sizeof service->no_network - 1);
     if (is_needed)
         return status;
     log_line(status == WEIR_ENOTFOUND ? WEIR_LOG_INFO : WEIR_LOG_WARNING, "no RDMA transport: %s",

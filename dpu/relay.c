@@ -1,12 +1,22 @@
 /*
- * Moves the payload of a matched RTS: chunks are read from the sender into fixed buffers and
- * written to the receiver, several at a time. Each key is used only on the connection that it came
- * from, so a client can name no memory but its own, and a wrong key ends that connection alone.
+ * Without an alias, chunks are read from the sender into fixed buffers and written to the receiver,
+ * several at a time. Each key is used only on the connection that it came from, so a client can
+ * name no memory but its own, and a wrong key ends that connection alone. That also makes the relay
+ * the judge of a move that has failed in one step.
  */
+#include <stdlib.h>
+
 #include "dpu/arena.h"
-#include "dpu/service.h"
+#include "dpu/client.h"
 
 enum { CHUNK_BYTES = 64 * 1024, BUFFER_BYTES = CHUNKS * CHUNK_BYTES, CHUNKS_PER_ENDPOINT = 8 };
+
+/* The payload of a matched RTS. */
+struct matched_payload {
+    struct relay relay;
+    struct route *route;
+    struct transport_operation notice;
+};
 
 int relay_open(struct service *service)
 {
@@ -33,46 +43,59 @@ int relay_register(struct service *service, enum path_kind kind)
 
 void relay_close(struct service *service)
 {
+    free(service->spare_payload);
     arena_unmap(service->buffers, BUFFER_BYTES);
 }
 
-static bool has_both_ends(const struct route *route)
+static bool has_both_ends(const struct relay *relay)
 {
-    return route->sender && !route->sender->status && !route->receiver->status;
+    return !relay->from.client->status && !relay->to.client->status;
 }
 
-/*
- * The keys are for the transport that joins the two hosts, which is the receiver's. While other
- * endpoints have all the buffers, the hosts do better by themselves: those others may be stuck.
- */
-bool relay_is_possible(const struct route *route)
+static void end(struct relay *relay, int status)
 {
-    const struct client *receiver = route->receiver;
-    return has_both_ends(route) && route->sender->transport == receiver->transport &&
-           !STAILQ_EMPTY(&receiver->attachment->free_relays) &&
-           (receiver->attachment->chunks || !STAILQ_EMPTY(&receiver->service->free_chunks));
+    ASSERT(relay->from.client->relays && relay->to.client->relays);
+    relay->from.client->relays--;
+    relay->to.client->relays--;
+    relay->done(relay, status);
 }
 
-void relay_start(struct route *route, const struct move *move)
+static void use_chunks(struct relay *relay)
 {
-    struct attachment *attachment = route->receiver->attachment;
-    struct relay *relay = STAILQ_FIRST(&attachment->free_relays);
-    ASSERT(relay && move->length);
-    STAILQ_REMOVE_HEAD(&attachment->free_relays, link);
-    *relay = (struct relay){.route = route, .move = *move};
-    STAILQ_INSERT_TAIL(&attachment->unread, relay, link);
-    route->relays++;
+    relay->unread = relay->length;
+    STAILQ_INSERT_TAIL(&relay->to.client->attachment->unread, relay, link);
+    client_activate(relay->to.client);
+}
+
+static void on_direct(struct direct_move *step, bool moved)
+{
+    struct relay *relay = CONTAINER_OF(step, struct relay, step);
+    if (!moved) {
+        use_chunks(relay);
+        return;
+    }
+    relay->direct = true;
+    relay->to.client->service->counts.direct_moves++;
+    relay->to.client->service->counts.direct_bytes += relay->length;
+    end(relay, WEIR_OK);
+}
+
+void relay_submit(struct relay *relay)
+{
+    ASSERT(relay->length && relay->to.client->attachment);
+    ASSERT(relay->from.client->transport == relay->to.client->transport);
+    relay->from.client->relays++;
+    relay->to.client->relays++;
+    relay->step = (struct direct_move){
+        .done = on_direct, .from = relay->from, .to = relay->to, .length = relay->length};
+    if (!direct_submit(&relay->step))
+        use_chunks(relay);
 }
 
 static void end_if_done(struct relay *relay)
 {
-    if (relay->chunks || relay->move.length)
-        return;
-    struct client *receiver = relay->route->receiver;
-    receiver->service->counts.relayed += !relay->failed;
-    ASSERT(relay->route->relays);
-    relay->route->relays--;
-    STAILQ_INSERT_HEAD(&receiver->attachment->free_relays, relay, link);
+    if (!relay->chunks && !relay->unread)
+        end(relay, relay->failed ? WEIR_EPEER : WEIR_OK);
 }
 
 /* After a failure one side's connection ends, and the other side hears of that. */
@@ -81,9 +104,9 @@ static void release(struct transport_operation *operation, int status)
     struct chunk *chunk = (struct chunk *)operation;
     struct relay *relay = chunk->relay;
     relay->failed |= status != WEIR_OK;
-    ASSERT(relay->chunks && relay->route->receiver->attachment->chunks);
+    ASSERT(relay->chunks && relay->to.client->attachment->chunks);
     relay->chunks--;
-    relay->route->receiver->attachment->chunks--;
+    relay->to.client->attachment->chunks--;
     chunk->service->counts.relayed_bytes += status ? 0 : operation->length;
     STAILQ_INSERT_HEAD(&chunk->service->free_chunks, chunk, link);
     end_if_done(relay);
@@ -93,16 +116,16 @@ static void write_chunk(struct chunk *chunk)
 {
     struct transport_operation *operation = &chunk->operation;
     const struct relay *relay = chunk->relay;
-    const struct client *receiver = relay->route->receiver;
+    const struct client *receiver = relay->to.client;
     if (relay->failed || receiver->status) {
         release(operation, WEIR_EPEER);
         return;
     }
     operation->done = release;
     operation->kind = TRANSPORT_WRITE;
-    operation->immediate = immediate_of(IMMEDIATE_RECEIVED, relay->move.receive);
+    operation->immediate = immediate_of(IMMEDIATE_RECEIVED, relay->received);
     operation->remote = chunk->to;
-    operation->key = relay->move.to_key;
+    operation->key = relay->to.key;
     receiver->transport->ops->submit(receiver->connection, operation);
 }
 
@@ -135,31 +158,30 @@ int relay_write_delayed(struct service *service)
 /* Operations complete in order, so the immediates of the last chunk speak for all. */
 static void read_chunk(struct service *service, struct relay *relay)
 {
-    const struct client *sender = relay->route->sender;
-    struct move *move = &relay->move;
+    const struct client *sender = relay->from.client;
     struct chunk *chunk = STAILQ_FIRST(&service->free_chunks);
-    const size_t length = smaller(move->length, CHUNK_BYTES);
+    const uint64_t offset = relay->length - relay->unread;
+    const size_t length = smaller(relay->unread, CHUNK_BYTES);
+    const bool is_last = length == relay->unread;
     const bool is_local = sender->transport == service->transports[PATH_LOCAL];
     STAILQ_REMOVE_HEAD(&service->free_chunks, link);
     *chunk = (struct chunk){
         .operation = {.done = on_read,
                       .kind = TRANSPORT_READ,
-                      .flags = length == move->length ? TRANSPORT_IMMEDIATE : 0,
-                      .immediate = immediate_of(IMMEDIATE_SENT, move->send),
+                      .flags = is_last && relay->notifies ? TRANSPORT_IMMEDIATE : 0,
+                      .immediate = immediate_of(IMMEDIATE_SENT, relay->sent),
                       .local = service->buffers + (chunk - service->chunks) * CHUNK_BYTES,
                       .region = service->regions[is_local ? PATH_LOCAL : PATH_NETWORK],
                       .length = length,
-                      .remote = move->from,
-                      .key = move->from_key},
+                      .remote = relay->from.address + offset,
+                      .key = relay->from.key},
         .service = service,
         .relay = relay,
-        .to = move->to,
+        .to = relay->to.address + offset,
     };
-    move->from += length;
-    move->to += length;
-    move->length -= length;
+    relay->unread -= length;
     relay->chunks++;
-    relay->route->receiver->attachment->chunks++;
+    relay->to.client->attachment->chunks++;
     sender->transport->ops->submit(sender->connection, &chunk->operation);
 }
 
@@ -169,19 +191,110 @@ int relay_read(struct client *receiver)
     struct attachment *attachment = receiver->attachment;
     int count = 0;
     for (struct relay *relay; (relay = STAILQ_FIRST(&attachment->unread)); count++) {
-        if (relay->failed || !has_both_ends(relay->route)) {
+        if (relay->failed || !has_both_ends(relay)) {
             relay->failed = true;
-            relay->move.length = 0;
+            relay->unread = 0;
         } else if (attachment->chunks < CHUNKS_PER_ENDPOINT &&
                    !STAILQ_EMPTY(&service->free_chunks)) {
             read_chunk(service, relay);
         } else {
             break;
         }
-        if (!relay->move.length) {
+        if (!relay->unread) {
             STAILQ_REMOVE_HEAD(&attachment->unread, link);
             end_if_done(relay);
         }
     }
     return count;
+}
+
+static void end_payload(struct matched_payload *payload, int status)
+{
+    struct route *route = payload->route;
+    struct service *service = route->receiver->service;
+    ASSERT(route->relays && route->receiver->attachment->payloads);
+    service->counts.relayed += !status;
+    route->relays--;
+    route->receiver->attachment->payloads--;
+    route->receiver->relays--;
+    if (service->spare_payload)
+        free(payload);
+    else
+        service->spare_payload = payload;
+}
+
+static void notify(struct matched_payload *payload, const struct client *client, uint32_t immediate,
+                   void (*done)(struct transport_operation *notice, int status))
+{
+    payload->notice = (struct transport_operation){.done = done,
+                                                   .kind = TRANSPORT_WRITE,
+                                                   .flags = TRANSPORT_IMMEDIATE,
+                                                   .immediate = immediate};
+    if (!client || client->status)
+        end_payload(payload, WEIR_EPEER);
+    else
+        client->transport->ops->submit(client->connection, &payload->notice);
+}
+
+static void on_receiver_told(struct transport_operation *notice, int status)
+{
+    end_payload(CONTAINER_OF(notice, struct matched_payload, notice), status);
+}
+
+/* The sender hears first, so that no reply to a message can overtake the end of its send. */
+static void on_sender_told(struct transport_operation *notice, int status)
+{
+    struct matched_payload *payload = CONTAINER_OF(notice, struct matched_payload, notice);
+    notify(payload, status ? NULL : payload->route->receiver,
+           immediate_of(IMMEDIATE_MOVED, payload->relay.received), on_receiver_told);
+}
+
+static void on_payload_moved(struct relay *relay, int status)
+{
+    struct matched_payload *payload = CONTAINER_OF(relay, struct matched_payload, relay);
+    if (relay->direct)
+        notify(payload, payload->route->sender, immediate_of(IMMEDIATE_SENT, relay->sent),
+               on_sender_told);
+    else
+        end_payload(payload, status);
+}
+
+/*
+ * The keys are for the transport that joins the two hosts, which is the receiver's. While other
+ * endpoints have all the buffers, the hosts do better by themselves: those others may be stuck.
+ */
+bool relay_is_possible(const struct route *route)
+{
+    const struct client *sender = route->sender, *receiver = route->receiver;
+    struct service *service = receiver->service;
+    if (!sender || sender->status || receiver->status || sender->transport != receiver->transport ||
+        receiver->attachment->payloads == RELAYS_PER_ENDPOINT)
+        return false;
+    if (!service->spare_payload)
+        service->spare_payload = malloc(sizeof *service->spare_payload);
+    return service->spare_payload &&
+           (receiver->attachment->chunks || !STAILQ_EMPTY(&service->free_chunks) ||
+            !LIST_EMPTY(&receiver->direct.imports));
+}
+
+void relay_start(struct route *route, const struct move *move)
+{
+    struct service *service = route->receiver->service;
+    struct matched_payload *payload = service->spare_payload;
+    ASSERT(payload);
+    service->spare_payload = NULL;
+    payload->route = route;
+    payload->relay = (struct relay){
+        .done = on_payload_moved,
+        .from = {route->sender, move->from, move->from_key},
+        .to = {route->receiver, move->to, move->to_key},
+        .length = move->length,
+        .notifies = true,
+        .sent = move->send,
+        .received = move->receive,
+    };
+    route->relays++;
+    route->receiver->attachment->payloads++;
+    route->receiver->relays++; /* until the notices have gone too */
+    relay_submit(&payload->relay);
 }

@@ -127,6 +127,8 @@ int service_turn(struct service *service, uint64_t now)
         service->counts.dropped++;
         stray->transport->ops->disconnect(stray);
     }
+    if (service->direct)
+        steps += direct_poll(service);
     if (TAILQ_EMPTY(&service->active))
         return steps;
     steps += relay_write_delayed(service);
@@ -138,6 +140,7 @@ static void check(struct client *client, bool is_crowded)
 {
     const struct service *service = client->service;
     const uint64_t most = service->options->silence;
+    direct_check(client);
     client->silent_seconds++;
     client->blocked_seconds = client->outbox.count ? client->blocked_seconds + 1 : 0;
     client->stranger_seconds += !client->user && !client->inbox.count;
@@ -196,6 +199,7 @@ void service_close(struct service *service, const char *reason)
         }
         service_turn(service, UINT64_MAX);
     }
+    direct_close(service);
     for (size_t kind = 0; kind < PATHS; kind++) {
         struct transport *transport = service->transports[kind];
         if (service->regions[kind])

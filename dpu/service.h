@@ -14,6 +14,7 @@
 
 #include "dpu/queue.h"
 #include "dpu/quotas.h"
+#include "dpu/relay.h"
 #include "engine/publisher.h"
 #include "host/base/base.h"
 #include "host/base/error.h"
@@ -48,15 +49,6 @@ struct move {
     uint32_t send, receive;
 };
 
-struct relay {
-    struct route *route;
-    struct move move; /* what has yet to be read */
-    uint32_t chunks;
-    bool failed;
-    STAILQ_ENTRY(relay) link;
-};
-STAILQ_HEAD(relays, relay);
-
 /* A buffer on its way: read from the sender, and then written to the receiver. */
 struct chunk {
     struct transport_operation operation;
@@ -79,9 +71,9 @@ struct attachment {
     struct clients waiters; /* senders, until the outbox is empty */
     /* Routes to it: live ones, and those whose sender is gone, which it has yet to hear. */
     struct routes sources, departed;
-    struct relays unread, free_relays;
+    struct relays unread;
     uint32_t chunks;
-    struct relay relays[RELAYS_PER_ENDPOINT];
+    uint32_t payloads; /* of its matches, that the daemon is moving */
 };
 
 struct client {
@@ -112,6 +104,8 @@ struct client {
     uint32_t route_count;
     struct client *awaited; /* the receiver among whose waiters it is */
     TAILQ_ENTRY(client) among_waiters, among_active, sibling;
+    uint32_t relays; /* from it or to it */
+    struct direct_client direct;
     char host[ADDRESS_HOST_SIZE];
 };
 
@@ -125,6 +119,10 @@ struct client {
     X(published)                                                                                   \
     X(relayed)                                                                                     \
     X(relayed_bytes)                                                                               \
+    X(direct_moves)                                                                                \
+    X(direct_bytes)                                                                                \
+    X(aliases)                                                                                     \
+    X(alias_failures)                                                                              \
     X(refused)                                                                                     \
     X(dropped)
 
@@ -167,6 +165,9 @@ struct service {
     struct transport_region *regions[PATHS];
     struct chunks free_chunks, delayed_chunks;
     struct chunk chunks[CHUNKS];
+    struct matched_payload *spare_payload;
+    struct direct *direct;
+    char no_network[REASON_SIZE], no_direct[REASON_SIZE]; /* why there is none */
 };
 
 /*

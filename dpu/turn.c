@@ -109,10 +109,11 @@ static bool wind_up(struct client *client)
     if (client->connection)
         client->transport->ops->disconnect(client->connection);
     client->connection = NULL;
+    const bool is_let_go = direct_let_go(client);
     if (client->inbox.count)
         return false;
     routes_lose_sender(client);
-    if (is_in_use(client->attachment) ||
+    if (!is_let_go || client->relays ||
         (client->attachment && !TAILQ_EMPTY(&client->attachment->waiters)))
         return false;
     release(client);

@@ -19,7 +19,7 @@ set_target_properties(weir-dpu-checked PROPERTIES
     OUTPUT_NAME weir-dpu RUNTIME_OUTPUT_DIRECTORY ${WEIR_CHECKED_DIR}/${CMAKE_INSTALL_BINDIR})
 set_target_properties(weir_service_checked weir-dpu-checked PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-weir_test_program(dpu daemon.c raw.c clients.c life.c)
+weir_test_program(dpu main.c daemon.c raw.c clients.c life.c)
 weir_test(dpu-clients system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> clients)
 # DPDK starts slowly under the sanitizers, so they get the one test that keeps three lcores busy.
 weir_test(dpu-lcores unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> life endpoints_are*)
@@ -46,6 +46,12 @@ function(weir_add_dpu_system_tests)
     endif()
     if(TARGET weir_rdma AND TARGET with-mlx5-model)
         list(APPEND groups mlx5 hosts)
+        weir_test_program(dpu-alias ${here}/alias.c ${here}/daemon.c)
+        target_link_libraries(test-dpu-alias PRIVATE mlx5_model_counts)
+        target_link_options(test-dpu-alias PRIVATE
+            -Wl,--wrap=exporter_card,--wrap=exporter_share,--wrap=exporter_next_ended)
+        weir_test(dpu-alias system $<TARGET_FILE:with-mlx5-model> $<TARGET_FILE:test-dpu-alias>
+                  $<TARGET_FILE:weir-dpu-checked>)
         weir_test(conformance-dpu-mlx5 system $<TARGET_FILE:with-mlx5-model> ${with_daemon} --
                   env WEIR_TRANSPORT=mlx5 WEIR_TUPLE_THRESHOLD=0
                   ${suite} --capacities 4 --divide 8 --except dead_before_first_contact)

@@ -79,15 +79,3 @@ void assert_says(const char *text, const char *part)
     if (!text || !strstr(text, part))
         fail_msg("\"%s\" does not say \"%s\"", text ? text : "", part);
 }
-
-int main(int count, char **words)
-{
-    if (count < 3) {
-        fputs("usage: test-dpu WEIR_DPU clients|life [GLOB]\n", stderr);
-        return 2;
-    }
-    daemon_program = words[1];
-    if (count > 3)
-        cmocka_set_test_filter(words[3]);
-    return strcmp(words[2], "life") == 0 ? run_life_tests() : run_client_tests();
-}
