@@ -11,7 +11,7 @@
 /* How often a move starts again after another's fault has stopped its lane. */
 enum { MOST_FLUSHES = 3 };
 
-void direct_open(struct service *service, struct transport *transport)
+void direct_set_up(struct service *service, struct transport *transport)
 {
     struct direct *direct = calloc(1, sizeof *direct);
     int status = direct ? importer_open(transport, &direct->importer)
@@ -29,7 +29,7 @@ void direct_open(struct service *service, struct transport *transport)
     service->direct = direct;
 }
 
-void direct_close(struct service *service)
+void direct_tear_down(struct service *service)
 {
     struct direct *direct = service->direct;
     if (!direct)

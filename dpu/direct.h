@@ -46,9 +46,9 @@ struct direct_client {
 };
 
 /* Without alias keys `service->direct` stays NULL, and `service->no_direct` says why. */
-void direct_open(struct service *service, struct transport *transport);
+void direct_set_up(struct service *service, struct transport *transport);
 /* After the last client, and before the transport. */
-void direct_close(struct service *service);
+void direct_tear_down(struct service *service);
 
 void direct_greet(struct client *client);
 /* For ALIAS_EXPORT, ALIAS_REVOKE and ALIAS_ANSWER. False if no correct client sends this. */

@@ -46,7 +46,7 @@ static int open_rdma(struct service *service, const struct transport_config *con
     const bool is_needed = options->transport != CHOOSE_AUTO || options->device || !first;
     first = status;
     if (!status) {
-        direct_open(service, transport);
+        direct_set_up(service, transport);
         return service_add_transport(service, PATH_NETWORK, transport);
     }
     strncpy(service->no_network, weir_last_error(), sizeof service->no_network - 1);

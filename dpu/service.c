@@ -199,7 +199,7 @@ void service_close(struct service *service, const char *reason)
         }
         service_turn(service, UINT64_MAX);
     }
-    direct_close(service);
+    direct_tear_down(service);
     for (size_t kind = 0; kind < PATHS; kind++) {
         struct transport *transport = service->transports[kind];
         if (service->regions[kind])

@@ -9,13 +9,14 @@
 #include "host/transport/alias/firmware.h"
 #include "host/transport/rdma/parts.h"
 
+enum { BUCKETS = 1024 }; /* the registration cache keeps the number of exports near this */
+
 struct exported {
-    struct rdma_entry entry; /* by the index in its region's key */
     struct export_name name;
     struct firmware_key made;
     struct alias_grant grant;
     size_t pinned;
-    LIST_ENTRY(exported) sibling;
+    LIST_ENTRY(exported) sibling, in_bucket;
 };
 LIST_HEAD(exports, exported);
 
@@ -37,13 +38,20 @@ struct exporter {
 
     pthread_mutex_t lock; /* of the rest */
     struct exports live, ended;
-    struct rdma_map by_key;
+    struct exports buckets[BUCKETS];
 };
 
-static struct exported *find(const struct exporter *exporter, uint32_t key)
+static struct exports *bucket_of(struct exporter *exporter, uint32_t key)
 {
-    struct rdma_entry *entry = rdma_map_find(&exporter->by_key, key >> 8);
-    return entry ? CONTAINER_OF(entry, struct exported, entry) : NULL;
+    return &exporter->buckets[(key >> 8) % BUCKETS];
+}
+
+static struct exported *find(struct exporter *exporter, uint32_t key)
+{
+    struct exported *exported = LIST_FIRST(bucket_of(exporter, key));
+    while (exported && exported->name.key != key)
+        exported = LIST_NEXT(exported, in_bucket);
+    return exported;
 }
 
 static bool destroy_key(const struct exporter *exporter, struct exported *exported)
@@ -55,9 +63,9 @@ static bool destroy_key(const struct exporter *exporter, struct exported *export
     return true;
 }
 
-static void unlist(struct exporter *exporter, struct exported *exported)
+static void unlist(struct exported *exported)
 {
-    rdma_map_remove(&exporter->by_key, &exported->entry);
+    LIST_REMOVE(exported, in_bucket);
     LIST_REMOVE(exported, sibling);
 }
 
@@ -68,7 +76,7 @@ static void on_deregistering(struct rdma_observer *observer, uint32_t key)
     pthread_mutex_lock(&exporter->lock);
     struct exported *exported = find(exporter, key);
     if (exported)
-        unlist(exporter, exported);
+        unlist(exported);
     pthread_mutex_unlock(&exporter->lock);
     if (!exported)
         return;
@@ -173,7 +181,7 @@ int exporter_share(struct exporter *exporter, const struct transport_region *reg
         return status;
     pthread_mutex_lock(&exporter->lock);
     if (is_new) {
-        rdma_map_add(&exporter->by_key, &exported->entry, region->key >> 8);
+        LIST_INSERT_HEAD(bucket_of(exporter, region->key), exported, in_bucket);
         LIST_INSERT_HEAD(&exporter->live, exported, sibling);
     }
     exported->name.readers |= UINT64_C(1) << reader;
@@ -216,7 +224,7 @@ void exporter_revoke(struct exporter *exporter, unsigned reader)
         next = LIST_NEXT(exported, sibling);
         if (!(exported->name.readers >> reader & 1))
             continue;
-        unlist(exporter, exported);
+        unlist(exported);
         destroy_key(exporter, exported);
         LIST_INSERT_HEAD(&exporter->ended, exported, sibling);
     }
