@@ -1,4 +1,10 @@
-/* A trace file: a header, then 32-bit words. All is little-endian. See docs/sizing.md. */
+/*
+ * A trace file: a header, then 32-bit words in the order in which the endpoint matched. All is
+ * little-endian, and texts end with a zero byte. tests/size/format-1 has a sample.
+ *
+ * A rank's files are rank-RANK.N.trace, where N counts its endpoints, and those of a process with
+ * no launcher process-HOST-PID.N.trace. Readers go by the headers, and refuse a higher format.
+ */
 #ifndef WEIR_TRACE_FORMAT_H
 #define WEIR_TRACE_FORMAT_H
 
@@ -34,6 +40,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are stored as t
  * An event is one word, written after all that it depends on, so a cut never leaves half of one.
  *
  *   bits  0-2  kind      3-11  the key's slot      12-16  size class      17-31  nanoseconds
+ *
+ * Its time is the sum of all steps and waits so far. Slots start as zeros. A key's numbers have 64
+ * bits, low word first, and its source is zero for any. A probe that repeats is recorded once.
  */
 enum trace_kind {
     TRACE_CONTROL, /* bits 3-11 an enum trace_control, bits 12-31 the words that follow */
@@ -46,12 +55,13 @@ enum trace_kind {
     TRACE_WAIT, /* bits 3-31: so many times TRACE_LONGEST_STEP nanoseconds pass */
 };
 
+/* A reader skips the words of one that it does not know. */
 enum trace_control {
     TRACE_UNWRITTEN, /* the recorder got no further */
     TRACE_CLOSED,
     TRACE_DISTANCE, /* one word: the next cancel names the receive so many posts before the last */
-    TRACE_COLLECTIVE, /* three words: its kind and size class, its ranks, and how many are under way
-                       */
+    /* Three words: its kind, with the longer buffer's size class; its ranks; those under way. */
+    TRACE_COLLECTIVE,
 };
 
 enum trace_collective {

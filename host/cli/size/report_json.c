@@ -1,4 +1,4 @@
-/* A study for programs. docs/sizing.md lists the keys, which are kept for ever. */
+/* A study for programs. docs/commands.md lists the keys, which are kept for ever. */
 #include <inttypes.h>
 
 #include "host/cli/json.h"
