@@ -14,14 +14,11 @@ add_subdirectory(top)
 cmake_path(ABSOLUTE_PATH WEIR_PLUGIN_DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE plugins)
 file(RELATIVE_PATH plugins ${CMAKE_INSTALL_FULL_BINDIR} ${plugins})
 set_source_files_properties(places.c PROPERTIES COMPILE_DEFINITIONS PLUGINS_FROM_PROGRAM="${plugins}")
-set_source_files_properties(info.c info_mpi.c PROPERTIES
-    COMPILE_DEFINITIONS PML_OPEN_MPI="${OPEN_MPI_4_ompi-c_VERSION}")
-if(TARGET weir-pml)
-    set(launcher ${OPEN_MPI_4_ompi-c_PREFIX}/bin/orterun)
-    file(REAL_PATH ${pkgcfg_lib_OPEN_MPI_4_mpi} open_mpi)
-endif()
-set_source_files_properties(launcher.c PROPERTIES
-    COMPILE_DEFINITIONS "OPEN_MPI_LAUNCHER=\"${launcher}\";OPEN_MPI_LIBRARY=\"${open_mpi}\"")
+foreach(fact VERSION PACKAGE LAUNCHER LIBRARY)
+    get_property(value GLOBAL PROPERTY WEIR_OPEN_MPI_${fact})
+    set_property(SOURCE info.c info_mpi.c launcher.c APPEND PROPERTY
+        COMPILE_DEFINITIONS "OPEN_MPI_${fact}=\"${value}\"")
+endforeach()
 set_source_files_properties(library.c PROPERTIES
     COMPILE_DEFINITIONS LIBRARY_FILE="$<TARGET_SONAME_FILE_NAME:weir>")
 

@@ -55,11 +55,11 @@ static void show_pml(void)
     char *plugins = place_of_plugins();
     char *path = text_printf("%s/%s", plugins, PML_SELECTOR_FILE);
     if (file_allows(path, R_OK))
-        info_line("Open MPI's PML", "available: for Open MPI %s only", PML_OPEN_MPI);
+        info_line("Open MPI's PML", "available: for Open MPI %s (%s) only", OPEN_MPI_VERSION,
+                  OPEN_MPI_PACKAGE);
     else
         info_line("Open MPI's PML",
-                  "unavailable: there is no %s; build Weir with Open MPI 4.1's libopenmpi-dev",
-                  path);
+                  "unavailable: there is no %s; build Weir with libopenmpi-dev 4.1 or 5.0", path);
     free(path);
     free(plugins);
 }

@@ -22,12 +22,12 @@ static const struct family {
     const char *fabric_line, *fabric_word; /* present if it was built for libfabric */
     long oldest;
     const char *otherwise;
-    const char *components; /* the version that they were built for */
+    bool has_components; /* for one build of it */
 } FAMILIES[] = {
     {"Open MPI", "ompi_info", "--parsable", "ompi:version:full:", "mca:mtl:ofi:", "", 4,
-     "it has no mtl/ofi component; build it --with-ofi", PML_OPEN_MPI},
+     "it has no mtl/ofi component; build it --with-ofi", true},
     {"MPICH", "mpichversion", NULL, "MPICH Version:", "MPICH Device:", "ofi", 4,
-     "its device is not ch4:ofi; conda-forge's MPICH has that", ""},
+     "its device is not ch4:ofi; conda-forge's MPICH has that", false},
 };
 
 struct survey {
@@ -62,7 +62,7 @@ static void describe(struct routes routes, const struct family *family, const ch
                      const char *folder)
 {
     char version[24] = "";
-    bool has_fabric = false;
+    bool has_fabric = false, is_our_package = false;
     pid_t pid = -1;
     FILE *output = start_tool(tool, family->option, &pid);
     char line[4096];
@@ -72,6 +72,7 @@ static void describe(struct routes routes, const struct family *family, const ch
             sscanf(rest, "%23s", version);
         rest = after(line, family->fabric_line);
         has_fabric |= rest && strstr(rest, family->fabric_word);
+        is_our_package |= strcmp(line, "package:" OPEN_MPI_PACKAGE "\n") == 0;
     }
     if (output)
         fclose(output);
@@ -83,7 +84,8 @@ static void describe(struct routes routes, const struct family *family, const ch
         info_line(subject, "unknown: %s gave no version", tool);
     else if (strtol(version, NULL, 10) < family->oldest)
         info_line(subject, "cannot use Weir (%s): it is older than %ld", folder, family->oldest);
-    else if (routes.components && strcmp(version, family->components) == 0)
+    else if (routes.components && family->has_components && is_our_package &&
+             strcmp(version, OPEN_MPI_VERSION) == 0)
         info_line(subject, "can use Weir (%s): adapter components", folder);
     else if (routes.layer)
         info_line(subject, "can use Weir (%s): adapter layer", folder);

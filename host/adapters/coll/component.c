@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "host/adapters/coll/entries.h"
+#include "host/adapters/coll/request.h"
 #include "host/adapters/coll/teams.h"
 #include "host/adapters/common/settings.h"
 
@@ -83,6 +84,12 @@ static int open_component(void)
     return OMPI_SUCCESS;
 }
 
+static int close_component(void)
+{
+    collective_drop_spare();
+    return OMPI_SUCCESS;
+}
+
 static int register_parameters(void)
 {
     mca_base_component_var_register(&mca_coll_weir_component.collm_version, "priority",
@@ -94,7 +101,7 @@ static int register_parameters(void)
 
 __attribute__((visibility("default"))) mca_coll_base_component_t mca_coll_weir_component = {
     .collm_version = {COLL_VERSION, .mca_component_name = "weir",
-                      .mca_open_component = open_component,
+                      .mca_open_component = open_component, .mca_close_component = close_component,
                       .mca_register_component_params = register_parameters},
     .collm_init_query = initialize,
     .collm_comm_query = query,

@@ -14,12 +14,6 @@
 #include "host/adapters/collective/kinds.h"
 #include "host/adapters/ompi/teams.h"
 
-#if OMPI_MAJOR_VERSION < 5
-#define COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
-#else
-#define COLL_VERSION MCA_COLL_BASE_VERSION_2_4_0
-#endif
-
 /* One for each communicator. It is made empty, and filled by the calls that need more. */
 struct module {
     mca_coll_base_module_t base;

@@ -28,6 +28,19 @@ static struct collective *swap_spare(struct collective *request)
     return other;
 }
 
+static void destroy(struct collective *request)
+{
+    if (request) {
+        OBJ_DESTRUCT(&request->base);
+        free(request);
+    }
+}
+
+void collective_drop_spare(void)
+{
+    destroy(swap_spare(NULL));
+}
+
 static void release(struct collective *request)
 {
     if (OPAL_THREAD_ADD_FETCH32(&request->references, -1))
@@ -43,11 +56,8 @@ static void release(struct collective *request)
     OMPI_REQUEST_FINI(&request->base)
     /* Open MPI may have left something in one of which it has replaced a function. */
     const ompi_request_t *handle = &request->base;
-    if (LIKELY(!handle->req_persistent && !handle->req_complete_cb) &&
-        !(request = swap_spare(request)))
-        return;
-    OBJ_DESTRUCT(&request->base);
-    free(request);
+    destroy(LIKELY(!handle->req_persistent && !handle->req_complete_cb) ? swap_spare(request)
+                                                                        : request);
 }
 
 FLAT static int free_request(ompi_request_t **handle)
@@ -56,13 +66,6 @@ FLAT static int free_request(ompi_request_t **handle)
     *handle = MPI_REQUEST_NULL;
     release(request);
     return OMPI_SUCCESS;
-}
-
-static int refuse_cancel(ompi_request_t *handle, int complete)
-{
-    (void)handle;
-    (void)complete;
-    return MPI_ERR_REQUEST;
 }
 
 static void begin(struct collective *request)
@@ -118,7 +121,7 @@ ASIDE static struct collective *allocate(void)
     request->base.req_status = ompi_status_empty;
     request->base.req_start = start_plans;
     request->base.req_free = free_request;
-    request->base.req_cancel = refuse_cancel;
+    request->base.req_cancel = error_of_cancel;
     request->handler.complete = complete;
     request->plan = NULL;
     return request;

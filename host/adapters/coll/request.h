@@ -13,4 +13,7 @@ int collective_prepare(struct module *module, weir_team *team,
                        const struct weir_collective *collective, struct stages stages,
                        ompi_request_t **result);
 
+/* Its class does not outlive the last session. */
+void collective_drop_spare(void);
+
 #endif

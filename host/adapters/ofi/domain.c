@@ -22,7 +22,7 @@ static int close_domain(struct fid *handle)
 static int bind_event_queue(struct fid *handle, struct fid *object, uint64_t flags)
 {
     (void)handle;
-    if (flags & FI_REG_MR)
+    if (flags) /* the only one asks for registrations that end later */
         return -FI_EBADFLAGS;
     return object->fclass == FI_CLASS_EQ ? 0 : -FI_EINVAL;
 }

@@ -4,7 +4,10 @@
  * the context until after it has called here, and sends on a new communicator only after a barrier
  * that follows every member's call.
  */
+#include <pthread.h>
+
 #include "host/adapters/ompi/peers.h"
+#include "host/adapters/ompi/waits.h"
 
 static void discard_messages(const ompi_communicator_t *communicator)
 {
@@ -18,15 +21,30 @@ static void discard_messages(const ompi_communicator_t *communicator)
     }
 }
 
+/* A later session may ask for threads. They can do nothing before its first communicator. */
+static void follow_thread_level(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    if (!pml.threaded && opal_using_threads()) {
+        weir_make_thread_safe(pml.endpoint);
+        waits_remove();
+        pml.threaded = true;
+        waits_install();
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 /* Open MPI ignores a failure here, or hangs on it. */
 int pml_add_communicator(ompi_communicator_t *communicator)
 {
-    /* The world has no predecessor, and a quick rank may have sent on it already. */
-    if (communicator != MPI_COMM_WORLD && communicator != MPI_COMM_SELF)
+    /* These have no predecessor, and a quick rank may have sent on one already. */
+    if (communicator == MPI_COMM_WORLD || communicator == MPI_COMM_SELF ||
+        is_from_group(communicator))
+        follow_thread_level();
+    else
         discard_messages(communicator);
     peers_open_table(communicator);
-    if (communicator == MPI_COMM_WORLD)
-        peers_add_world(communicator);
     return OMPI_SUCCESS;
 }
 

@@ -11,10 +11,23 @@
 
 extern mca_pml_base_component_t mca_pml_weir_component;
 
+#if OMPI_MAJOR_VERSION >= 5
+static int note_closing(void)
+{
+    pml.closing = true;
+    return OMPI_SUCCESS;
+}
+#endif
+
 static int enable(bool enabled)
 {
-    if (enabled)
-        waits_install();
+    if (!enabled)
+        return OMPI_SUCCESS;
+    waits_install();
+#if OMPI_MAJOR_VERSION >= 5
+    /* These run in reverse, and those that free windows and communicators are there already. */
+    ompi_mpi_instance_append_finalize(note_closing);
+#endif
     return OMPI_SUCCESS;
 }
 
@@ -54,8 +67,9 @@ static mca_pml_base_module_t module = {
     .pml_imrecv = pml_start_receive_claimed,
     .pml_mrecv = pml_receive_claimed,
     .pml_dump = dump,
-    .pml_max_contextid = (1 << CONTEXT_BITS) - 1,
+    .pml_max_contextid = LAST_CONTEXT,
     .pml_max_tag = INT32_MAX,
+    .pml_flags = PML_FLAGS,
 };
 
 static int finalize(void)
@@ -64,8 +78,8 @@ static int finalize(void)
     opal_progress_unregister(progress_once);
     if (pml.endpoint)
         plugin_close(pml.endpoint, true);
-    pml.endpoint = NULL;
     pool_destroy();
+    pml = (struct pml){0}; /* a later session starts the components again */
     return OMPI_SUCCESS;
 }
 
@@ -75,7 +89,7 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
     layouts_start();
     reductions_start();
     pml.component = &mca_pml_weir_component.pmlm_version;
-    pml.threaded = progress_threads || mpi_threads;
+    pml.threaded = progress_threads || mpi_threads || opal_using_threads();
     const struct weir_options options = {
         sizeof options, WEIR_AS_COMPONENTS | (pml.threaded ? WEIR_THREAD_SAFE : 0), NULL};
     const int status = weir_open(&options, &pml.endpoint);
@@ -92,7 +106,7 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
 }
 
 __attribute__((visibility("default"))) mca_pml_base_component_t mca_pml_weir_component = {
-    .pmlm_version = {MCA_PML_BASE_VERSION_2_0_0, .mca_component_name = "weir"},
+    .pmlm_version = {PML_VERSION, .mca_component_name = "weir"},
     .pmlm_init = initialize,
     .pmlm_finalize = finalize,
 };

@@ -30,3 +30,10 @@ int error_out_of_memory(const char *what)
     plugin_log(WEIR_LOG_ERROR, "out of memory for %s; let some operations complete first", what);
     return MPI_ERR_NO_MEM;
 }
+
+int error_of_cancel(ompi_request_t *request, int complete)
+{
+    (void)request;
+    (void)complete;
+    return MPI_ERR_REQUEST;
+}

@@ -4,6 +4,15 @@
 
 #include <ompi_config.h>
 
+#if OMPI_MAJOR_VERSION >= 5
+#if !__has_include(MCA_threads_mutex_base_include_HEADER)
+#undef MCA_threads_base_include_HEADER
+#undef MCA_threads_mutex_base_include_HEADER
+#define MCA_threads_base_include_HEADER "host/adapters/ompi/pthreads.h"
+#define MCA_threads_mutex_base_include_HEADER "host/adapters/ompi/pthreads.h"
+#endif
+#endif
+
 #include <ompi/communicator/communicator.h>
 #include <ompi/datatype/ompi_datatype.h>
 #include <ompi/mca/coll/base/coll_tags.h>
@@ -20,7 +29,6 @@
 #include <ompi/runtime/params.h>
 #include <ompi/win/win.h>
 #include <opal/datatype/opal_convertor.h>
-#include <opal/mca/pmix/pmix.h>
 #include <opal/runtime/opal_progress.h>
 
 #endif

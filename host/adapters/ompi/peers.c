@@ -13,15 +13,18 @@ struct published {
 /* A process's word for the PML has its components above its peer plus one. */
 enum { COMPONENTS_SHIFT = 32 };
 
+static _Atomic bool knows_job;
+
 int peers_publish(void)
 {
+    knows_job = false;
     struct published own = {.components = pml.components};
     int status = weir_address(pml.endpoint, own.address);
     if (status) {
         error_of_call(status);
         return OMPI_ERROR;
     }
-    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, pml.component, &own, sizeof own);
+    OPAL_MODEX_SEND(status, MODEX_SCOPE, pml.component, &own, sizeof own);
     return status;
 }
 
@@ -77,10 +80,16 @@ static int add_peer(ompi_proc_t *process, weir_peer *peer)
     return status;
 }
 
+static void meet(ompi_proc_t *process)
+{
+    if (process && !atomic_load(word_of(process)))
+        add_peer(process, &(weir_peer){0});
+}
+
 /*
- * Open MPI names the processes of this node, and later those that a spawn or a connect brings. One
- * that needs TCP may be the first to speak, so the endpoint has to know of it now, and listen.
- * A process that cannot be added gets its error at first use.
+ * Open MPI names the processes of this node, and later those that a spawn or a connect brings. Any
+ * that needs TCP may be the first to speak, so the endpoint has to know of it now, and listen. That
+ * goes for the rest of the job too. A process that cannot be added gets its error at first use.
  */
 int peers_add_processes(ompi_proc_t **processes, size_t count)
 {
@@ -88,10 +97,15 @@ int peers_add_processes(ompi_proc_t **processes, size_t count)
     if (status == OMPI_ERR_UNREACH)
         plugin_log(WEIR_LOG_ERROR, "the ranks of this job do not all use Weir's PML; install the "
                                    "same Weir and Open MPI on every host, or pass --pml off");
-    for (size_t i = 0; i < count && !status; i++)
-        if (!atomic_load(word_of(processes[i])))
-            add_peer(processes[i], &(weir_peer){0});
-    return status;
+    if (status)
+        return status;
+    opal_process_name_t name = OPAL_PROC_MY_NAME;
+    for (name.vpid = 0; !knows_job && name.vpid < ranks_in_job(); name.vpid++)
+        meet((ompi_proc_t *)ompi_proc_for_name(name));
+    knows_job = true;
+    for (size_t i = 0; i < count; i++)
+        meet(processes[i]);
+    return OMPI_SUCCESS;
 }
 
 static int find_peer(ompi_communicator_t *communicator, int rank, weir_peer *peer)
@@ -99,12 +113,6 @@ static int find_peer(ompi_communicator_t *communicator, int rank, weir_peer *pee
     ompi_proc_t *process = ompi_comm_peer_lookup(communicator, rank);
     *peer = (weir_peer)atomic_load(word_of(process)) - 1;
     return *peer != WEIR_ANY_PEER ? WEIR_OK : add_peer(process, peer);
-}
-
-void peers_add_world(ompi_communicator_t *world)
-{
-    for (int rank = 0; rank < ompi_comm_size(world); rank++)
-        find_peer(world, rank, &(weir_peer){0});
 }
 
 bool peer_has_component(ompi_communicator_t *communicator, int rank, enum component component)
@@ -115,10 +123,9 @@ bool peer_has_component(ompi_communicator_t *communicator, int rank, enum compon
 
 static bool is_own_world(ompi_group_t *group)
 {
-    const ompi_group_t *world = MPI_COMM_WORLD->c_local_group;
-    if (group == world)
+    if (group == MPI_COMM_WORLD->c_local_group)
         return true;
-    if (group->grp_proc_count != world->grp_proc_count)
+    if ((opal_vpid_t)group->grp_proc_count != ranks_in_job())
         return false;
     for (int rank = 0; rank < group->grp_proc_count; rank++)
         if (ompi_group_get_proc_name(group, rank).jobid != ompi_proc_local()->super.proc_name.jobid)

@@ -11,13 +11,6 @@ int peers_publish(void);
 int peers_add_processes(ompi_proc_t **processes, size_t count);
 int peers_remove_processes(ompi_proc_t **processes, size_t count);
 
-/*
- * So if some node has no RDMA, this endpoint listens on TCP before a rank there speaks first. The
- * first collective would add them all anyway. A rank that cannot be added gets its error at first
- * use.
- */
-void peers_add_world(ompi_communicator_t *world);
-
 /* A communicator can do without its table, so neither fails. */
 void peers_open_table(ompi_communicator_t *communicator);
 void peers_close_table(ompi_communicator_t *communicator);

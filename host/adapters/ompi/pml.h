@@ -8,7 +8,7 @@
 #include <weir.h>
 
 #include "host/adapters/common/leniency.h"
-#include "host/adapters/ompi/open_mpi.h"
+#include "host/adapters/ompi/versions.h"
 #include "host/base/base.h"
 
 /* Weir's other components. They share the PML's endpoint. */
@@ -17,13 +17,12 @@ enum component { COMPONENT_COLL = 0x01, COMPONENT_OSC = 0x02 };
 struct pml {
     weir_endpoint *endpoint;
     bool threaded;                         /* MPI_THREAD_MULTIPLE */
+    bool closing;                          /* the last session has ended */
     uint8_t components;                    /* a bit for each that is open */
     const mca_base_component_t *component; /* names the address that each rank publishes */
 };
 
 extern struct pml pml;
-
-enum { CONTEXT_BITS = 30 }; /* of a communicator; a team's number has two more */
 
 /* Reached without a call. The few bytes come from what the C library reserves for plug-ins. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
@@ -39,7 +38,7 @@ static inline void *this_thread(void)
  */
 static inline uint64_t tag_of(const ompi_communicator_t *communicator, int tag)
 {
-    return (uint64_t)communicator->c_contextid << 32 | (uint32_t)tag;
+    return (uint64_t)context_of(communicator) << 32 | (uint32_t)tag;
 }
 
 static inline uint64_t ignore_of(int tag)
@@ -52,9 +51,19 @@ static inline uint64_t wanted_tag_of(const ompi_communicator_t *communicator, in
     return tag_of(communicator, tag == MPI_ANY_TAG ? 0 : tag);
 }
 
+/* A session may outlive MPI_Finalize, or do without it. */
 static inline bool is_finalizing(void)
 {
-    return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED;
+    return pml.closing || (ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED &&
+                           ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_COMPLETED);
+}
+
+/* Whether Open MPI is freeing the handles that the program has forgotten. */
+static inline bool is_cleaning_up(void)
+{
+    return OMPI_MAJOR_VERSION < 5
+               ? ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT
+               : pml.closing;
 }
 
 /* Weir's user flags. */
@@ -75,6 +84,8 @@ int pml_remove_communicator(ompi_communicator_t *communicator);
 __attribute__((cold)) int error_of_call(int status);
 __attribute__((cold)) int error_of_completion(const struct weir_completion *completion);
 __attribute__((cold)) int error_out_of_memory(const char *what);
+/* MPI lets no program cancel a collective, or an access to a window. */
+int error_of_cancel(ompi_request_t *request, int complete);
 
 /* send.c */
 int pml_send(const void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/queue.h>
 
 enum { REQUESTS_PER_CHUNK = 341, KEPT_CHUNKS = 16, CALLS_PER_CLOCK_READ = 16 };
 enum { MOST_CACHED = 256, MOVED_AT_ONCE = 64 };
@@ -18,20 +19,24 @@ struct chunk {
     unsigned idle; /* counted by a sweep, and otherwise zero */
 };
 
+struct cache {
+    struct request *free;
+    unsigned room; /* zero too while it is not on the pool's list */
+    LIST_ENTRY(cache) link;
+};
+
 static struct {
     struct request *free;
     struct chunk *chunks;
     size_t chunk_count;
     uint64_t next_sweep, pause;
     pthread_mutex_t lock;
+    LIST_HEAD(, cache) caches;
     pthread_key_t key; /* empties the cache of a thread that ends */
     bool has_key;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static THREAD_LOCAL struct {
-    struct request *free;
-    unsigned room; /* zero too until the thread has set the key */
-} cache;
+static THREAD_LOCAL struct cache cache;
 
 static inline void push(struct request **list, struct request *request)
 {
@@ -137,16 +142,22 @@ ASIDE static bool grow(void)
     return true;
 }
 
-/* The thread may outlive MPI_Finalize, and so its requests. */
-static void close_cache(void *unused)
+/* With the lock. */
+static void empty_cache(struct cache *which)
 {
-    (void)unused;
-    lock_pool();
-    while (pool.chunks && cache.free)
-        push(&pool.free, pop(&cache.free));
-    cache.free = NULL;
-    cache.room = 0;
-    unlock_pool();
+    if (which->free || which->room)
+        LIST_REMOVE(which, link);
+    while (which->free)
+        push(&pool.free, pop(&which->free));
+    which->room = 0;
+}
+
+/* The thread may outlive MPI_Finalize, and pml.threaded with it. */
+static void close_cache(void *own)
+{
+    pthread_mutex_lock(&pool.lock);
+    empty_cache(own);
+    pthread_mutex_unlock(&pool.lock);
 }
 
 /* With the lock. If this fails, the thread does without. */
@@ -155,8 +166,10 @@ static void open_cache(void)
     if (cache.free || cache.room)
         return;
     pool.has_key = pool.has_key || pthread_key_create(&pool.key, close_cache) == 0;
-    if (pool.has_key && pthread_setspecific(pool.key, &cache) == 0)
+    if (pool.has_key && pthread_setspecific(pool.key, &cache) == 0) {
         cache.room = MOST_CACHED;
+        LIST_INSERT_HEAD(&pool.caches, &cache, link);
+    }
 }
 
 ASIDE static struct request *take_and_fill_cache(void)
@@ -207,6 +220,8 @@ void pool_give(struct request *request)
 void pool_destroy(void)
 {
     lock_pool();
+    while (!LIST_EMPTY(&pool.caches))
+        empty_cache(LIST_FIRST(&pool.caches));
     if (pool.chunk_count > KEPT_CHUNKS)
         opal_progress_unregister(shrink);
     for (struct chunk *chunk; (chunk = pool.chunks); munmap(chunk, sizeof *chunk)) {

@@ -19,7 +19,8 @@
 #define VERSION_TEXT(major, minor, release) #major "." #minor "." #release
 #define VERSION(major, minor, release) VERSION_TEXT(major, minor, release)
 #define BANNER                                                                                     \
-    "Open MPI v" VERSION(OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION) ","
+    "Open MPI v" VERSION(OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION)             \
+        OMPI_GREEK_VERSION ", package: " OPAL_PACKAGE_STRING ","
 
 static int select_pml(void);
 

@@ -5,13 +5,6 @@
 #include "host/adapters/common/log.h"
 #include "host/adapters/ompi/peers.h"
 
-#if OMPI_MAJOR_VERSION < 5
-#define context_of ompi_comm_get_cid
-#else
-/* It is the same on all members, unless the PML takes extended ones. */
-#define context_of ompi_comm_get_local_cid
-#endif
-
 void let_library_progress(void *unused)
 {
     (void)unused;

@@ -34,13 +34,6 @@ static int free_request(ompi_request_t **handle)
     return OMPI_SUCCESS;
 }
 
-static int refuse_cancel(ompi_request_t *handle, int complete)
-{
-    (void)handle;
-    (void)complete;
-    return MPI_ERR_REQUEST;
-}
-
 static void count_down(struct access_request *request, int32_t by)
 {
     if (OPAL_THREAD_ADD_FETCH32(&request->pending, -by))
@@ -78,7 +71,7 @@ ompi_request_t *access_request_open(ompi_win_t *win, struct weir_transfer *trans
     handle->req_state = OMPI_REQUEST_ACTIVE;
     handle->req_status = ompi_status_empty;
     handle->req_free = free_request;
-    handle->req_cancel = refuse_cancel;
+    handle->req_cancel = error_of_cancel;
     handle->req_mpi_object.win = win;
     request->handler.complete = complete;
     request->pending = UNCOUNTED;

@@ -6,12 +6,6 @@
 #include "host/adapters/osc/accesses.h"
 #include "host/adapters/osc/epochs.h"
 
-#if OMPI_MAJOR_VERSION < 5
-typedef char *info_text;
-#else
-typedef const char *info_text;
-#endif
-
 static int query_shared(ompi_win_t *win, int rank, size_t *length, int *unit, void *base)
 {
     /* Only from MPI 4.1 on may a program ask about other windows. */
@@ -43,7 +37,7 @@ static int free_window(ompi_win_t *win)
 {
     struct osc_module *module = module_of(win);
     int code = MPI_SUCCESS;
-    if (module->window && ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT) {
+    if (module->window && is_cleaning_up()) {
         /* The program has forgotten it, perhaps within an epoch, and ranks end in any order. */
         weir_window_free(module->window);
     } else if (module->window) {
