@@ -45,6 +45,8 @@ int pml_add_communicator(ompi_communicator_t *communicator)
     else
         discard_messages(communicator);
     peers_open_table(communicator);
+    if (OMPI_COMM_IS_DYNAMIC(communicator))
+        peers_add_members(communicator);
     return OMPI_SUCCESS;
 }
 

@@ -87,9 +87,9 @@ static void meet(ompi_proc_t *process)
 }
 
 /*
- * Open MPI names the processes of this node, and later those that a spawn or a connect brings. Any
- * that needs TCP may be the first to speak, so the endpoint has to know of it now, and listen. That
- * goes for the rest of the job too. A process that cannot be added gets its error at first use.
+ * Open MPI names only the processes of this node. Any of the job that needs TCP may be the first to
+ * speak, so the endpoint has to know of it now, and listen. A process that cannot be added gets its
+ * error at first use.
  */
 int peers_add_processes(ompi_proc_t **processes, size_t count)
 {
@@ -103,9 +103,13 @@ int peers_add_processes(ompi_proc_t **processes, size_t count)
     for (name.vpid = 0; !knows_job && name.vpid < ranks_in_job(); name.vpid++)
         meet((ompi_proc_t *)ompi_proc_for_name(name));
     knows_job = true;
-    for (size_t i = 0; i < count; i++)
-        meet(processes[i]);
     return OMPI_SUCCESS;
+}
+
+void peers_add_members(ompi_communicator_t *communicator)
+{
+    for (int rank = 0; rank < communicator->c_remote_group->grp_proc_count; rank++)
+        meet(ompi_comm_peer_lookup(communicator, rank));
 }
 
 static int find_peer(ompi_communicator_t *communicator, int rank, weir_peer *peer)

@@ -1,4 +1,4 @@
-/* From ranks to Weir's peers. Another job's addresses are looked up when they are first used. */
+/* From ranks to Weir's peers. */
 #ifndef WEIR_OMPI_PEERS_H
 #define WEIR_OMPI_PEERS_H
 
@@ -10,6 +10,12 @@
 int peers_publish(void);
 int peers_add_processes(ompi_proc_t **processes, size_t count);
 int peers_remove_processes(ompi_proc_t **processes, size_t count);
+
+/*
+ * For a communicator that reaches into another job, while its members are sure to be there: asking
+ * the launcher about one that has left would hang.
+ */
+void peers_add_members(ompi_communicator_t *communicator);
 
 /* A communicator can do without its table, so neither fails. */
 void peers_open_table(ompi_communicator_t *communicator);
