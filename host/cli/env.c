@@ -14,6 +14,7 @@
 enum { OPTION_FORMAT };
 
 /* In the order of FORMATS. */
+enum { SH, CSH };
 static const struct syntax {
     const char *before_name, *before_value, *end;
     char quote;
@@ -43,25 +44,42 @@ static void print_value(const struct syntax *syntax, const char *value)
     putchar(syntax->quote);
 }
 
-/* It may be saved, and read where the list is another. */
+/* This and the next may be saved, and read where the list is another. */
 static void print_addition_for_sh(const struct variable *variable)
 {
     const char *name = variable->name;
     printf("case \":${%s-}:\" in *:", name);
-    print_value(SYNTAXES, variable->item);
+    print_value(&SYNTAXES[SH], variable->item);
     printf(":*) export %s ;; *) export %s=", name, name);
     if (variable->end == AT_END)
         printf("\"${%s:+$%s:}\"", name, name);
-    print_value(SYNTAXES, variable->item);
+    print_value(&SYNTAXES[SH], variable->item);
     if (variable->end == AT_FRONT)
         printf("\"${%s:+:$%s}\"", name, name);
     puts(" ;; esac");
 }
 
+static void print_addition_for_csh(const struct variable *variable)
+{
+    const char *name = variable->name;
+    printf("if ( ! $?%s ) setenv %s '';\nif ( \"${%s}\" == '' ) setenv %s ", name, name, name,
+           name);
+    print_value(&SYNTAXES[CSH], variable->item);
+    printf(";\nif ( \":${%s}:\" !~ *:", name);
+    print_value(&SYNTAXES[CSH], variable->item);
+    printf(":* ) setenv %s ", name);
+    if (variable->end == AT_END)
+        printf("\"${%s}\":", name);
+    print_value(&SYNTAXES[CSH], variable->item);
+    if (variable->end == AT_FRONT)
+        printf(":\"${%s}\"", name);
+    puts(";");
+}
+
 static void print_variable(const struct syntax *syntax, const struct variable *variable)
 {
-    if (variable->item && variable->only_adds && syntax == SYNTAXES) {
-        print_addition_for_sh(variable);
+    if (variable->item && variable->only_adds && syntax <= &SYNTAXES[CSH]) {
+        (syntax == &SYNTAXES[SH] ? print_addition_for_sh : print_addition_for_csh)(variable);
         return;
     }
     const char *adding = variable->item ? syntax->before_item[variable->end] : NULL;

@@ -146,6 +146,7 @@ class Environment(Case):
     def test_a_saved_file_adds_to_the_preloads_of_whoever_reads_it(self):
         for syntax, reader, before, after in (
             ("sh", "sh", "", "echo $LD_PRELOAD"),
+            ("csh", "tcsh", "", "printenv LD_PRELOAD"),
             ("tcl", "tclsh", TCL_MODULES, "puts $env(LD_PRELOAD)"),
             ("lua", "lua5.4", LUA_MODULES, "print(e.LD_PRELOAD)"),
         ):
@@ -158,6 +159,11 @@ class Environment(Case):
                 (self.folder / "module").write_text(f"{before}\n{text}{after}\n")
                 output, _ = self.call(reader, "module", env={"LD_PRELOAD": "libm.so.6"})
                 self.assertRegex(output, r"^libm.so.6:/[^:]*/libweir-pmpi.so$")
+
+    def test_csh_can_evaluate_it_twice(self):
+        once = 'eval "`$argv[1]:q env --format csh`"\n'
+        (self.folder / "login").write_text(f"{once}{once}printenv LD_PRELOAD\n")
+        self.assertRegex(self.call("tcsh", "-f", "login", WEIR)[0], r"^/[^:]*/libweir-pmpi.so$")
 
     def test_each_route_sets_only_its_own_variables(self):
         marks = {
