@@ -50,9 +50,10 @@ class Placement(unittest.TestCase):
 
 class Ratios(unittest.TestCase):
     def test_each_library_is_set_against_its_own_fastest_setting(self):
-        stock = {"ompi4-ob1": 400, "ompi4-ucx": 200, "mpich4-ucx": 100, "mpich5": 50}
-        row = stock | {"weir": 100, "weir-mpich4": 300, "weir-mpich5": 200, "weir-ompi5": 1}
-        expected = {"best": 2, "ompi4": 0.5, "mpich4": 3, "mpich5": 4}
+        debian = COMPARE["DEBIAN"]
+        stock = {f"{debian}-ob1": 400, f"{debian}-ucx": 200, "mpich4-ucx": 100, "mpich5": 50}
+        row = stock | {"weir": 100, "weir-mpich4": 300, "weir-mpich5": 200, "weir-other": 1}
+        expected = {"best": 2, debian: 0.5, "mpich4": 3, "mpich5": 4}
         self.assertEqual(COMPARE["ratios"](row), expected)
 
     def test_a_side_alone_has_none(self):
