@@ -166,6 +166,15 @@ class Info(Case):
         self.assertRegex(output, r"MPICH 4.0.2 +cannot use Weir.*ch4:ofi")
         self.assertIn("c/ompi_info gave no version", output)
 
+    def test_the_components_fit_one_package_of_one_version(self):
+        real = self.call(WEIR, "info")[0]
+        self.assertRegex(real, r"Open MPI [\d.]+ +can use Weir \(/usr/bin\): adapter components")
+        version, package = re.findall(r"for Open MPI (\S+) \((.*)\) only", real)[0]
+        for name, adapter in ((package, "components"), ("Another", "layer")):
+            self.script("a/ompi_info", f"echo ompi:version:full:{version}; echo 'package:{name}'")
+            output, _ = self.call(WEIR, "info", env={"PATH": "a"})
+            self.assertRegex(output, rf"Open MPI {version} +can use Weir.*: adapter {adapter}")
+
     def test_it_says_what_is_missing(self):
         (self.folder / "bin").mkdir()
         self.call("cp", WEIR, "bin")

@@ -23,7 +23,7 @@ class Installation(Case):
         self.assertRegex(output, "endpoint +available")
         self.assertIn(f" available: {self.libraries}/weir/libweir-fi.so", output)
         if (self.libraries / "weir/openmpi").exists():
-            self.assertRegex(output, r"PML +available: for Open MPI 4\.1\.\d+ ")
+            self.assertRegex(output, r"PML +available: for Open MPI (4\.1|5\.0)\.\d+ ")
         output, _ = self.call(
             self.weir, "run", "--adapter", "provider", "printenv", "FI_PROVIDER_PATH"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Case, Result, require
+from harness import OPEN_MPI_5, Case, Result, require
 from windows import built
 
 PROGRAM = Path(__file__).resolve().with_name("programs") / "gpu.c"
@@ -67,6 +67,6 @@ def emulated_gpu() -> Iterator[Case]:
     yield served("unaware", "mpich5", NVIDIA, "unaware", variables=["MV2_USE_CUDA=0"])
     yield served("two-hosts/no-device", "ompi4", "none", "cuda", hosts=(1, 1))
     # Between hosts the kernel reads the library's buffers, and the stand-in cannot serve that.
-    # Debian also switches off the only component of Open MPI's that has windows over TCP.
-    far = {"hosts": (1, 1), "variables": ["OMPI_MCA_osc=pt2pt"]}
+    # Debian also switches off the only component of Open MPI 4's that has windows over TCP.
+    far = {"hosts": (1, 1), "variables": [] if OPEN_MPI_5 else ["OMPI_MCA_osc=pt2pt"]}
     yield declined("two-hosts/one-device", "ompi4", NVIDIA, "cuda", "host", **far)

@@ -26,7 +26,10 @@ from typing import Any
 
 PROGRAMS = Path(__file__).resolve().with_name("programs")
 TWO_HOSTS = str(PROGRAMS.parents[1] / "rigs/two-hosts")
-LIBRARIES = ("ompi4", "ompi5", "mpich4", "mpich5", "abi5")  # the last: MPICH 5's standard ABI
+# ompi4 and mpich4 are the system's own, whatever their versions. abi5 is MPICH 5's standard ABI.
+LIBRARIES = ("ompi4", "ompi5", "mpich4", "mpich5", "abi5")
+# Whether the system's Open MPI is version 5, as in Debian 13.
+OPEN_MPI_5 = subprocess.call(["pkg-config", "--atleast-version=5", "ompi-c"]) == 0
 SKIPPED = 77
 KNOWN_FAULTS = "weir: warning: MPI over libfabric has known faults"
 SEED = int(os.environ.get("TEST_SEED", random.randrange(1, 2**31))) % 2**31
@@ -89,6 +92,7 @@ class Case:
     sleeps: bool = False  # it mostly waits, so it runs beside the others that do
     prepare: Callable[[Path], None] | None = None  # fills the working directory
     verify: Callable[[Result], None] | None = None  # raises Failure
+    before: Sequence[str] = ()  # a command that runs the launcher
 
 
 def find_library(name: str) -> Library:
@@ -204,6 +208,7 @@ class Runner:
                 *case.options,
                 *self.options,
                 "--",
+                *case.before,
                 *self.library.launcher,
                 *(self.library.placing(*case.hosts) if case.hosts else []),
                 "-np",

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from collectives import collectives
+from components import components
 from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
 from stuck import stuck
 from windows import windows
@@ -411,6 +412,7 @@ def datatypes() -> Iterator[Case]:
 
 CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *datatypes(), *workloads()]
 CASES += collectives()
+CASES += components()
 CASES += windows()
 CASES += stuck()
 

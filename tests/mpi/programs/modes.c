@@ -17,7 +17,10 @@ static bool is_mapped(const char *name)
 
 static void by_pml(void)
 {
-    CHECK(is_mapped("/mca_pml_weir.so") && !is_mapped("/libfabric.so"));
+    CHECK(is_mapped("/mca_pml_weir.so") && !is_mapped("/libweir-fi.so"));
+#if OMPI_MAJOR_VERSION < 5 /* a later one loads it anyway */
+    CHECK(!is_mapped("/libfabric.so"));
+#endif
 }
 
 static void by_layer(void)
