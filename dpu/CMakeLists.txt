@@ -15,11 +15,15 @@ target_link_libraries(weir_dpdk INTERFACE rte_hash rte_ring rte_eal)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dpu)
 
 add_library(weir_service STATIC arena.c background.c client.c commands.c direct.c endpoint.c
-    imports.c index.c lanes.c options.c outcomes.c queue.c quotas.c relay.c routes.c service.c turn.c)
+    imports.c index.c lanes.c lcore.c lcores.c notes.c options.c outcomes.c queue.c quotas.c relay.c
+    routes.c service.c turn.c
+    # Again, so that the optimiser can put them in line.
+    ../engine/engine.c ../engine/hashed.c ../engine/protocol.c)
 target_link_libraries(weir_service PUBLIC weir_internal weir_dpdk)
 
-add_executable(weir-dpu control.c lcore.c lcores.c main.c notes.c supervise.c)
+add_executable(weir-dpu control.c main.c supervise.c)
 target_link_libraries(weir-dpu PRIVATE weir_service)
+set_target_properties(weir_service weir-dpu PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${WEIR_LTO})
 # A BlueField keeps its DPDK outside the loader's usual folders.
 set_target_properties(weir-dpu PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS weir-dpu)

@@ -1,7 +1,10 @@
 #include "dpu/arena.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
+#include <rte_bus.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_malloc.h>
@@ -165,6 +168,26 @@ static int map_lcores(const struct options *options, char text[LCORE_MAP_SIZE])
     return check_cores(options, &present);
 }
 
+/*
+ * The bus is a plug-in, and to name one that DPDK lacks is an error. So this loads it first, to
+ * see. It lies beside the EAL, with the same version.
+ */
+static bool load_auxiliary_bus(void)
+{
+    static const char EAL[] = "librte_eal";
+    char path[PATH_MAX];
+    Dl_info eal;
+    const char *name =
+        dladdr(dlsym(RTLD_DEFAULT, "rte_eal_init"), &eal) ? strrchr(eal.dli_fname, '/') : NULL;
+    if (name && strncmp(++name, EAL, strlen(EAL)) == 0) {
+        snprintf(path, sizeof path, "%.*slibrte_bus_auxiliary%s", (int)(name - eal.dli_fname),
+                 eal.dli_fname, name + strlen(EAL));
+        dlopen(path, RTLD_NOW);
+    }
+    return rte_bus_find_by_name("auxiliary");
+}
+
+/* A BlueField's sub-functions are on the auxiliary bus, where --no-pci keeps no driver off them. */
 static int start_eal(const struct options *options)
 {
     static char lcores[LCORE_MAP_SIZE], megabytes[24];
@@ -172,10 +195,12 @@ static int start_eal(const struct options *options)
     if (status)
         return status;
     snprintf(megabytes, sizeof megabytes, "%d", EAL_MEGABYTES);
-    char *words[] = {"weir-dpu",       "--no-huge",   "--no-pci", "--no-shconf",
-                     "--no-telemetry", "--log-level", "*:error",  "-m",
-                     megabytes,        "--lcores",    lcores,     NULL};
-    if (rte_eal_init(COUNT_OF(words) - 1, words) < 0 || rte_malloc_heap_create(TABLES))
+    char *words[] = {"weir-dpu",    "--no-huge", "--no-pci",   "--no-shconf", "--no-telemetry",
+                     "--log-level", "*:error",   "-m",         megabytes,     "--lcores",
+                     lcores,        "-a",        "auxiliary:", NULL};
+    const int count = (int)COUNT_OF(words) - (load_auxiliary_bus() ? 1 : 3);
+    words[count] = NULL;
+    if (rte_eal_init(count, words) < 0 || rte_malloc_heap_create(TABLES))
         return FAIL(WEIR_ESYSTEM, "DPDK cannot start: %s; check `ulimit -v` and `ulimit -n`",
                     rte_strerror(rte_errno));
     return WEIR_OK;

@@ -103,9 +103,8 @@ static bool rest(struct lcore *lcore, bool armed, uint64_t idle_ns)
     return false;
 }
 
-int lcore_run(void *argument)
+void lcore_run(struct lcore *lcore)
 {
-    struct lcore *lcore = argument;
     struct service *service = &lcore->service;
     struct idle idle = {0};
     uint64_t last_work = now_ns(), next_tick = 0;
@@ -126,5 +125,4 @@ int lcore_run(void *argument)
             idle_yield(&idle);
     }
     service_close(service, lcore->last_word);
-    return 0;
 }

@@ -8,6 +8,7 @@
 struct lcore_report {
     struct service_counts counts;
     uint64_t attaches, posted, unexpected;
+    const char *failure; /* of a device */
 };
 
 struct lcore {
@@ -23,7 +24,7 @@ struct lcore {
 
 /* Opens the service and its transports. */
 int lcore_open(struct lcore *lcore, struct quotas *quotas);
-/* For rte_eal_remote_launch(). It closes the service before it returns. */
-int lcore_run(void *argument);
+/* It closes the service before it returns. */
+void lcore_run(struct lcore *lcore);
 
 #endif

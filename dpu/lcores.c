@@ -9,7 +9,7 @@
 /* After so long, a caller that has not attached was only asking. */
 #define ATTACH_NS SECOND
 
-int lcores_start(struct lcores *lcores, const struct options *options)
+int lcores_open(struct lcores *lcores, const struct options *options)
 {
     lcores->count = rte_lcore_count() - 1;
     quotas_open(&lcores->quotas, options);
@@ -20,10 +20,37 @@ int lcores_start(struct lcores *lcores, const struct options *options)
         lcores->each[i].all = lcores;
         status = lcore_open(&lcores->each[i], &lcores->quotas);
     }
-    for (unsigned i = 0; i < lcores->count && !status; i++)
-        if (rte_eal_remote_launch(lcore_run, &lcores->each[i], i + 1))
-            status = FAIL(WEIR_ESYSTEM, "cannot start lcore %u; lower --lcores", i + 1);
     return status;
+}
+
+static void count_answer(void *lcores)
+{
+    ((struct lcores *)lcores)->unanswered--;
+}
+
+static int run(void *argument)
+{
+    struct lcore *lcore = argument;
+    lcore_run(lcore);
+    notes_post(&lcore->all->replies, count_answer, lcore->all);
+    return 0;
+}
+
+int lcores_start(struct lcores *lcores)
+{
+    for (unsigned i = 0; i < lcores->count; i++)
+        if (rte_eal_remote_launch(run, &lcores->each[i], i + 1))
+            return FAIL(WEIR_ESYSTEM, "cannot start lcore %u; lower --lcores", i + 1);
+    return WEIR_OK;
+}
+
+/* Returns false if no answer has come for so many milliseconds. */
+static bool await_answers(struct lcores *lcores, int patience)
+{
+    for (lcores->unanswered = lcores->count; lcores->unanswered; notes_run(&lcores->replies))
+        if (poll(&(struct pollfd){lcores->replies.bell, POLLIN, 0}, 1, patience) == 0)
+            return false;
+    return true;
 }
 
 static void tell_all(struct lcores *lcores, void (*call)(void *lcore))
@@ -41,7 +68,9 @@ static void add_report(void *argument)
 #undef ADD
     total->posted += lcore->report.posted;
     total->unexpected += lcore->report.unexpected;
-    lcore->all->unanswered--;
+    if (lcore->report.failure)
+        total->failure = lcore->report.failure;
+    count_answer(lcore->all);
 }
 
 static void make_report(void *argument)
@@ -50,6 +79,7 @@ static void make_report(void *argument)
     struct lcore_report *report = &lcore->report;
     report->counts = lcore->service.counts;
     report->attaches = lcore->service.attaches;
+    report->failure = service_failure(&lcore->service);
     service_depths(&lcore->service, &report->posted, &report->unexpected);
     notes_post(&lcore->all->replies, add_report, lcore);
 }
@@ -57,12 +87,8 @@ static void make_report(void *argument)
 void lcores_census(struct lcores *lcores)
 {
     lcores->total = (struct lcore_report){0};
-    lcores->unanswered = lcores->count;
     tell_all(lcores, make_report);
-    while (lcores->unanswered) {
-        poll(&(struct pollfd){lcores->replies.bell, POLLIN, 0}, 1, -1);
-        notes_run(&lcores->replies);
-    }
+    await_answers(lcores, -1);
 }
 
 /* Its endpoints, with those that are on their way; and then without them, to break a tie. */
@@ -107,6 +133,10 @@ void lcores_stop(struct lcores *lcores, const char *reason)
 {
     lcores->last_word = reason;
     tell_all(lcores, stop);
+    if (!await_answers(lcores, LONG_WAIT_NS / MILLISECOND)) {
+        log_line(WEIR_LOG_WARNING, "stopping, though a client has yet to take its last messages");
+        return;
+    }
     rte_eal_mp_wait_lcore();
     for (unsigned i = 0; i < lcores->count; i++)
         notes_close(&lcores->each[i].notes);

@@ -48,12 +48,17 @@ static int serve(struct options *options, struct control *control)
     if (!status)
         status = arena_start(options);
     if (!status)
-        status = lcores_start(&lcores, options);
+        status = lcores_open(&lcores, options);
+    if (!status)
+        status = lcores_start(&lcores);
     if (status)
         return status;
     log_line(WEIR_LOG_INFO, "ready at %s", options->places[0]);
     status = supervise(&lcores, control, signals);
-    lcores_stop(&lcores, "it has been stopped");
+    static char reason[ERROR_TEXT_SIZE] = "it has been stopped";
+    if (status)
+        snprintf(reason, sizeof reason, "%s", weir_last_error());
+    lcores_stop(&lcores, reason);
     return status;
 }
 

@@ -69,8 +69,10 @@ static void on_ended(void *context, struct connection *connection, int status, c
         return;
     if (!client->status) {
         client->status = status;
-        log_line(status == WEIR_ECLOSED || service->options->is_private ? WEIR_LOG_INFO
-                                                                        : WEIR_LOG_WARNING,
+        log_line(status == WEIR_ECLOSED || service->options->is_private ||
+                         connection->transport->failure
+                     ? WEIR_LOG_INFO
+                     : WEIR_LOG_WARNING,
                  "a client on host %s has gone: %s", client->host, reason);
     }
     client_forget_last_word(client);
@@ -177,6 +179,14 @@ void service_tick(struct service *service, uint64_t now)
     struct client *client;
     TAILQ_FOREACH(client, &service->present, sibling)
     check(client, is_crowded);
+}
+
+const char *service_failure(const struct service *service)
+{
+    for (size_t kind = 0; kind < PATHS; kind++)
+        if (service->transports[kind] && service->transports[kind]->failure)
+            return service->transports[kind]->failure;
+    return NULL;
 }
 
 void service_depths(const struct service *service, uint64_t *posted, uint64_t *unexpected)

@@ -185,6 +185,8 @@ int service_add_transport(struct service *service, enum path_kind kind,
 int service_turn(struct service *service, uint64_t now);
 /* The transports' timers and its own. Call it between turns, at least once a second. */
 void service_tick(struct service *service, uint64_t now);
+/* Why one of its transports can no longer be used, or NULL. */
+const char *service_failure(const struct service *service);
 void service_depths(const struct service *service, uint64_t *posted, uint64_t *unexpected);
 /* Gives the remaining clients their last word, which is this reason. */
 void service_close(struct service *service, const char *reason);

@@ -98,7 +98,7 @@ static bool attend(struct supervisor *supervisor)
         publish(supervisor);
         fds[CONTROL].fd = supervisor->control->events;
     }
-    if (has_drained(supervisor, now))
+    if (lcores->total.failure || has_drained(supervisor, now))
         return false;
     if (has_news && fds[CONTROL].revents && !control_serve(supervisor->control, lcores))
         fds[CONTROL].fd = -1; /* for a while, or it would be readable at once */
@@ -120,5 +120,7 @@ int supervise(struct lcores *lcores, struct control *control, int signals)
     while (attend(&supervisor))
         continue;
     live_close(supervisor.live);
-    return WEIR_OK;
+    return lcores->total.failure ? FAIL(WEIR_ESYSTEM, "it has stopped, so as to be restarted: %s",
+                                        lcores->total.failure)
+                                 : WEIR_OK;
 }

@@ -5,7 +5,10 @@
 
 #include "dpu/control.h"
 
-/* Returns once the daemon has drained. `signals` is a signalfd for the signals that stop it. */
+/*
+ * Returns once the daemon has drained, or with an error once a device has failed. `signals` is a
+ * signalfd for the signals that stop it.
+ */
 int supervise(struct lcores *lcores, struct control *control, int signals);
 
 #endif

@@ -238,6 +238,13 @@ uint32_t hashed_insert_key(struct hashed *posted, const struct match_entry *key)
     return posted->indexed || posted->count > LONGEST_QUEUE ? index_newest_key(posted, slot) : slot;
 }
 
+uint32_t hashed_queue_key(struct hashed *posted, const struct match_entry *key)
+{
+    const uint32_t slot = allocate(posted, key);
+    posted->nodes[slot].class_index = QUEUED;
+    return posted->indexed ? index_newest_key(posted, slot) : slot;
+}
+
 static uint32_t oldest_stray(const struct hashed *table, const struct match_entry *header)
 {
     uint32_t slot = table->strays;
@@ -307,11 +314,17 @@ bool hashed_is_hidden(const struct hashed *posted, uint32_t slot)
     return posted->nodes[slot].class_index == HIDDEN;
 }
 
+__attribute__((noinline)) static void unindex_slot(struct hashed *posted, uint32_t slot)
+{
+    const struct hashed_node *node = &posted->nodes[slot];
+    unindex_key(posted, place_of_key(posted, node->class_index, &node->entry), slot);
+}
+
 void hashed_hide_key(struct hashed *posted, uint32_t slot)
 {
     struct hashed_node *node = &posted->nodes[slot];
     if (node->class_index <= STRAY)
-        unindex_key(posted, place_of_key(posted, node->class_index, &node->entry), slot);
+        unindex_slot(posted, slot);
     node->class_index = HIDDEN;
 }
 

@@ -77,6 +77,8 @@ static inline bool is_hashed(const struct match_list *posted)
 /* By slot, for the host. A slot is valid until its entry is removed. */
 
 uint32_t hashed_insert_key(struct hashed *posted, const struct match_entry *key);
+/* The same, for a list that is seldom searched: however long, it is indexed only once it is. */
+uint32_t hashed_queue_key(struct hashed *posted, const struct match_entry *key);
 uint32_t hashed_find_key(struct hashed *posted, const struct match_entry *header);
 void hashed_remove_key(struct hashed *posted, uint32_t slot);
 bool hashed_take_key(struct hashed *posted, const struct match_entry *header,

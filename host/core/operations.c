@@ -315,6 +315,16 @@ ASIDE FLAT static int poll_connection(weir_endpoint *endpoint, struct weir_compl
     return endpoint_leave_idly(endpoint, taken, true);
 }
 
+ASIDE FLAT static int poll_daemon(weir_endpoint *endpoint, struct weir_completion *completions,
+                                  int count, struct connection *connection)
+{
+    const int taken = fast_take_delivered(&endpoint->messenger, connection, completions, count);
+    if (UNLIKELY(!taken))
+        return poll_inside(endpoint, completions, count);
+    endpoint->messenger.worker.polls++;
+    return endpoint_leave_idly(endpoint, taken, true);
+}
+
 static inline int poll_entered(weir_endpoint *endpoint, struct weir_completion *completions,
                                int count)
 {
@@ -326,6 +336,8 @@ static inline int poll_entered(weir_endpoint *endpoint, struct weir_completion *
         return poll_inside(endpoint, completions, count);
     const int news =
         fast_look(&endpoint->messenger, !idle_is_crowded(&endpoint->idle), &connection);
+    if (news > 0 && UNLIKELY(endpoint->messenger.worker.links.engine))
+        return poll_daemon(endpoint, completions, count, connection);
     if (news > 0)
         return poll_connection(endpoint, completions, count, connection);
     if (UNLIKELY(news))

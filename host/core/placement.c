@@ -157,6 +157,10 @@ static int attach_to_daemon(weir_endpoint *endpoint, bool spans_hosts)
         settings->given.unexpected ? settings->unexpected : LINK_DEFAULT_CAPACITY);
     if (status)
         return status;
+    if (worker->links.engine->near) {
+        worker->straight = worker->paths[PATH_LOCAL].transport;
+        worker->plain_below = worker->eager_limit + 1;
+    }
     address->has_daemon = true;
     address->daemon = *contact;
     address->has_path[by_network ? PATH_LOCAL : PATH_NETWORK] = false;

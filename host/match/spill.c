@@ -12,6 +12,7 @@ int spill_init(struct spill *spill, uint32_t capacity, const struct spill_handle
         .pending = table_create(HASHED_POSTED, 0),
         .sent = table_create(HASHED_POSTED, capacity),
         .forwarded = table_create(HASHED_UNEXPECTED, 0),
+        .capacity = capacity,
         .handlers = handlers,
         .context = context,
         .counters = counters,
@@ -30,14 +31,39 @@ void spill_destroy(struct spill *spill)
     spill->pending = spill->sent = spill->forwarded = NULL;
 }
 
+/* The node of HASHED_NONE has age zero, which so counts as the greatest. */
+bool spill_is_sent(const struct spill *spill, uint32_t hint)
+{
+    const struct hashed_node *nodes = spill->pending->nodes;
+    return nodes[hint].age - 1 < nodes[spill->first_held].age - 1;
+}
+
+static uint32_t newest_sent(const struct spill *spill)
+{
+    return spill->pending->nodes[spill->first_held].older;
+}
+
+/* The entry in `sent`, or HASHED_NONE if that receive is not in the engine's hands. */
 static uint32_t find_sent(struct spill *spill, uint64_t id)
 {
+    const struct hashed_node *nodes = spill->pending->nodes;
+    if (id > spill->known) {
+        for (uint32_t slot = newest_sent(spill); nodes[slot].age > spill->known;
+             slot = nodes[slot].older)
+            hashed_insert_key(spill->sent,
+                              &(struct match_entry){.tag = nodes[slot].age, .cookie = slot});
+        spill->known = larger(spill->known, nodes[newest_sent(spill)].age);
+    }
     return hashed_find_key(spill->sent, &(struct match_entry){.tag = id});
 }
 
-static uint32_t slot_of_sent(const struct spill *spill, uint32_t sent)
+/* Its slot in `pending`, or likewise HASHED_NONE. */
+static uint32_t find_slot(struct spill *spill, uint64_t id)
 {
-    return (uint32_t)spill->sent->nodes[sent].entry.cookie;
+    const uint32_t oldest = hashed_oldest(spill->pending);
+    if (spill->pending->nodes[oldest].age == id)
+        return oldest == spill->first_held ? HASHED_NONE : oldest;
+    return (uint32_t)spill->sent->nodes[find_sent(spill, id)].entry.cookie;
 }
 
 void spill_trim(struct spill *spill, hint_setter *set_hint)
@@ -45,15 +71,14 @@ void spill_trim(struct spill *spill, hint_setter *set_hint)
     overflow_shrink(&spill->forwarded);
     if (!overflow_shrink(&spill->pending))
         return;
-    spill->first_held = HASHED_NONE;
-    for (uint32_t slot = spill->pending->count; slot; slot--) {
+    const uint32_t count = spill->pending->count;
+    spill->first_held = spill->held ? count - spill->held + 1 : HASHED_NONE;
+    for (uint32_t slot = 1; slot <= count; slot++) {
         const struct hashed_node *node = &spill->pending->nodes[slot];
-        const uint32_t sent = find_sent(spill, node->age);
-        uint64_t *cookie = &spill->sent->nodes[sent].entry.cookie;
-        if (sent == HASHED_NONE)
-            spill->first_held = slot;
-        else
+        if (node->age <= spill->known) {
+            uint64_t *cookie = &spill->sent->nodes[find_sent(spill, node->age)].entry.cookie;
             *cookie = (*cookie & CANCELLING) | slot;
+        }
         set_hint(spill->context, node->entry.cookie, slot);
     }
 }
@@ -67,28 +92,58 @@ static void send_command(struct spill *spill, enum command_kind kind, uint32_t s
     spill->handlers->command(spill->context, &command, node->entry.cookie);
 }
 
-void spill_refill(struct spill *spill)
+ASIDE static void send_held(struct spill *spill)
 {
-    while (spill->first_held != HASHED_NONE && spill->sent->count < spill->sent->capacity) {
+    while (spill->held && spill->pending->count - spill->held < spill->capacity) {
         const uint32_t slot = spill->first_held;
-        const struct hashed_node *node = &spill->pending->nodes[slot];
-        spill->first_held = node->newer;
-        hashed_insert_key(spill->sent, &(struct match_entry){.tag = node->age, .cookie = slot});
+        spill->first_held = spill->pending->nodes[slot].newer;
+        spill->held--;
         send_command(spill, COMMAND_POST, slot);
     }
+}
+
+void spill_refill(struct spill *spill)
+{
+    if (UNLIKELY(spill->held))
+        send_held(spill);
+}
+
+ASIDE static void forget_id(struct spill *spill, uint64_t id)
+{
+    hashed_remove_key(spill->sent, find_sent(spill, id));
+}
+
+static inline void resolve_sent(struct spill *spill, uint32_t slot)
+{
+    const uint64_t id = spill->pending->nodes[slot].age;
+    if (UNLIKELY(id <= spill->known))
+        forget_id(spill, id);
+    hashed_remove_key(spill->pending, slot);
 }
 
 /* Takes a receive off the host's books, and returns its cookie. */
 static uint64_t resolve(struct spill *spill, uint32_t slot)
 {
     const struct hashed_node node = spill->pending->nodes[slot];
-    const uint32_t sent = find_sent(spill, node.age);
-    if (sent != HASHED_NONE)
-        hashed_remove_key(spill->sent, sent);
+    spill->held -= !spill_is_sent(spill, slot);
     if (spill->first_held == slot)
         spill->first_held = node.newer;
-    hashed_remove_key(spill->pending, slot);
+    resolve_sent(spill, slot);
     return node.entry.cookie;
+}
+
+uint32_t spill_note_sent(struct spill *spill, const struct match_entry *key)
+{
+    ASSERT(!spill->held);
+    counter_raise(&spill->counters->peak_posted, spill->pending->count + 1);
+    return hashed_queue_key(spill->pending, key);
+}
+
+void spill_take(struct spill *spill, uint32_t hint)
+{
+    ASSERT(spill_is_sent(spill, hint));
+    spill->counters->matched_engine++;
+    resolve_sent(spill, hint);
 }
 
 ASIDE int spill_receive(struct spill *spill, const struct match_entry *key,
@@ -99,8 +154,8 @@ ASIDE int spill_receive(struct spill *spill, const struct match_entry *key,
     const int status = overflow_reserve(&spill->pending, (size_t)spill->pending->count + 1);
     if (status)
         return status;
-    *hint = hashed_insert_key(spill->pending, key);
-    if (spill->first_held == HASHED_NONE)
+    *hint = hashed_queue_key(spill->pending, key);
+    if (!spill->held++)
         spill->first_held = *hint;
     spill_refill(spill);
     spill->counters->spilled_posted += spill->first_held != HASHED_NONE;
@@ -126,25 +181,9 @@ void spill_retire(struct spill *spill, uint32_t hint)
     spill_refill(spill);
 }
 
-bool spill_take(struct spill *spill, uint32_t hint, uint64_t receive)
-{
-    const struct hashed_node *node = &spill->pending->nodes[hint];
-    if (hint >= spill->pending->untouched || !node->age || node->entry.cookie != receive ||
-        !spill_is_sent(spill, hint))
-        return false;
-    spill->counters->matched_engine++;
-    resolve(spill, hint);
-    return true;
-}
-
 bool spill_is_published(const struct spill *spill, uint32_t hint)
 {
     return hashed_is_hidden(spill->pending, hint);
-}
-
-bool spill_is_sent(struct spill *spill, uint32_t hint)
-{
-    return find_sent(spill, spill->pending->nodes[hint].age) != HASHED_NONE;
 }
 
 bool spill_probe(struct spill *spill, const struct match_entry *key, bool claim,
@@ -163,12 +202,11 @@ uint64_t spill_sync(struct spill *spill)
 
 static int on_match(struct spill *spill, const struct event *event)
 {
-    const uint32_t sent = find_sent(spill, event->id);
-    if (sent == HASHED_NONE)
+    const uint32_t slot = find_slot(spill, event->id);
+    if (slot == HASHED_NONE)
         return FAIL(WEIR_EENGINE, "the engine matched a receive that it was not holding");
     spill->counters->matched_engine++;
-    spill->handlers->matched(spill->context, resolve(spill, slot_of_sent(spill, sent)),
-                             &event->header, true);
+    spill->handlers->matched(spill->context, resolve(spill, slot), &event->header, true);
     return WEIR_OK;
 }
 
@@ -190,31 +228,40 @@ static int on_forward(struct spill *spill, const struct match_entry *header)
     return WEIR_OK;
 }
 
+static void hold_again(struct spill *spill, uint32_t slot)
+{
+    const uint64_t id = spill->pending->nodes[slot].age;
+    if (id <= spill->known) {
+        forget_id(spill, id);
+        spill->known = id - 1;
+    }
+    spill->first_held = slot;
+    spill->held++;
+}
+
 /* The engine has ignored this POST and every later one. The named receive may have ended. */
 static void on_bounce(struct spill *spill, uint64_t id)
 {
     spill->epoch ^= 1;
-    for (uint32_t sent; (sent = hashed_newest(spill->sent)) != HASHED_NONE;) {
-        const struct match_entry entry = spill->sent->nodes[sent].entry;
-        if (entry.tag < id)
+    for (uint32_t slot; (slot = newest_sent(spill)) != HASHED_NONE;) {
+        const uint64_t age = spill->pending->nodes[slot].age;
+        if (age < id)
             break;
-        if (entry.cookie & CANCELLING) {
-            spill->handlers->cancelled(spill->context, resolve(spill, (uint32_t)entry.cookie));
-        } else {
-            hashed_remove_key(spill->sent, sent);
-            spill->first_held = (uint32_t)entry.cookie;
-        }
+        if (age <= spill->known &&
+            spill->sent->nodes[find_sent(spill, age)].entry.cookie & CANCELLING)
+            spill->handlers->cancelled(spill->context, resolve(spill, slot));
+        else
+            hold_again(spill, slot);
     }
 }
 
 /* These events may name a receive that has ended already. */
 static void on_news(struct spill *spill, const struct event *event)
 {
-    const uint32_t sent = find_sent(spill, event->id);
+    const uint32_t slot = find_slot(spill, event->id);
     spill->syncs_done += event->kind == EVENT_SYNCED;
-    if (sent == HASHED_NONE)
+    if (slot == HASHED_NONE)
         return;
-    const uint32_t slot = slot_of_sent(spill, sent);
     /* A published receive is its sender's: no forwarded header takes it, and no SYNC cancels it. */
     if (event->kind == EVENT_PUBLISHED)
         hashed_hide_key(spill->pending, slot);

@@ -16,9 +16,13 @@ struct spill_handlers {
 
 struct spill {
     struct hashed *pending;   /* every receive, sent or held; a node's age is its id */
-    struct hashed *sent;      /* finds a sent receive's slot in `pending` from its id */
     struct hashed *forwarded; /* the oldest headers */
     uint32_t first_held;      /* this slot and all newer ones are held */
+    uint32_t held, capacity;
+    /* Finds a sent receive's slot from its id. Few are ever sought, so it lacks those after
+     * `known`. */
+    struct hashed *sent;
+    uint64_t known;
     uint32_t epoch;
     uint64_t stamp;
     uint64_t syncs_sent, syncs_done;
@@ -45,16 +49,32 @@ void spill_cancel(struct spill *spill, uint32_t hint);
  * it. */
 void spill_retire(struct spill *spill, uint32_t hint);
 
-/*
- * As EVENT_MATCH, for a caller that knows the receive's hint and cookie, and ends it by itself. It
- * then calls spill_refill(). False if the engine was not holding that receive.
- */
-bool spill_take(struct spill *spill, uint32_t hint, uint64_t receive);
+/* Whether spill_receive() would only send a POST, with this id; and the rest of it in that case. */
+static inline bool spill_would_send(const struct spill *spill, uint64_t *id)
+{
+    const struct hashed *pending = spill->pending;
+    *id = pending->inserted + 1;
+    return !spill->forwarded->count && pending->count < spill->capacity &&
+           pending->count < pending->capacity;
+}
+
+uint32_t spill_note_sent(struct spill *spill, const struct match_entry *key);
+
+/* Whether the engine may be holding the receive with this hint and cookie. */
+static inline bool spill_has_sent(const struct spill *spill, uint32_t hint, uint64_t receive)
+{
+    const struct hashed_node *nodes = spill->pending->nodes;
+    return hint < spill->pending->untouched && nodes[hint].entry.cookie == receive &&
+           nodes[hint].age - 1 < nodes[spill->first_held].age - 1;
+}
+
+/* As EVENT_MATCH for such a receive, but the caller ends it, and then calls spill_refill(). */
+void spill_take(struct spill *spill, uint32_t hint);
 /* Sends as many held receives as the engine has room for. */
 void spill_refill(struct spill *spill);
 
 bool spill_is_published(const struct spill *spill, uint32_t hint);
-bool spill_is_sent(struct spill *spill, uint32_t hint);
+bool spill_is_sent(const struct spill *spill, uint32_t hint);
 
 /* Searches the host's list alone. After a miss: spill_sync(), wait, and search again. */
 bool spill_probe(struct spill *spill, const struct match_entry *key, bool claim,

@@ -5,27 +5,10 @@
 #include <unistd.h>
 
 #include "host/match/map.h"
-#include "host/match/spill.h"
 #include "host/message/published.h"
 #include "host/protocol/movement.h"
 #include "host/worker/aliasing.h"
 #include "host/worker/connect.h"
-
-struct daemon_matching {
-    struct matching base;
-    struct link *link;
-    struct spill spill;
-    bool relaying;         /* of the match that is being handled */
-    uint64_t headers;      /* the number of the last tagged one */
-    struct hashed *listed; /* the numbers of the headers that the engine holds, to their messages */
-    struct peer **sources; /* by the daemon's numbers for them, less one */
-    uint32_t source_count;
-};
-
-static struct daemon_matching *daemon_of(const struct matching *matching)
-{
-    return (struct daemon_matching *)matching;
-}
 
 /* Lets the daemon fill a large buffer, and its sender too where the receive can be published. */
 static uint8_t open_buffer(struct daemon_matching *daemon, struct request *receive,
@@ -49,6 +32,9 @@ static void send_command(void *context, const struct command *command, uint64_t 
 {
     struct daemon_matching *daemon = context;
     struct worker *worker = daemon->base.worker;
+    /* Or one full ring would keep every later post of a burst from the daemon until a poll. */
+    if (daemon->link->outbox.first)
+        outbox_flush(&daemon->link->outbox);
     if (command->kind != COMMAND_POST) {
         const union wire_header header = {.type = command->kind == COMMAND_SYNC ? LINK_SYNC
                                                                                 : LINK_RETIRE,
@@ -207,14 +193,9 @@ int daemon_matching_open(struct worker *worker, struct path *path,
     return WEIR_OK;
 }
 
-static inline struct peer *source_of(const struct daemon_matching *daemon, uint32_t source)
-{
-    return LIKELY(source - 1 < daemon->source_count) ? daemon->sources[source - 1] : NULL;
-}
-
 struct peer *daemon_source(struct matching *matching, const union wire_header *header)
 {
-    return source_of(daemon_of(matching), header->id);
+    return daemon_sender(daemon_of(matching), header->id);
 }
 
 static int add_source(struct daemon_matching *daemon, struct peer *peer)
@@ -295,10 +276,10 @@ static bool deliver(struct daemon_matching *daemon, struct peer *peer, uint32_t 
                     const union wire_header *eager, const void *payload, size_t length)
 {
     struct worker *worker = daemon->base.worker;
-    struct request *receive = request_find(&worker->requests, name, REQUEST_POSTED);
-    if (!peer || peer->assembly.length || !receive || (receive->peer && receive->peer != peer) ||
-        !spill_take(&daemon->spill, receive->hint, name))
+    struct request *receive = daemon_receive(daemon, peer, name);
+    if (!receive)
         return false;
+    spill_take(&daemon->spill, receive->hint);
     if (daemon->listed->count)
         note_depth(daemon);
     trace_arrival(worker->trace, peer->identity, eager->tag, eager->length);
@@ -314,7 +295,7 @@ static bool on_deliver(struct daemon_matching *daemon, const union wire_header *
 {
     const union wire_header eager =
         wire_header_of(WIRE_EAGER, 0, length, header->tag, header->data);
-    return deliver(daemon, source_of(daemon, link_delivery_source(header)), header->id, &eager,
+    return deliver(daemon, daemon_sender(daemon, link_delivery_source(header)), header->id, &eager,
                    payload, length);
 }
 
@@ -328,7 +309,7 @@ static bool on_begin(struct daemon_matching *daemon, const union wire_header *he
         return false;
     memcpy(&begin, payload, sizeof begin);
     daemon->base.worker->counters.rtl_cycles += begin.cycles;
-    return deliver(daemon, source_of(daemon, begin.source), header->id, &eager, payload, 0);
+    return deliver(daemon, daemon_sender(daemon, begin.source), header->id, &eager, payload, 0);
 }
 
 bool daemon_on_message(struct matching *matching, const union wire_header *header,

@@ -6,7 +6,41 @@
 #ifndef WEIR_MESSAGE_DAEMON_H
 #define WEIR_MESSAGE_DAEMON_H
 
+#include "host/match/spill.h"
 #include "host/message/matching.h"
+
+struct daemon_matching {
+    struct matching base;
+    struct link *link;
+    struct spill spill;
+    bool relaying;         /* of the match that is being handled */
+    uint64_t headers;      /* the number of the last tagged one */
+    struct hashed *listed; /* the numbers of the headers that the engine holds, to their messages */
+    struct peer **sources; /* by the daemon's numbers for them, less one */
+    uint32_t source_count;
+};
+
+static inline struct daemon_matching *daemon_of(const struct matching *matching)
+{
+    return (struct daemon_matching *)matching;
+}
+
+static inline struct peer *daemon_sender(const struct daemon_matching *daemon, uint32_t source)
+{
+    return LIKELY(source - 1 < daemon->source_count) ? daemon->sources[source - 1] : NULL;
+}
+
+/* The receive that a delivery names. NULL unless the engine may have matched it for that peer. */
+static inline struct request *daemon_receive(const struct daemon_matching *daemon,
+                                             const struct peer *peer, uint32_t name)
+{
+    struct request *receive = request_find(&daemon->base.worker->requests, name, REQUEST_POSTED);
+    return LIKELY(peer && !peer->assembly.length && receive &&
+                  (receive->peer == peer || !receive->peer) &&
+                  spill_has_sent(&daemon->spill, receive->hint, name))
+               ? receive
+               : NULL;
+}
 
 /*
  * Asks the daemon to take this endpoint, and makes its link the worker's `engine`, which tells how

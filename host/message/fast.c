@@ -1,10 +1,26 @@
 #include "host/message/fast.h"
 
+#include "host/message/daemon.h"
 #include "host/message/posted.h"
 #include "host/protocol/sending.h"
 #include "host/transport/shm/shm.h"
 
 enum { DEEP_QUEUE = 256, LONGEST_RUN = 32 };
+
+static inline bool send_by_route(struct worker *worker, struct peer *peer, const void *buffer,
+                                 size_t length, uint64_t tag, uint64_t data)
+{
+    const struct route *route = peer->route;
+    if (!route || !peer->headers.connection || peer->headers.first ||
+        !send_may_be_eager(worker, peer, length, 0))
+        return false;
+    union wire_header header = wire_header_of(WIRE_EAGER, 0, length, tag, data);
+    header.raw.word[0] |= (uint64_t)route->id << 32;
+    if (!link_send_small(route->link, &header, buffer, length))
+        return false;
+    send_count_eager(worker, peer, length);
+    return true;
+}
 
 bool fast_send(struct messenger *messenger, weir_peer index, const void *buffer, size_t length,
                uint64_t tag, uint64_t data, uint32_t flags, bool in_one_cell)
@@ -15,8 +31,9 @@ bool fast_send(struct messenger *messenger, weir_peer index, const void *buffer,
         return false;
     struct peer *peer = worker->peers[index];
     const union wire_header header = wire_header_of(WIRE_EAGER, 0, length, tag, data);
-    if (UNLIKELY(!peer->near || peer->headers.first ||
-                 !send_may_be_eager(worker, peer, length, 0) ||
+    if (UNLIKELY(!peer->near))
+        return in_one_cell && send_by_route(worker, peer, buffer, length, tag, data);
+    if (UNLIKELY(peer->headers.first || !send_may_be_eager(worker, peer, length, 0) ||
                  (in_one_cell ? !shm_send_small(peer->near, &header.raw, buffer, length)
                               : length > WEIR_INJECT_SIZE ||
                                     shm_send(peer->near, &header.raw, buffer, length))))
@@ -32,24 +49,49 @@ static inline bool find_source(struct messenger *messenger, weir_peer index, str
     return *peer ? (*peer)->control.connection != NULL : group_exists(&messenger->groups, index);
 }
 
+static inline bool post_to_daemon(struct daemon_matching *daemon, struct request *receive,
+                                  const struct match_entry *key)
+{
+    struct spill *spill = &daemon->spill;
+    struct wire_post post = {.source = key->source, .stamp = spill->stamp};
+    union wire_header header =
+        wire_header_of((enum wire_type)LINK_POST, spill->epoch, 0, key->tag, key->ignore);
+    header.raw.word[0] |= key->cookie << 32;
+    if (UNLIKELY(!spill_would_send(spill, &post.id) ||
+                 !link_send_small(daemon->link, &header, &post, WIRE_SHORT_POST)))
+        return false;
+    receive->hint = spill_note_sent(spill, key);
+    return true;
+}
+
+static inline bool post_here(struct messenger *messenger, struct request *receive,
+                             const struct match_entry *key)
+{
+    struct matcher *matcher = &messenger->embedded.local.matcher;
+    if (UNLIKELY(!matcher_would_list(matcher) || !shared_try_lock(&messenger->embedded)))
+        return false;
+    matcher_list(matcher, key, &receive->hint);
+    return true;
+}
+
 bool fast_receive(struct messenger *messenger, weir_peer index, void *buffer, size_t length,
                   uint64_t tag, uint64_t ignore, uint32_t flags, void *context)
 {
     struct worker *worker = &messenger->worker;
-    struct matcher *matcher = &messenger->embedded.local.matcher;
     struct request *receive = worker->requests.free;
     struct peer *peer;
     if (UNLIKELY(!find_source(messenger, index, &peer) ||
                  flags & ~(WEIR_USER_FLAGS | WEIR_PATIENT) || length >= worker->plain_below ||
-                 (!buffer && length) || !receive || !matcher_would_list(matcher) ||
-                 !shared_try_lock(&messenger->embedded)))
+                 (!buffer && length) || !receive))
         return false;
     const struct match_entry key = match_key(peer, tag, ignore, receive->index);
+    if (UNLIKELY(worker->links.engine ? !post_to_daemon(daemon_of(messenger->tagged), receive, &key)
+                                      : !post_here(messenger, receive, &key)))
+        return false;
     request_describe(request_new(&worker->requests), WEIR_RECEIVE, peer, buffer, length, tag,
                      ignore, flags, context);
     receive->state = REQUEST_POSTED;
     receive->source = index;
-    matcher_list(matcher, &key, &receive->hint);
     trace_post(worker->trace, &key, length, &receive->trace_serial);
     return true;
 }
@@ -91,7 +133,8 @@ ASIDE FLAT static int preview(struct connection *connection, const struct peer *
                               struct weir_completion *found)
 {
     const struct peer *peer = connection->owner;
-    if (flags & WEIR_CLAIM || !peer || peer->status || peer->assembly.length)
+    if (flags & WEIR_CLAIM || !peer || peer->status || peer->assembly.length ||
+        peer->worker->links.engine)
         return FAST_DECLINED;
     struct messenger *messenger = messenger_of(peer->worker);
     const struct matcher *matcher = &messenger->embedded.local.matcher;
@@ -213,5 +256,37 @@ int fast_take(struct messenger *messenger, struct connection *connection,
                      messenger->embedded.local.matcher.engine.posted_count > DEEP_QUEUE))
             fetch_ahead(messenger, connection, (unsigned)count - 2);
     }
+    return taken;
+}
+
+int fast_take_delivered(struct messenger *messenger, struct connection *connection,
+                        struct weir_completion *completions, int count)
+{
+    struct worker *worker = &messenger->worker;
+    struct daemon_matching *daemon = daemon_of(messenger->tagged);
+    int taken = 0;
+    if (UNLIKELY(connection != daemon->link->near || daemon->listed->count || worker->trace))
+        return 0;
+    for (struct shm_message message;
+         taken < count && shm_peek(connection, (unsigned)taken, &message);) {
+        const union wire_header *header = (const union wire_header *)message.header;
+        if (UNLIKELY(header->type == LINK_CREDIT)) {
+            link_on_credit(daemon->link, header);
+            shm_consume(connection, message.length);
+            continue;
+        }
+        struct peer *peer = daemon_sender(daemon, link_delivery_source(header));
+        struct request *receive = request_find(&worker->requests, header->id, REQUEST_POSTED);
+        if (UNLIKELY(header->type != LINK_DELIVER || !peer || !receive || receive->marks ||
+                     receive->region ||
+                     receive->flags & (WEIR_QUIET | WEIR_DESCRIBED | WEIR_UNTAGGED) ||
+                     message.length > receive->length))
+            break;
+        ASSERT(daemon_receive(daemon, peer, header->id) == receive);
+        spill_take(&daemon->spill, receive->hint);
+        complete(worker, receive, peer, &message, &completions[taken++]);
+        shm_consume(connection, message.length);
+    }
+    spill_refill(&daemon->spill);
     return taken;
 }

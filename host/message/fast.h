@@ -26,6 +26,9 @@ int fast_look(struct messenger *messenger, bool may_linger, struct connection **
 /* Matches that connection's messages, and writes their completions with no queue between. */
 int fast_take(struct messenger *messenger, struct connection *connection,
               struct weir_completion *completions, int count);
+/* The same, for messages that a daemon has matched. */
+int fast_take_delivered(struct messenger *messenger, struct connection *connection,
+                        struct weir_completion *completions, int count);
 
 /*
  * As message_probe(), with its round of progress, or FAST_DECLINED. It reports a message that is

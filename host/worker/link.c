@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/match/map.h"
+#include "host/transport/shm/shm.h"
 #include "host/worker/aliasing.h"
 #include "host/worker/worker.h"
 
@@ -20,6 +21,8 @@ static int route_send(struct connection *connection, const struct transport_head
     if (link->status)
         return link->status;
     /* The link's own messages go first: one of them may be opening this route. */
+    if (route->id && link->outbox.first)
+        outbox_flush(&link->outbox);
     if (link->credits < link_cost(length) || (route->id && link->outbox.first))
         return WEIR_EAGAIN;
     if (route->id)
@@ -31,6 +34,16 @@ static int route_send(struct connection *connection, const struct transport_head
     if (header.type == LINK_OPEN)
         link->unopened = LINK_MOST_CREDITS - link->credits;
     return WEIR_OK;
+}
+
+bool link_send_small(struct link *link, const union wire_header *header, const void *payload,
+                     size_t length)
+{
+    if (UNLIKELY(!link->near || link->outbox.first || link->credits < link_cost(length) ||
+                 !shm_send_small(link->near, &header->raw, payload, length)))
+        return false;
+    link->credits -= link_cost(length);
+    return true;
 }
 
 static struct route route_on(struct link *link, uint32_t id)
@@ -72,6 +85,7 @@ int link_open(struct worker *worker, struct path *path, const struct transport_c
         .worker = worker,
         .path = path,
         .connection = connection,
+        .near = path->transport->is_shm ? connection : NULL,
         .own = route_on(link, 0),
         .credits = LINK_MOST_CREDITS,
         .next = worker->links.first,
@@ -111,6 +125,7 @@ void link_fail(struct link *link, int status, const char *cause)
     if (link->status)
         return;
     link->status = status;
+    link->near = NULL;
     link->reason = strdup(cause);
     aliasing_end(link);
     if (link->attached)
@@ -148,16 +163,22 @@ struct link *link_of(struct worker *worker, const struct connection *connection)
     return find(worker, connection->identity);
 }
 
+void link_on_credit(struct link *link, const union wire_header *header)
+{
+    link->unanswered_pings = 0;
+    link->credits += (uint32_t)header->tag;
+    link->unopened -= (uint32_t)smaller(link->unopened, header->tag);
+    link->answered = header->data;
+    link->may_rest = header->flags & LINK_RESTFUL;
+}
+
 bool link_on_message(struct link *link, const union wire_header *header, const void *payload,
                      size_t length)
 {
     char reason[ERROR_TEXT_SIZE];
     link->unanswered_pings = 0;
     if (header->type == LINK_CREDIT) {
-        link->credits += (uint32_t)header->tag;
-        link->unopened -= (uint32_t)smaller(link->unopened, header->tag);
-        link->answered = header->data;
-        link->may_rest = header->flags & LINK_RESTFUL;
+        link_on_credit(link, header);
     } else if (header->type == LINK_REFUSED && is_attaching(link)) {
         /* The link stays: this endpoint may still send to those that the daemon did take. */
         link->refusal = read_refusal(header, payload, length, link->refusal_reason);
@@ -188,7 +209,7 @@ void link_disconnect(struct link *link)
         link->status = WEIR_ECLOSED;
     aliasing_end(link);
     path_disconnect(link->path, link->connection);
-    link->connection = NULL;
+    link->connection = link->near = NULL;
     outbox_drop_all(&link->outbox, link->status);
 }
 

@@ -24,6 +24,7 @@ struct link {
     struct worker *worker;
     struct path *path;
     struct connection *connection; /* NULL once it has been dropped */
+    struct connection *near;       /* the same while it works, if that is shared memory */
     struct route own;
     struct outbox outbox; /* on `own` */
     uint32_t credits;
@@ -60,6 +61,10 @@ int link_open(struct worker *worker, struct path *path, const struct transport_c
 /* Directs the peer's headers to the daemon that runs its engine. */
 int route_open(struct peer *peer, const struct transport_contact *daemon);
 
+/* A short cut, as shm_send_small(), for a header whose id is set. */
+bool link_send_small(struct link *link, const union wire_header *header, const void *payload,
+                     size_t length);
+
 /* For a connection that no peer owns. NULL if it is no link's either. */
 struct link *link_of(struct worker *worker, const struct connection *connection);
 /* The living peer that a route leads to, or NULL. */
@@ -67,6 +72,7 @@ struct peer *link_peer(const struct link *link, uint32_t id);
 /* False if the message is not about the link itself. */
 bool link_on_message(struct link *link, const union wire_header *header, const void *payload,
                      size_t length);
+void link_on_credit(struct link *link, const union wire_header *header);
 void link_on_ended(struct link *link, int status, const char *cause);
 
 /* Safe in a handler. Whatever depends on the daemon ends with it. */

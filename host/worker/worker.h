@@ -44,7 +44,7 @@ struct worker {
     bool closing;
     bool has_fast_peers; /* it has added one, other than itself, that is not reached by TCP */
     /*
-     * For host/message/fast.h, while the engine is in this process and works: the local transport
+     * For host/message/fast.h, while the engine is on this node and works: the local transport
      * if that is shm, and the length from which a receive may need a key or a slot.
      */
     struct transport *straight;
