@@ -37,7 +37,7 @@ static bool moves_nothing(enum form form, const struct collective_call *call)
 static int do_nothing(struct caller caller)
 {
     if (caller.form == FORM_PERSISTENT)
-        return ompi_request_persistent_noop_create(caller.request);
+        return collective_prepare_nothing(caller.module, caller.request);
     if (caller.form == FORM_NON_BLOCKING)
         *caller.request = &ompi_request_empty;
     return MPI_SUCCESS;

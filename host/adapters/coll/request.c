@@ -104,7 +104,9 @@ static int start_plans(size_t count, ompi_request_t **handles)
         if (!REQUEST_COMPLETE(handles[i]))
             return MPI_ERR_REQUEST;
         begin(request);
-        const int status = weir_plan_start(request->plan, START_FLAGS, &request->handler);
+        const int status = LIKELY(request->plan)
+                               ? weir_plan_start(request->plan, START_FLAGS, &request->handler)
+                               : WEIR_ENDED;
         if (status)
             end(request, LIKELY(status == WEIR_ENDED) ? MPI_SUCCESS : error_of_call(status));
     }
@@ -180,4 +182,10 @@ int collective_prepare(struct module *module, weir_team *team,
     if (!request)
         return error_out_of_memory("a request");
     return hand_over(request, weir_plan_create(team, collective, &request->plan), result);
+}
+
+int collective_prepare_nothing(struct module *module, ompi_request_t **result)
+{
+    struct collective *request = create(module, (struct stages){0}, true);
+    return request ? hand_over(request, WEIR_OK, result) : error_out_of_memory("a request");
 }
