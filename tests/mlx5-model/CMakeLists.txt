@@ -15,7 +15,7 @@ target_link_libraries(mlx5_model_preload PRIVATE Threads::Threads ${CMAKE_DL_LIB
 set_target_properties(mlx5_model_preload PROPERTIES OUTPUT_NAME mlx5-model)
 
 add_executable(with-mlx5-model launcher.c client.c
-    card/commands.c card/completion.c card/context.c card/doorbell.c card/events.c card/memory.c
+    card/commands.c card/completion.c card/context.c card/doorbell.c card/events.c card/fabric.c card/memory.c
     card/port.c card/queue_pair.c card/receive.c card/report.c card/request.c card/requester.c
     card/responder.c card/server.c card/settings.c card/states.c card/xrc.c
     card/copy.c card/firmware.c card/ioctl.c card/keys.c)

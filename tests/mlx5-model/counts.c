@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int64_t mlx5_model_count(const char *name)
 {
@@ -19,4 +20,12 @@ int64_t mlx5_model_count(const char *name)
             value = strtoll(line + length, NULL, 10);
     fclose(counts);
     return value;
+}
+
+bool mlx5_model_event(int host, const char *what)
+{
+    char name[64];
+    snprintf(name, sizeof name, EVENT_ATTRIBUTE "%d/%s", host, what);
+    int file = card_attribute(name);
+    return file >= 0 && !close(file);
 }

@@ -25,6 +25,7 @@ static const char usage[] =
     "From inside such a command:\n"
     "  with-mlx5-model --counts   prints the card's counts\n"
     "  with-mlx5-model --env      prints the variables that lead a process to the card\n"
+    "  with-mlx5-model --event HOST down|up|address|reset\n"
     "\n"
     "docs/testing.md describes the MLX5_MODEL_* variables.\n";
 
@@ -226,6 +227,14 @@ static int print_counts(void)
     return 0;
 }
 
+static int cause_event(const char *host, const char *what)
+{
+    char name[64];
+    snprintf(name, sizeof name, EVENT_ATTRIBUTE "%s/%s", host, what);
+    require(card_attribute(name) >= 0, "--event needs a running model, a host and a known event");
+    return 0;
+}
+
 static int print_environment(void)
 {
     static const char *const names[] = {DIRECTORY_VARIABLE, "SYSFS_PATH", "LD_PRELOAD",
@@ -244,6 +253,8 @@ int main(int argument_count, char **arguments)
         return print_counts();
     if (!strcmp(first, "--env"))
         return print_environment();
+    if (!strcmp(first, "--event") && argument_count == 4)
+        return cause_event(arguments[2], arguments[3]);
     if (!strcmp(first, "--help"))
         return fputs(usage, stdout) < 0;
     bool separated = !strcmp(first, "--") && argument_count > 2;

@@ -16,6 +16,7 @@
 #define SOCKET_NAME "card"
 #define DEVICE_FOLDER "class/infiniband/mlx5_0"
 #define COUNTS_ATTRIBUTE "model_counts"
+#define EVENT_ATTRIBUTE "model_event/" /* opening HOST/WHAT below it makes that happen */
 
 /* The number that sysfs gives for the device node, and that fstat must confirm. */
 enum { DEVICE_MAJOR = 231, DEVICE_MINOR = 192 };

@@ -26,6 +26,13 @@ enum {
 /* server.c */
 /* Runs the card until `interrupt` can be read. */
 void serve(int listener, int interrupt, const struct settings *defaults);
+/* The first context for NULL, and NULL after the last. */
+struct context *context_after(const struct context *context);
+
+/* fabric.c */
+bool fabric_event(const char *order); /* HOST/WHAT */
+bool fabric_carries(const struct queue_pair *from, const struct ib_uverbs_qp_dest *path,
+                    const struct queue_pair *to);
 
 /* context.c */
 struct context *context_open(int socket, const struct settings *defaults);
@@ -141,6 +148,7 @@ void queue_pair_event(struct queue_pair *pair, enum ibv_event_type type);
 int modify_queue_pair(struct command *command);
 int query_queue_pair(struct command *command);
 void queue_pair_fail(struct queue_pair *pair);
+void queue_pair_flush(struct queue_pair *pair); /* gives back the receive of one that has failed */
 
 /* doorbell.c */
 uint32_t doorbell_attach(struct queue_pair *pair); /* the driver's index of the register */

@@ -87,6 +87,14 @@ static int dispatch(struct command *command, uint32_t number)
     }
 }
 
+static bool releases(uint32_t number)
+{
+    return number == IB_USER_VERBS_CMD_DEALLOC_PD || number == IB_USER_VERBS_CMD_DESTROY_AH ||
+           number == IB_USER_VERBS_CMD_DEREG_MR || number == IB_USER_VERBS_CMD_DESTROY_CQ ||
+           number == IB_USER_VERBS_CMD_DESTROY_QP || number == IB_USER_VERBS_CMD_DESTROY_SRQ ||
+           number == IB_USER_VERBS_CMD_CLOSE_XRCD;
+}
+
 int run_command(struct command *command, size_t length)
 {
     const struct ib_uverbs_cmd_hdr *header = (const void *)command->call->body;
@@ -96,6 +104,11 @@ int run_command(struct command *command, size_t length)
         return EINVAL;
     if (!command->context->process && header->command != IB_USER_VERBS_CMD_GET_CONTEXT)
         return EINVAL;
+    if (command->context->was_reset && !releases(header->command))
+        return EIO;
+    if (header->command == IB_USER_VERBS_CMD_CREATE_QP ||
+        header->command == IB_USER_VERBS_CMD_MODIFY_QP)
+        command->reply->cost_ns = (uint32_t)command->context->settings.queue_pair_us * 1000;
     command->input = extended ? extension + 1 : extension;
     /* In both forms, the response's address directly follows the header. */
     command->reply->address = extension->response;

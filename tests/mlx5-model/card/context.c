@@ -46,6 +46,8 @@ void number_release(struct numbers *numbers, uint32_t number)
         return;
     numbers->entries[number - FIRST_NUMBER] = NULL;
     numbers->used--;
+    if (numbers->reuses)
+        numbers->next = MIN(numbers->next, number - FIRST_NUMBER);
 }
 
 void *object_new(struct context *context, enum kind kind, size_t bytes)
@@ -166,6 +168,9 @@ int get_context(struct command *command)
         return errno;
     context->process = process_of(context->pid);
     context->host = port_host(context->settings.host);
+    struct host *host = context->host;
+    host->regions.reuses = host->queue_pairs.reuses = host->shared_queues.reuses =
+        context->settings.reuse;
     uint32_t depth = (uint32_t)context->settings.max_requests;
     RESPOND(command, ib_uverbs_get_context_resp, .num_comp_vectors = 1);
     /* Naming a number of registers selects static doorbell pages, which need no ioctl. */

@@ -197,7 +197,7 @@ static bool take_register(struct context *context, int index)
 
 bool doorbells_take(struct context *context)
 {
-    if (!context->process)
+    if (!context->process || context->was_reset)
         return false;
     bool rung = take(arm_register(context->bells));
     if (rung)

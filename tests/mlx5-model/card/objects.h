@@ -36,10 +36,11 @@ enum {
     X(completion_events)                                                                           \
     X(async_events)                                                                                \
     X(rnr_events)                                                                                  \
+    X(lost_receives)                                                                               \
+    X(address_handles)                                                                             \
     X(timeouts)                                                                                    \
-    X(dropped_datagrams)                                                                           \
-    X(injected_faults)                                                                             \
-    X(violations) X(registrations) X(deregistrations) X(failed_registrations) X(registered_pages)
+    X(dropped_datagrams) X(injected_faults) X(violations) X(registrations) X(deregistrations)      \
+        X(failed_registrations) X(registered_pages)
 
 /* Levels rise and fall, and remember their peak. */
 #define LEVELS(X)                                                                                  \
@@ -50,6 +51,7 @@ enum {
     X(doorbell_pages)                                                                              \
     X(regions)                                                                                     \
     X(completion_queues)                                                                           \
+    X(reads_in_flight)                                                                             \
     X(shared_queues)                                                                               \
     X(queue_pairs)                                                                                 \
     X(rc_queue_pairs) X(ud_queue_pairs) X(xrc_send_queue_pairs) X(xrc_recv_queue_pairs)
@@ -83,10 +85,12 @@ struct process {
 struct numbers {
     void **entries;
     uint32_t next, used, laps;
+    bool reuses; /* instead, the lowest that is free */
 };
 
 /* Each host numbers its own objects, so equal numbers on two hosts mean different things. */
 struct host {
+    bool down, moved; /* its port; and whether that has its second address */
     struct numbers regions, queue_pairs, shared_queues, completion_queues;
     LIST_HEAD(, xrc_domain) xrc_domains;
     uint64_t card; /* of which it is a function; 0 until it is first opened */
@@ -137,7 +141,7 @@ struct doorbell_register {
 struct context {
     int socket, doorbell_file, async_pipe;
     pid_t pid;
-    bool gone;
+    bool gone, was_reset;
     struct process *process; /* NULL until the context is made: a connection may only read */
     struct settings settings;
     struct host *host;
@@ -228,8 +232,11 @@ struct send_queue {
     uint8_t window[WINDOW_BLOCKS * MLX5_SEND_WQE_BB];
     uint16_t window_start, window_blocks;
     uint64_t *posted_at; /* per block, only where a delay is set */
+    /* When the latest responses came, and how many there have been. */
+    uint64_t answered_at[MAX_READS], answers;
     /* The oldest request. */
-    bool begun;
+    bool begun, stalls;
+    uint8_t reads_in_flight; /* if it is a read or an atomic: those that have left with it */
     uint64_t moved, resume_at;
     uint8_t timeouts, refusals;
     /* Its data, if that was gathered before the read in front of it had landed. */
@@ -254,6 +261,7 @@ struct queue_pair {
     struct send_queue send;
     struct receive_queue ring;
     struct receive receive;
+    uint64_t flush_at;
     struct doorbell_register *doorbell;
     bool either_register; /* of that page: the library chooses, and it has yet to ring */
     bool copies;

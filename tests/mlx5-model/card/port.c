@@ -1,7 +1,8 @@
 /* What the device says of itself, and how addresses lead to hosts.
  *
  * Host N has LID N. Its RoCE table has the usual four GIDs: link-local for versions 1 and 2, then
- * IPv4 for versions 1 and 2. The IPv4 addresses are only labels, from a range kept for examples. */
+ * IPv4 for versions 1 and 2. The IPv4 addresses are only labels, from ranges kept for examples.
+ * A host that has moved has LID 256 + N, and another IPv4 address. */
 #include "card.h"
 
 #include <netinet/ip.h>
@@ -27,6 +28,16 @@ static uint64_t guid_of(uint64_t host)
     return 0x0200000000000000 | host;
 }
 
+static unsigned lid_of(uint64_t host)
+{
+    return (unsigned)host + (hosts[host].moved ? 256 : 0);
+}
+
+static bool is_active(const struct settings *port)
+{
+    return port->port_active && !hosts[port->host].down;
+}
+
 static unsigned gid_count(const struct settings *port)
 {
     return port->roce ? ROCE_GIDS : 1;
@@ -44,6 +55,8 @@ bool port_gid_is_routable(const struct settings *port, unsigned index)
 
 static union ibv_gid gid_of(uint64_t host, unsigned index)
 {
+    if (is_ipv4(index) && port_host(host) && port_host(host)->moved)
+        return (union ibv_gid){.raw = {[10] = 0xff, 0xff, 198, 51, 100, (uint8_t)host}};
     if (is_ipv4(index))
         return (union ibv_gid){.raw = {[10] = 0xff, 0xff, 192, 0, 2, (uint8_t)host}};
     return (union ibv_gid){.global = {htobe64(0xfe80ULL << 48), htobe64(guid_of(host))}};
@@ -73,12 +86,15 @@ struct host *port_route(const struct settings *port, const struct ib_uverbs_qp_d
         return NULL;
     if (port->roce)
         return port_host(host_of_gid(path));
-    return !path->is_global || host_of_gid(path) == path->dlid ? port_host(path->dlid) : NULL;
+    unsigned host = path->dlid % 256;
+    if (!port_host(host) || lid_of(host) != path->dlid)
+        return NULL;
+    return !path->is_global || host_of_gid(path) == host ? port_host(host) : NULL;
 }
 
 bool ports_linked(const struct settings *one, const struct settings *other)
 {
-    return one->port_active && other->port_active && one->roce == other->roce &&
+    return is_active(one) && is_active(other) && one->roce == other->roce &&
            one->fabric == other->fabric;
 }
 
@@ -133,8 +149,14 @@ int create_address_handle(struct command *command)
     memcpy(path.dgid, input->attr.grh.dgid, GID_BYTES);
     struct object *domain = object_find(command->context, KIND_PD, input->pd_handle);
     int error = domain ? port_check_path(&command->context->settings, &path) : EINVAL;
+    const struct settings *port = &command->context->settings;
+    if (!error && port->roce && (hosts[port->host].down || hosts[host_of_gid(&path)].down))
+        error = ETIMEDOUT;
+    if (error == ETIMEDOUT)
+        command->reply->cost_ns = (uint32_t)port->neighbour_us * 1000;
     if (error)
         return error;
+    count(command->context->process, COUNT_address_handles, 1);
     struct object *handle = object_new(command->context, KIND_AH, sizeof *handle);
     object_use(handle, domain);
     RESPOND(command, ib_uverbs_create_ah_resp, .ah_handle = handle->handle);
@@ -172,7 +194,7 @@ static struct ib_uverbs_query_device_resp describe_device(const struct settings 
         .max_srq = settings->max_shared_queues,
         .max_srq_wr = settings->max_requests - 1,
         .max_srq_sge = MAX_RECEIVE_BYTES / SEGMENT_BYTES - 1,
-        .max_pkeys = 1,
+        .max_pkeys = settings->pkey_count,
         .local_ca_ack_delay = 16,
         .phys_port_cnt = 1};
 }
@@ -201,11 +223,11 @@ int query_port(struct command *command)
         return EINVAL;
     RESPOND(command, ib_uverbs_query_port_resp, .max_msg_sz = port->max_message,
             .port_cap_flags = port->roce ? IBV_PORT_IP_BASED_GIDS : 0,
-            .gid_tbl_len = GID_TABLE_LENGTH, .pkey_tbl_len = 1, .lid = port->roce ? 0 : port->host,
-            .sm_lid = !port->roce, .state = port->port_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
-            .max_mtu = IBV_MTU_4096, .active_mtu = __builtin_ctzll(port->mtu) - 7, .max_vl_num = 1,
-            .active_width = WIDTH_4X, .active_speed = SPEED_EDR,
-            .phys_state = port->port_active ? LINK_UP : LINK_DISABLED,
+            .gid_tbl_len = GID_TABLE_LENGTH, .pkey_tbl_len = port->pkey_count,
+            .lid = port->roce ? 0 : lid_of(port->host), .sm_lid = !port->roce,
+            .state = is_active(port) ? IBV_PORT_ACTIVE : IBV_PORT_DOWN, .max_mtu = IBV_MTU_4096,
+            .active_mtu = __builtin_ctzll(port->mtu) - 7, .max_vl_num = 1, .active_width = WIDTH_4X,
+            .active_speed = SPEED_EDR, .phys_state = is_active(port) ? LINK_UP : LINK_DISABLED,
             .link_layer = port->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
             .flags = port->roce ? IBV_QPF_GRH_REQUIRED : 0);
     return 0;
@@ -237,8 +259,8 @@ bool port_print_attribute(const struct settings *port, const char *name, FILE *o
     } else if (!strcmp(name, "node_guid") || !strcmp(name, "sys_image_guid")) {
         uint64_t owner = strcmp(name, "node_guid") ? settings_card(port) : port->host;
         print_groups(out, gid_of(owner, 0).raw + GID_BYTES / 2, GID_BYTES / 2);
-    } else if (!strcmp(name, "ports/1/pkeys/0")) {
-        fputs("0xffff\n", out);
+    } else if (names_entry(name, "ports/1/pkeys/", port->pkey_count, &index)) {
+        fprintf(out, "0x%04x\n", port->pkeys[index]);
     } else if (names_entry(name, "ports/1/gids/", GID_TABLE_LENGTH, &index)) {
         union ibv_gid gid =
             index < gid_count(port) ? gid_of(port->host, index) : (union ibv_gid){0};

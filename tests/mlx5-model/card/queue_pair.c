@@ -156,6 +156,8 @@ void queue_pair_handle_release(struct queue_pair_handle *handle)
         return;
     if (pair->number)
         count_pair(pair, -1);
+    if (pair->receive.taken && pair->receive.shared_number)
+        count(pair->creator, COUNT_lost_receives, 1);
     requester_reset(pair);
     doorbell_detach(pair);
     number_release(&pair->host->queue_pairs, pair->number);

@@ -33,7 +33,7 @@ static void forget_request(struct send_queue *send)
 {
     free(send->early_data);
     send->early_data = NULL;
-    send->begun = false;
+    send->begun = send->stalls = false;
     send->moved = send->resume_at = 0;
     send->timeouts = send->refusals = 0;
 }
@@ -70,9 +70,43 @@ static struct queue_pair *target_of(const struct queue_pair *pair, const struct 
     uint32_t number = pair->type == IBV_QPT_UD ? be32toh(request->destination.dqp_dct) & NUMBER_MASK
                                                : pair->attributes.dest_qp_num;
     struct queue_pair *target = host ? number_find(&host->queue_pairs, number) : NULL;
-    if (!target || !ports_linked(&pair->settings, &target->settings))
+    if (!target || !ports_linked(&pair->settings, &target->settings) ||
+        !fabric_carries(pair, &path, target))
         return NULL;
     return target->state >= IBV_QPS_RTR && target->state != IBV_QPS_ERR ? target : NULL;
+}
+
+static unsigned most_reads(const struct queue_pair *pair)
+{
+    return MAX(1, pair->attributes.max_rd_atomic);
+}
+
+/* A fence waits for all earlier responses, and a read for a place among those in flight. */
+static uint64_t departure_time(const struct queue_pair *pair, const struct request *request)
+{
+    const struct send_queue *send = &pair->send;
+    unsigned back = request->flags & MLX5_WQE_CTRL_FENCE ? 1
+                    : request_has_response(request)      ? most_reads(pair)
+                                                         : 0;
+    return MAX(send->posted_at[send->done & (send->blocks - 1)],
+               back ? send->answered_at[(send->answers - back) % MAX_READS] : 0);
+}
+
+/* The reads and atomics that a card would have sent by now, from the oldest request on. */
+static unsigned reads_in_flight(struct queue_pair *pair)
+{
+    unsigned reads = 0;
+    const struct mlx5_wqe_ctrl_seg *entry;
+    for (uint16_t index = pair->send.done; index != pair->send.posted && reads < most_reads(pair) &&
+                                           (entry = (const void *)request_fetch(pair, index));
+         index += MAX(1, howmany(be32toh(entry->qpn_ds) & 0x3f, 4))) {
+        if (reads && entry->fm_ce_se & MLX5_WQE_CTRL_FENCE)
+            break;
+        uint8_t opcode = (uint8_t)be32toh(entry->opmod_idx_opcode);
+        reads += opcode == MLX5_OPCODE_RDMA_READ || opcode == MLX5_OPCODE_ATOMIC_CS ||
+                 opcode == MLX5_OPCODE_ATOMIC_FA;
+    }
+    return reads;
 }
 
 /* When the oldest request reaches its target, if its link is the delayed one; else 0. */
@@ -88,7 +122,7 @@ static uint64_t arrival_time(const struct queue_pair *pair, const struct request
     const struct settings *other = shared ? &shared->object.context->settings : &target->settings;
     if (own->delay_to && own->delay_to != settings_tag(other))
         return 0;
-    return pair->send.posted_at[pair->send.done & (pair->send.blocks - 1)] + own->delay_us * 1000;
+    return departure_time(pair, request) + own->delay_us * 1000;
 }
 
 static bool loses_datagram(const struct queue_pair *pair)
@@ -206,6 +240,13 @@ static uint8_t begin(struct queue_pair *pair, const struct request *request)
         count(pair->creator, COUNT_injected_faults, 1);
         return explain(pair, syndrome_of_status(pair->settings.fail_status), "injected failure");
     }
+    pair->send.stalls =
+        pair->type != IBV_QPT_UD && pair->creator->requests_begun == pair->settings.stall_request;
+    if (request_has_response(request)) {
+        pair->send.reads_in_flight = (uint8_t)reads_in_flight(pair);
+        count_level(pair->creator, LEVEL_reads_in_flight, pair->send.reads_in_flight);
+        count_level(pair->creator, LEVEL_reads_in_flight, -pair->send.reads_in_flight);
+    }
     if (!segments_allow(&request->segments, pair->domain, request->segments.length, access))
         return explain(pair, BAD_LOCAL_KEY, "a local key does not allow entry %u", pair->send.done);
     return 0;
@@ -230,9 +271,15 @@ static uint8_t advance(struct queue_pair *pair, const struct request *request, u
         send_datagram(pair, &burst);
         return 0;
     }
+    burst.last &= !send->stalls;
     uint8_t result = send_reliably(pair, &burst);
     if (result)
         return result;
+    if (send->stalls) {
+        count(pair->creator, COUNT_injected_faults, 1);
+        send->resume_at = UINT64_MAX;
+        return PENDING;
+    }
     if (fetches && burst.last)
         *next_data = gather_next_early(pair, request);
     if (fetches && !response_goes_in_completion(pair, request) &&
@@ -281,8 +328,10 @@ static void finish(struct queue_pair *pair, const struct request *request, uint8
         return;
     }
     count_request(pair, request);
-    if (request_has_response(request))
+    if (request_has_response(request)) {
         entry.byte_cnt = htobe32((uint32_t)request->segments.length);
+        pair->send.answered_at[pair->send.answers++ % MAX_READS] = now_ns();
+    }
     if (is_signalled(request))
         complete(pair->send_completions, &entry, false,
                  response_goes_in_completion(pair, request) ? wire : NULL);
@@ -311,6 +360,12 @@ static bool take_turn(struct queue_pair *pair)
     struct send_queue *send = &pair->send;
     uint16_t done = send->done;
     uint64_t moved = send->moved;
+    if (pair->flush_at && pair->flush_at > now_ns()) {
+        send->resume_at = pair->flush_at;
+        return false;
+    }
+    if (pair->flush_at)
+        queue_pair_flush(pair);
     for (int i = 0; i < REQUESTS_PER_TURN && send->done != send->posted; i++)
         if (pair->context->gone || !step(pair))
             break;

@@ -219,6 +219,9 @@ static uint8_t accept_burst(const struct landing *landing, const struct burst *b
     if (path_mtu(pair) != path_mtu(burst->sender) &&
         burst->length > MIN(path_mtu(pair), path_mtu(burst->sender)))
         return refuse(pair, explain(pair, INVALID_REQUEST, "the two ends' path MTUs differ"));
+    if (request_has_response(burst->request) &&
+        burst->sender->send.reads_in_flight > MAX(1, pair->attributes.max_dest_rd_atomic))
+        return refuse(pair, explain(pair, INVALID_REQUEST, "too many reads are in flight"));
     switch (burst->request->opcode) {
     case MLX5_OPCODE_SEND:
     case MLX5_OPCODE_SEND_IMM:

@@ -20,6 +20,11 @@ enum {
 static LIST_HEAD(, context) contexts;
 static unsigned context_count;
 
+struct context *context_after(const struct context *context)
+{
+    return context ? LIST_NEXT(context, link) : LIST_FIRST(&contexts);
+}
+
 static bool take_all_doorbells(void)
 {
     bool rung = false;
@@ -47,6 +52,8 @@ static int open_attribute(struct command *command)
     bool exists = !strcmp(name, COUNTS_ATTRIBUTE);
     if (exists)
         counts_print(out);
+    else if (!strncmp(name, EVENT_ATTRIBUTE, strlen(EVENT_ATTRIBUTE)))
+        exists = fabric_event(name + strlen(EVENT_ATTRIBUTE));
     else
         exists = port_print_attribute(&command->context->settings, name, out);
     if (exists && !fseek(out, 0, SEEK_SET))

@@ -5,7 +5,7 @@
 struct settings settings_default(void)
 {
 #define DEFAULT(field, variable, value, ...) .field = (value),
-    return (struct settings){WHOLE_SETTINGS(DEFAULT)};
+    return (struct settings){.pkeys = {0xffff}, .pkey_count = 1, WHOLE_SETTINGS(DEFAULT)};
 }
 
 static bool parse_whole(const char *text, uint64_t least, uint64_t most, uint64_t *value)
@@ -21,6 +21,20 @@ static bool parse_real(const char *text, double most, double *value)
     char *end;
     *value = strtod(text, &end);
     return *text && !*end && *value >= 0 && *value <= most;
+}
+
+static bool parse_pkeys(const char *text, struct settings *settings)
+{
+    settings->pkey_count = 0;
+    for (char *end; settings->pkey_count < MAX_PKEYS; text = end + 1) {
+        unsigned long key = strtoul(text, &end, 16);
+        if (end == text || key > UINT16_MAX)
+            return false;
+        settings->pkeys[settings->pkey_count++] = (uint16_t)key;
+        if (*end != ',')
+            return !*end;
+    }
+    return false;
 }
 
 static const char *value_of(const char *assignment, const char *name)
@@ -44,6 +58,8 @@ static bool parse(struct settings *settings, const char *assignment)
     if (!strcmp(assignment, "QUIRK=" #name))                                                       \
         return (settings->quirk = QUIRK_##name);
     QUIRKS(TRY_QUIRK)
+    if (value_of(assignment, "PKEYS"))
+        return parse_pkeys(value_of(assignment, "PKEYS"), settings);
     const char *link = value_of(assignment, "LINK");
     if (!link)
         return value_of(assignment, "DIR") || value_of(assignment, "COUNTS");

@@ -6,12 +6,20 @@
 #include <stdint.h>
 
 enum { MAX_HOST = 254, MAX_QUEUE_DEPTH = 32768, MAX_NUMBERS = 1 << 17 };
+enum { MAX_PKEYS = 8, ANY_CLASS = 256 };
 
 /* X(field, variable, default, least, most) */
 #define WHOLE_SETTINGS(X)                                                                          \
     X(host, "HOST", 1, 1, MAX_HOST)                                                                \
     X(fabric, "FABRIC", 0, 0, UINT32_MAX)                                                          \
     X(port_active, "PORT_ACTIVE", 1, 0, 1)                                                         \
+    X(service_level, "SERVICE_LEVEL", ANY_CLASS, 0, 15)                                            \
+    X(traffic_class, "TRAFFIC_CLASS", ANY_CLASS, 0, 255)                                           \
+    X(reuse, "REUSE", 0, 0, 1)                                                                     \
+    X(queue_pair_us, "QUEUE_PAIR_US", 0, 0, 4000000)                                               \
+    X(neighbour_us, "NEIGHBOUR_US", 0, 0, 4000000)                                                 \
+    X(flush_us, "FLUSH_US", 0, 0, UINT32_MAX)                                                      \
+    X(stall_request, "STALL_REQUEST", 0, 0, UINT64_MAX)                                            \
     X(xrc, "XRC", 1, 0, 1)                                                                         \
     X(mtu, "MTU", 4096, 256, 4096)                                                                 \
     X(max_message, "MAX_MESSAGE", 1 << 30, 1, 1U << 31)                                            \
@@ -55,8 +63,12 @@ enum { MAX_HOST = 254, MAX_QUEUE_DEPTH = 32768, MAX_NUMBERS = 1 << 17 };
 /* Ways to break, one at a time, what a program may assume of a card. */
 #define QUIRKS(X)                                                                                  \
     X(stale_data)                                                                                  \
-    X(no_fence) X(wrong_arrival) X(silent_queue) X(runs_on) X(no_flush) X(failed_accepts)          \
-        X(no_last_event) X(any_secret) X(stale_alias) X(read_passes) X(fatal_key) X(bad_copy)
+    X(no_fence)                                                                                    \
+    X(wrong_arrival)                                                                               \
+    X(silent_queue)                                                                                \
+    X(runs_on)                                                                                     \
+    X(no_flush) X(failed_accepts) X(no_last_event) X(any_secret) X(stale_alias) X(read_passes)     \
+        X(fatal_key) X(bad_copy)
 #define AS_QUIRK(name) QUIRK_##name,
 enum quirk { NO_QUIRK, QUIRKS(AS_QUIRK) };
 
@@ -66,6 +78,7 @@ enum quirk { NO_QUIRK, QUIRKS(AS_QUIRK) };
 struct settings {
     WHOLE_SETTINGS(WHOLE_FIELD)
     REAL_SETTINGS(REAL_FIELD)
+    uint16_t pkeys[MAX_PKEYS], pkey_count;
     bool roce;
     enum quirk quirk;
 };

@@ -44,7 +44,7 @@ static int check_values(const struct queue_pair *pair, const struct ib_uverbs_mo
     if ((input->attr_mask & IBV_QP_PORT && input->port_num != 1) ||
         (input->attr_mask & IBV_QP_PATH_MTU && input->path_mtu < IBV_MTU_256) ||
         EXCEEDS(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_4096) ||
-        EXCEEDS(IBV_QP_PKEY_INDEX, pkey_index, 0) ||
+        EXCEEDS(IBV_QP_PKEY_INDEX, pkey_index, pair->settings.pkey_count - 1) ||
         EXCEEDS(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic, MAX_READS) ||
         EXCEEDS(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, MAX_READS) ||
         EXCEEDS(IBV_QP_TIMEOUT, timeout, 31) || EXCEEDS(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 31) ||
@@ -63,6 +63,7 @@ static void store(struct ib_uverbs_modify_qp *attributes, const struct ib_uverbs
     attributes->field = input->field
     STORE(IBV_QP_AV, dest);
     STORE(IBV_QP_QKEY, qkey);
+    STORE(IBV_QP_PKEY_INDEX, pkey_index);
     STORE(IBV_QP_RQ_PSN, rq_psn);
     STORE(IBV_QP_DEST_QPN, dest_qp_num);
     STORE(IBV_QP_SQ_PSN, sq_psn);
@@ -83,9 +84,19 @@ static void store(struct ib_uverbs_modify_qp *attributes, const struct ib_uverbs
 static void reset(struct queue_pair *pair)
 {
     requester_reset(pair);
+    pair->flush_at = 0;
     pair->ring.posted = pair->ring.taken = 0;
     pair->receive.taken = pair->established = false;
     memset(&pair->attributes, 0, sizeof pair->attributes);
+}
+
+void queue_pair_flush(struct queue_pair *pair)
+{
+    pair->flush_at = 0;
+    if (pair->receive.taken)
+        receive_fail(pair, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
+    if (pair->shared || pair->xrc_domain)
+        queue_pair_event(pair, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
 void queue_pair_fail(struct queue_pair *pair)
@@ -94,10 +105,10 @@ void queue_pair_fail(struct queue_pair *pair)
         return;
     keys_settle();
     pair->state = IBV_QPS_ERR;
-    if (pair->receive.taken)
-        receive_fail(pair, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
-    if (pair->shared || pair->xrc_domain)
-        queue_pair_event(pair, IBV_EVENT_QP_LAST_WQE_REACHED);
+    if (pair->settings.flush_us)
+        pair->flush_at = now_ns() + pair->settings.flush_us * 1000;
+    else
+        queue_pair_flush(pair);
     requester_activate(pair);
 }
 
@@ -140,8 +151,8 @@ int query_queue_pair(struct command *command)
     RESPOND(command, ib_uverbs_query_qp_resp, .qp_state = pair->state, .cur_qp_state = pair->state,
             SET(dest), SET(qkey), SET(rq_psn), SET(sq_psn), SET(dest_qp_num), SET(qp_access_flags),
             SET(path_mtu), SET(max_rd_atomic), SET(max_dest_rd_atomic), SET(min_rnr_timer),
-            SET(port_num), SET(timeout), SET(retry_cnt), SET(rnr_retry), CREATED(max_send_wr),
-            CREATED(max_recv_wr), CREATED(max_send_sge), CREATED(max_recv_sge),
-            CREATED(max_inline_data), CREATED(sq_sig_all));
+            SET(port_num), SET(pkey_index), SET(timeout), SET(retry_cnt), SET(rnr_retry),
+            CREATED(max_send_wr), CREATED(max_recv_wr), CREATED(max_send_sge),
+            CREATED(max_recv_sge), CREATED(max_inline_data), CREATED(sq_sig_all));
     return 0;
 }

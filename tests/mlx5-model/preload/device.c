@@ -163,17 +163,17 @@ ssize_t device_write(struct device *device, const void *command, size_t length)
     if (header->command == IB_USER_VERBS_CMD_REG_MR)
         call.pages_missing = !fault_in((const void *)(header + 1));
 
-    struct reply reply;
+    struct reply reply = {.cost_ns = 0};
     int file;
     ssize_t reply_length = call_alone(device, &call, length, &reply, &file);
+    while (now_ns() - start < reply.cost_ns)
+        continue; /* a call that is slow keeps the caller's core busy, even if it fails */
     if (reply_length < 0)
         return -1;
     if (file >= 0) /* both responses that name a file start with it */
         memcpy(reply.body, &file, sizeof file);
     if (reply_length)
         memcpy((void *)(uintptr_t)reply.address, reply.body, (size_t)reply_length);
-    while (now_ns() - start < reply.cost_ns)
-        continue; /* pinning keeps the caller's core busy */
     return (ssize_t)length;
 }
 

@@ -17,7 +17,7 @@ weir_test(model-behaviour-roce-v1 model env MLX5_MODEL_LINK=roce ${model} ${beha
 include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 weir_guest_command(verbs-behaviour ${behaviour} 1 rxe0 rxe1)
 
-model_test_program(mlx5-card card.c direct.c processes.c settings.c xrc.c)
+model_test_program(mlx5-card card.c direct.c fabric.c processes.c settings.c xrc.c)
 target_link_libraries(test-mlx5-card PRIVATE mlx5_model_counts Threads::Threads)
 weir_test(model-card model ${model} $<TARGET_FILE:test-mlx5-card>)
 

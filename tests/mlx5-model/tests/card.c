@@ -66,6 +66,6 @@ int main(void)
 {
     if (getenv("TEST_ONLY"))
         cmocka_set_test_filter(getenv("TEST_ONLY"));
-    int failed = run_setting_tests();
+    int failed = run_setting_tests() + run_fabric_tests();
     return failed + run_xrc_tests() + run_direct_tests() + run_process_tests() != 0;
 }

@@ -6,6 +6,7 @@
 #include "tests/mlx5-model/counts.h"
 
 int run_direct_tests(void);
+int run_fabric_tests(void);
 int run_process_tests(void);
 int run_setting_tests(void);
 int run_xrc_tests(void);

@@ -312,6 +312,9 @@ void expect_async(struct end *end, enum ibv_event_type type)
         ibv_ack_async_event(&event);
     } while (event.event_type != type && event.event_type == IBV_EVENT_COMM_EST);
     assert_int_equal(event.event_type, type);
+    if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_PORT_ERR ||
+        type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_LID_CHANGE)
+        return;
     void *expected = type == IBV_EVENT_CQ_ERR              ? (void *)end->queue
                      : type == IBV_EVENT_SRQ_LIMIT_REACHED ? (void *)end->shared
                                                            : end->pair;
