@@ -97,11 +97,11 @@ int peer_add(struct worker *worker, const void *bytes, struct peer **result)
     struct peer *peer = *result = peer_with(worker, theirs.identity);
     if (!peer)
         return FAIL(WEIR_ENOMEM, "out of memory for peer number %u", worker->peer_count);
-    struct transport *local = worker->paths[PATH_LOCAL].transport;
-    if (!peer->addressed && !peer->connection && !peer->status && kind == PATH_LOCAL &&
-        local->ops->expect) {
-        const struct transport_contact contact = contact_of(&theirs, PATH_LOCAL);
-        local->ops->expect(local, &contact);
+    struct transport *transport = worker->paths[kind].transport;
+    if (!peer->addressed && !peer->connection && !peer->status && transport &&
+        transport->ops->expect) {
+        const struct transport_contact contact = contact_of(&theirs, kind);
+        transport->ops->expect(transport, &contact);
     }
     memcpy(peer->address, bytes, sizeof peer->address);
     peer->addressed = true;

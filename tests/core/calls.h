@@ -55,7 +55,9 @@
     CALL(ibv_open_device, 0, EMFILE) CALL(ibv_query_device, ENOMEM, ENOMEM) \
     CALL(_ibv_query_gid_ex, ENOMEM, ENOMEM) CALL(ibv_query_port, ENOMEM, ENOMEM) \
     CALL(ibv_query_qp, ENOMEM, ENOMEM) CALL(ibv_reg_mr, 0, ENOMEM) \
-    CALL(ibv_reg_mr_iova2, 0, ENOMEM) \
+    CALL(ibv_reg_mr_iova2, 0, ENOMEM) CALL(ibv_query_pkey, -1, EMFILE) \
+    CALL(ibv_get_async_event, -1, EAGAIN) CALL(ibv_modify_srq, ENOMEM, ENOMEM) \
+    CALL(if_indextoname, 0, EMFILE) CALL(getcpu, -1, ENOSYS) \
     \
     CALL(rte_eal_init, -1, ENOMEM) CALL(rte_eal_remote_launch, -EBUSY, EBUSY) \
     CALL(rte_hash_create, 0, ENOMEM) CALL(rte_ring_create_elem, 0, ENOMEM)

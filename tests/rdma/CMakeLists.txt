@@ -5,20 +5,31 @@ include(${PROJECT_SOURCE_DIR}/tests/rigs/guest.cmake)
 
 add_library(weir_test_rdma STATIC rig.c)
 target_link_libraries(weir_test_rdma PUBLIC mlx5_model_counts weir_checked PkgConfig::CMOCKA)
-weir_test_program(rdma main.c opening.c handshake.c credits.c faults.c xrc.c entries.c)
+weir_test_program(rdma main.c opening.c handshake.c credits.c faults.c fabric.c patience.c xrc.c
+                  entries.c)
 weir_test_program(rdma-landing landing.c)
 target_link_libraries(test-rdma PRIVATE weir_test_rdma)
+target_link_options(test-rdma PRIVATE LINKER:--wrap=ibv_reg_mr_iova2)
 target_link_libraries(test-rdma-landing PRIVATE weir_test_rdma)
+add_library(weir_test_crowd STATIC crowd.c)
+target_link_libraries(weir_test_crowd PUBLIC weir_checked)
+weir_test_program(rdma-flood flood.c)
+target_link_libraries(test-rdma-flood PRIVATE weir_test_crowd mlx5_model_counts)
 
 set(model $<TARGET_FILE:with-mlx5-model>)
 weir_test(rdma-verbs system ${model} $<TARGET_FILE:test-rdma> verbs)
 weir_test(rdma-mlx5 system ${model} $<TARGET_FILE:test-rdma> mlx5)
+weir_test(rdma-patience system ${model} $<TARGET_FILE:test-rdma> patience)
+weir_test(rdma-flood-rank system ${model} $<TARGET_FILE:test-rdma-flood> mlx5 rank 256 64)
+weir_test(rdma-flood-server system ${model} $<TARGET_FILE:test-rdma-flood> mlx5 server 256 64)
+weir_test(rdma-flood-verbs system ${model} $<TARGET_FILE:test-rdma-flood> verbs rank 256 64)
 weir_test(rdma-landing system ${model} $<TARGET_FILE:test-rdma-landing>)
 weir_test(rdma-info system ${CMAKE_CURRENT_SOURCE_DIR}/info $<TARGET_FILE:weir-command> ${model})
 
 # The transport suite. Ten seconds of silence are spared it: rdma-* test that with a faster clock.
 set(suite $<TARGET_FILE:test-transport> --light --except death_before_contact)
-weir_test(transport-mlx5 system ${model} ${suite} mlx5)
+weir_test(transport-mlx5 system env MLX5_MODEL_REUSE=1 MLX5_MODEL_QUEUE_PAIR_US=100
+          ${model} ${suite} mlx5)
 # The other paths, on a poor fabric: verbs talks to mlx5 without XRC, over RoCE that loses datagrams.
 weir_test(transport-verbs system ${CMAKE_COMMAND} -E env MLX5_MODEL_LINK=roce MLX5_MODEL_XRC=0
           MLX5_MODEL_MAX_MESSAGE=262144 MLX5_MODEL_DROP_UD_PERCENT=10 ${model} ${suite} verbs mlx5)

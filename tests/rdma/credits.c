@@ -1,5 +1,7 @@
 /* Credits, and waking whoever must act. */
 #include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "tests/rdma/rig.h"
 
@@ -38,7 +40,8 @@ static void a_slow_receiver_causes_no_retry(void **state)
     }
     assert_true(refusals > 0);
     assert_int_equal(mlx5_model_count("rnr_events"), retries);
-    assert_true(rdma_of(receiver->transport)->buffers <= 256);
+    assert_true(rdma_of(receiver->transport)->buffers <=
+                RDMA_LEAST_BUFFERS + SENDERS * WIRE_MOST_CREDITS);
 }
 
 static void credits_grow_under_load_and_shrink_at_rest(void **state)
@@ -51,7 +54,7 @@ static void credits_grow_under_load_and_shrink_at_rest(void **state)
         while (credits_of(receiver, sender) < 8 * resting)
             if (try_send(sender, receiver, 8))
                 step();
-        while (credits_of(receiver, sender) > 5 * resting) {
+        while (credits_of(receiver, sender) > resting) {
             skip_time(100 * MILLISECOND);
             step();
         }
@@ -130,18 +133,6 @@ static void a_message_is_handed_over_once_the_peers_card_has_it(void **state)
     assert_int_equal(contact_of(receiver, sender)->received, contact_of(sender, receiver)->sent);
 }
 
-static void a_mailbox_that_has_long_been_stale_gives_no_credit(void **state)
-{
-    (void)state;
-    struct node *sender = open_node(1), *receiver = open_node(2);
-    join(sender, receiver);
-    struct rdma_peer *out = rdma_peer_of(contact_of(sender, receiver)->connection);
-    rdma_mailbox(out)->limit = out->used - (UINT32_C(3) << 30);
-    while (try_send(sender, receiver, 8) == WEIR_OK)
-        continue;
-    assert_true(contact_of(sender, receiver)->sent <= 1 + credits_of(receiver, sender));
-}
-
 static void counts_wrap(void **state)
 {
     (void)state;
@@ -151,8 +142,8 @@ static void counts_wrap(void **state)
     struct rdma_peer *out = rdma_peer_of(contact_of(sender, receiver)->connection);
     struct rdma_peer *in = rdma_peer_of(contact_of(receiver, sender)->connection);
     out->used += jump;
-    rdma_mailbox(out)->limit = out->limit += jump;
-    rdma_mailbox(in)->consumed = in->consumed += jump;
+    out->limit += jump;
+    in->mailbox->consumed = in->consumed += jump;
     in->granted += jump;
     int64_t retries = mlx5_model_count("rnr_events");
     while (contact_of(sender, receiver)->sent < 400)
@@ -207,6 +198,76 @@ static void counts_of_16_bits_wrap(void **state)
     send_and_receive(sender, receiver, 8);
 }
 
+/* The receiver polls only when woken. */
+static void a_full_queue_wakes_its_owner_and_grows(void **state)
+{
+    (void)state;
+    struct node *sender = open_node(1), *receiver = open_node(2);
+    join(sender, receiver);
+    receiver->asleep = true;
+    receiver->transport->ops->rearm(receiver->transport);
+    const uint64_t sent = overfill(sender, receiver);
+    assert_true(is_woken(receiver, 30000));
+    receiver->transport->ops->rearm(receiver->transport);
+    assert_int_equal(rdma_of(receiver->transport)->buffers, 2 * RDMA_LEAST_BUFFERS);
+    receiver->asleep = false;
+    UNTIL(contact_of(receiver, sender)->received == sent);
+}
+
+/* Else two ranks whose queues are full could wait in disconnect() for each other. */
+static void a_disconnect_that_waits_keeps_its_queue_open(void **state)
+{
+    (void)state;
+    struct node *leaver = open_node(1), *stopped = open_node(2), *sender = open_node(3);
+    join(leaver, stopped);
+    join(sender, leaver);
+    stopped->asleep = true;
+    rdma_of(leaver->transport)->isolate = true; /* so that it gives up */
+    overfill(leaver, stopped);
+    leaver->asleep = true;
+    const uint64_t sent = overfill(sender, leaver);
+    leaver->transport->ops->disconnect(contact_of(leaver, stopped)->connection);
+    assert_false(STAILQ_EMPTY(&rdma_of(leaver->transport)->aside));
+    assert_int_equal(contact_of(leaver, sender)->received, 1);
+    leaver->asleep = false;
+    UNTIL(contact_of(leaver, sender)->received == sent);
+}
+
+/* A write's immediate is among them, and the initiator polls only when woken. */
+static void pipeline_reads(int variant)
+{
+    (void)variant;
+    enum { TASKS = 40, WRITE = 20 };
+    set_model("DELAY_US", "2000");
+    struct node *initiator = open_node(1), *target = open_node(2);
+    join(initiator, target);
+    struct task tasks[TASKS];
+    for (uint32_t index = 0; index < TASKS; index++) {
+        tasks[index] =
+            task_of(initiator, target, index == WRITE ? TRANSPORT_WRITE : TRANSPORT_READ, 1000);
+        tasks[index].operation.flags = TRANSPORT_IMMEDIATE;
+        tasks[index].operation.immediate = index;
+        start_task(initiator, target, &tasks[index]);
+    }
+    while (contact_of(target, initiator)->immediates < TASKS) {
+        initiator->asleep = !is_woken(initiator, 0);
+        if (!initiator->asleep)
+            initiator->transport->ops->rearm(initiator->transport);
+        step();
+    }
+    initiator->asleep = false;
+    UNTIL(tasks[TASKS - 1].done);
+    char peak[64];
+    snprintf(peak, sizeof peak, "pid.%d.reads_in_flight.peak", getpid());
+    assert_true(mlx5_model_count(peak) >= RDMA_RESTING_CREDITS / 2);
+}
+
+static void reads_with_immediates_are_in_flight_together(void **state)
+{
+    (void)state;
+    in_new_process(pipeline_reads, 0);
+}
+
 int run_credit_tests(void)
 {
     const struct CMUnitTest credits[] = {
@@ -216,7 +277,9 @@ int run_credit_tests(void)
         RIG_TEST(a_backlog_wakes_its_own_side),
         RIG_TEST(a_silent_peer_is_not_taken_for_dead),
         RIG_TEST(a_message_is_handed_over_once_the_peers_card_has_it),
-        RIG_TEST(a_mailbox_that_has_long_been_stale_gives_no_credit),
+        RIG_TEST(a_full_queue_wakes_its_owner_and_grows),
+        RIG_TEST(a_disconnect_that_waits_keeps_its_queue_open),
+        RIG_TEST(reads_with_immediates_are_in_flight_together),
         RIG_TEST(counts_wrap),
         RIG_TEST(counts_of_16_bits_wrap),
         RIG_TEST(an_operation_is_done_before_its_answer_arrives),

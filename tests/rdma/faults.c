@@ -63,6 +63,37 @@ static void a_server_out_of_resources_says_so_and_goes_on(void **state)
     in_new_process(fail_the_servers_registration, 0);
 }
 
+/* The client's message has taken a buffer, and the rest of it never comes. */
+static void drop_a_client_in_mid_message(int variant)
+{
+    (void)variant;
+    set_model("FLUSH_US", "300000");
+    rig_config.isolate = true;
+    struct node *server = open_node(1);
+    rig_config.isolate = false;
+    set_model("FLUSH_US", NULL);
+    set_model("STALL_REQUEST", "1");
+    struct node *client = open_node(2);
+    const int64_t faults = mlx5_model_count("injected_faults");
+    const int64_t lost = mlx5_model_count("lost_receives");
+    start_connection(client, server);
+    /* No sweep, so no probe, comes before the message. */
+    rdma_of(client->transport)->sweep_at = rdma_of(server->transport)->sweep_at = UINT64_MAX;
+    UNTIL(try_send(client, server, 5000) == WEIR_OK);
+    UNTIL(mlx5_model_count("injected_faults") > faults);
+    struct rdma *rdma = rdma_of(server->transport);
+    rdma->sweep_at = 0;
+    server->transport->ops->disconnect(contact_of(server, client)->connection);
+    UNTIL(LIST_EMPTY(&rdma->peers) && LIST_EMPTY(&rdma->dead_links) && !rdma->halted);
+    assert_int_equal(mlx5_model_count("lost_receives"), lost);
+}
+
+static void a_dropped_client_costs_the_server_no_buffer(void **state)
+{
+    (void)state;
+    in_new_process(drop_a_client_in_mid_message, 0);
+}
+
 static void a_bad_local_buffer_is_an_access_error(void **state)
 {
     (void)state;
@@ -109,7 +140,7 @@ static void a_malformed_message_drops_its_sender_alone(void **state)
         {WIRE_FILLED, HEADER},
         {WIRE_FILLED, HEADER + sizeof(struct wire_filled)},
         {WIRE_RELEASE, HEADER},
-        {WIRE_RELEASE + 1, HEADER},
+        {WIRE_FIN + 1, HEADER},
     };
     rig_config.isolate = true;
     struct node *server = open_node(1);
@@ -158,6 +189,7 @@ int run_fault_tests(void)
     const struct CMUnitTest faults[] = {
         RIG_TEST(any_failed_request_ends_both_sides_with_its_cause),
         RIG_TEST(a_server_out_of_resources_says_so_and_goes_on),
+        RIG_TEST(a_dropped_client_costs_the_server_no_buffer),
         RIG_TEST(a_bad_local_buffer_is_an_access_error),
         RIG_TEST(a_malformed_message_drops_its_sender_alone),
         RIG_TEST(a_slot_takes_nothing_too_long_or_from_a_third_party),

@@ -136,7 +136,7 @@ static void send_datagram(const struct node *from, const struct node *to,
     struct rdma_destination *destination =
         rdma_destination_open(rdma, &rdma_of(to->transport)->route);
     assert_non_null(destination);
-    rdma_datagram_send(rdma, destination, datagram);
+    rdma_datagram_send(destination, &rdma_of(to->transport)->route, datagram);
     rdma_destination_release(destination);
     UNTIL(rdma_datagrams_sent(rdma));
 }
@@ -155,7 +155,7 @@ static void another_version_is_named_with_both_hosts(void **state)
     UNTIL(contact->status);
     assert_int_equal(contact->status, WEIR_EVERSION);
     assert_names_host(contact->reason);
-    assert_mentions(contact->reason, "faraway speaks 2");
+    assert_mentions(contact->reason, "faraway speaks 3");
 }
 
 /* The answer carries this version's number, so only its arrival can be seen. */
@@ -200,7 +200,7 @@ static void malformed_datagrams_harm_no_one(void **state)
     struct contact *accepted = contact_of(server, stranger);
     for (int round = 0; round < 300; round++) {
         struct wire_datagram datagram = hello_between(stranger, server);
-        datagram.envelope.kind = round % 2 ? WIRE_HELLO : random_below(&random, WIRE_WAKE + 2);
+        datagram.envelope.kind = round % 2 ? WIRE_HELLO : random_below(&random, WIRE_GONE + 2);
         /* The client's name without its token gives no say over its connection. */
         if (round % 7 == 0)
             datagram.envelope.from = client->transport->contact.identity;
@@ -237,12 +237,15 @@ static void an_oversized_datagram_is_survived(void **state)
     for (struct ibv_qp_attr next = {.qp_state = IBV_QPS_INIT, .port_num = 1};
          next.qp_state <= IBV_QPS_RTS; next.qp_state++)
         assert_int_equal(ibv_modify_qp(sender, &next, IBV_QP_STATE | masks[next.qp_state]), 0);
-    struct rdma_destination *to = rdma_destination_open(rdma, &rdma_of(server->transport)->route);
+    const struct wire_route *route = &rdma_of(server->transport)->route;
+    struct rdma_destination *to = rdma_destination_open(rdma, route);
+    assert_true(rdma_destination_resolve(to));
     struct ibv_sge piece = rdma_piece(client->memory, 1000, client->region->local_key);
-    struct ibv_send_wr *bad, request = {.opcode = IBV_WR_SEND,
-                                        .sg_list = &piece,
-                                        .num_sge = 1,
-                                        .wr.ud = {to->handle, to->queue_pair, WIRE_QUEUE_KEY}};
+    struct ibv_send_wr *bad,
+        request = {.opcode = IBV_WR_SEND,
+                   .sg_list = &piece,
+                   .num_sge = 1,
+                   .wr.ud = {to->handle, rdma_route_queue_pair(route), WIRE_QUEUE_KEY}};
     int64_t errors = mlx5_model_count("error_completions");
     assert_int_equal(ibv_post_send(sender, &request, &bad), 0);
     UNTIL(mlx5_model_count("error_completions") > errors);

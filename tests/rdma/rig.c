@@ -137,12 +137,20 @@ void close_node(struct node *node)
 
 int rig_reset(void **state)
 {
-    static const char *const settings[] = {"LINK",        "FABRIC",  "PORT_ACTIVE", "XRC",
-                                           "MAX_MESSAGE", "MEMLOCK", "MAX_WR"};
+    static const char *const settings[] = {
+        "LINK",    "FABRIC",   "PORT_ACTIVE",  "XRC",           "MAX_MESSAGE",
+        "MEMLOCK", "MAX_WR",   "PKEYS",        "SERVICE_LEVEL", "TRAFFIC_CLASS",
+        "REUSE",   "DELAY_US", "NEIGHBOUR_US", "QUEUE_PAIR_US", "FLUSH_US"};
     (void)state;
-    /* Each hears of the close before it, as a service thread would. */
-    for (int index = 0; index < node_count; index++)
+    /*
+     * Each hears of the close before it, as a service thread would. None polls during another's, so
+     * each closes as a server, whose wait is bounded.
+     */
+    for (int index = 0; index < node_count; index++) {
         nodes[index].asleep = false;
+        if (nodes[index].transport)
+            rdma_of(nodes[index].transport)->isolate = true;
+    }
     for (int index = 0; index < node_count; index++) {
         close_node(&nodes[index]);
         step();
@@ -154,6 +162,7 @@ int rig_reset(void **state)
     enum rdma_kind kind = rig_config.kind;
     rig_config = RDMA_CONFIG_DEFAULT;
     rig_config.kind = kind;
+    rig_config.retry_timeout = 1;
 
     assert_int_equal(rdma_pinned_bytes(), 0);
     assert_int_equal(mlx5_model_count("violations"), 0);
@@ -236,8 +245,24 @@ void send_and_receive(struct node *from, struct node *to, size_t length)
 {
     int status;
     UNTIL((status = try_send(from, to, length)) != WEIR_EAGAIN);
-    assert_int_equal(status, WEIR_OK);
+    if (status) {
+        UNTIL(contact_of(from, to)->status);
+        fail_msg("%s", contact_of(from, to)->reason);
+    }
     UNTIL(contact_of(to, from)->received == contact_of(from, to)->sent);
+}
+
+uint64_t overfill(struct node *from, const struct node *to)
+{
+    struct contact *contact = contact_of(from, to);
+    const uint32_t count = rdma_of(to->transport)->buffers + RDMA_RESTING_CREDITS;
+    const int64_t retries = mlx5_model_count("rnr_events");
+    rdma_peer_of(contact->connection)->limit += count;
+    for (const uint64_t end = contact->sent + count; contact->sent < end;)
+        if (try_send(from, to, 8))
+            step();
+    UNTIL(mlx5_model_count("rnr_events") > retries);
+    return contact->sent;
 }
 
 void join(struct node *one, struct node *other)

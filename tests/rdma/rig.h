@@ -79,6 +79,8 @@ struct contact *start_connection(struct node *from, const struct node *to);
 void join(struct node *one, struct node *other);
 int try_send(struct node *from, const struct node *to, size_t length);
 void send_and_receive(struct node *from, struct node *to, size_t length);
+/* Sends a sleeping node more than its queue holds, as many peers might. Returns the total sent. */
+uint64_t overfill(struct node *from, const struct node *to);
 
 /* Between the starts of the two nodes' memories. */
 struct task task_of(const struct node *from, const struct node *to, enum transport_kind kind,
@@ -92,6 +94,8 @@ int run_opening_tests(void);
 int run_handshake_tests(void);
 int run_credit_tests(void);
 int run_fault_tests(void);
+int run_fabric_tests(void);
+int run_patience_tests(void);
 int run_xrc_tests(void);
 int run_entry_tests(void);
 

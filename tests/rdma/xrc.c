@@ -98,6 +98,58 @@ static void a_refused_access_spares_the_neighbours(void **state)
     assert_int_equal(culprit.status, WEIR_EACCESS);
 }
 
+/* Some reads complete before the error, so their immediates and the other reads move together. */
+static void the_immediates_of_reads_survive_a_neighbours_error(void **state)
+{
+    (void)state;
+    enum { READS = 6 };
+    struct trio trio = share_a_link();
+    struct task reads[READS], culprit = task_of(trio.sender, trio.founder, TRANSPORT_WRITE, 8);
+    culprit.operation.key ^= 0x5a5a5a;
+    for (uint32_t index = 0; index < READS; index++) {
+        if (index == READS / 2)
+            start_task(trio.sender, trio.founder, &culprit);
+        reads[index] = task_of(trio.sender, trio.neighbour, TRANSPORT_READ, 5000);
+        reads[index].operation.flags = TRANSPORT_IMMEDIATE;
+        reads[index].operation.immediate = index;
+        start_task(trio.sender, trio.neighbour, &reads[index]);
+    }
+    UNTIL(reads[READS - 1].done && contact_of(trio.neighbour, trio.sender)->immediates == READS);
+    assert_int_equal(reads[READS - 1].status, WEIR_OK);
+}
+
+static void a_servers_error_spares_the_neighbours(void **state)
+{
+    (void)state;
+    struct trio trio = {.founder = open_node(2), .neighbour = open_node(2)};
+    rig_config.isolate = true;
+    trio.sender = open_node(1);
+    join(trio.founder, trio.sender);
+    join(trio.neighbour, trio.sender);
+    struct task culprit = task_of(trio.sender, trio.founder, TRANSPORT_READ, 8);
+    culprit.operation.key ^= 0x5a5a5a;
+    check_work_behind(trio, &culprit);
+    assert_int_equal(culprit.status, WEIR_EACCESS);
+}
+
+/* Hosts number their queue pairs alike, so the sender's number alone does not name a target. */
+static void a_target_is_held_only_for_its_own_sender(void **state)
+{
+    (void)state;
+    struct node *sender = open_node(1), *founder = open_node(2), *neighbour = open_node(2);
+    struct node *namesake = open_node(3);
+    join(sender, founder);
+    const struct rdma_link *link = rdma_peer_of(contact_of(sender, founder)->connection)->link;
+    for (int right = 0; right < 2; right++) {
+        struct ibv_qp *target = rdma_hold_target(
+            rdma_of(neighbour->transport), link->target,
+            &rdma_of((right ? sender : namesake)->transport)->route, link->queue_pair->qp_num);
+        assert_int_equal(target != NULL, right);
+        if (target)
+            rdma_release_target(target);
+    }
+}
+
 static void a_request_to_a_closed_rank_spares_the_neighbours(void **state)
 {
     (void)state;
@@ -189,7 +241,7 @@ static void a_target_that_is_gone_is_replaced(void **state)
     send_and_receive(sender, newcomer, 8);
 }
 
-static void a_server_shares_nothing(void **state)
+static void a_server_is_reached_through_queue_pairs_of_its_own(void **state)
 {
     (void)state;
     struct node *one = open_node(1), *other = open_node(1);
@@ -198,7 +250,13 @@ static void a_server_shares_nothing(void **state)
     join(one, other);
     join(one, server);
     join(other, server);
-    assert_int_equal(mlx5_model_count("xrc_send_queue_pairs"), 6);
+    for (int index = 0; index < 2; index++) {
+        struct connection *to = contact_of(index ? one : other, server)->connection;
+        struct connection *from = contact_of(server, index ? one : other)->connection;
+        assert_false(rdma_link_is_shared(rdma_peer_of(to)->link));
+        assert_true(rdma_link_is_shared(rdma_peer_of(from)->link));
+    }
+    assert_int_equal(mlx5_model_count("xrc_recv_queue_pairs"), 5);
 }
 
 static struct transport_slot *open_slot(struct node *receiver, struct node *sender, size_t length)
@@ -267,13 +325,16 @@ int run_xrc_tests(void)
         RIG_TEST(queue_pairs_grow_with_nodes),
         RIG_TEST(first_contacts_at_once_share_a_queue_pair),
         RIG_TEST(a_refused_access_spares_the_neighbours),
+        RIG_TEST(the_immediates_of_reads_survive_a_neighbours_error),
+        RIG_TEST(a_servers_error_spares_the_neighbours),
+        RIG_TEST(a_target_is_held_only_for_its_own_sender),
         RIG_TEST(a_request_to_a_closed_rank_spares_the_neighbours),
         RIG_TEST(a_bad_local_buffer_spares_the_neighbours),
         RIG_TEST(a_stopped_neighbour_keeps_its_messages),
         RIG_TEST(a_neighbour_that_dies_meanwhile_is_noticed),
         RIG_TEST(a_target_outlives_its_founder_and_not_its_users),
         RIG_TEST(a_target_that_is_gone_is_replaced),
-        RIG_TEST(a_server_shares_nothing),
+        RIG_TEST(a_server_is_reached_through_queue_pairs_of_its_own),
         RIG_TEST(a_fill_is_one_send_and_queues_are_reused),
         RIG_TEST(an_unfilled_slot_is_drained_and_its_buffer_untouched),
     };

@@ -251,6 +251,12 @@ static void add_buffer(struct rdma *rdma, uint32_t buffer)
         return_buffer(rdma, buffer);
 }
 
+static int mlx5_send(struct connection *connection, const struct transport_header *header,
+                     const void *payload, size_t length, unsigned flags)
+{
+    return rdma_send_with(post, connection, header, payload, length, flags);
+}
+
 static void mlx5_submit(struct connection *connection, struct transport_operation *operation)
 {
     rdma_submit_with(post, connection, operation);
@@ -274,6 +280,7 @@ const struct rdma_path rdma_mlx5_path = {
     .next_arrival = next_arrival,
     .save = save,
     .post_saved = post_saved,
+    .send = mlx5_send,
     .submit = mlx5_submit,
     .poll = mlx5_poll,
 };

@@ -10,6 +10,7 @@ add_library(weir_rdma INTERFACE)
 target_link_libraries(weir_rdma INTERFACE PkgConfig::RDMA_CORE)
 target_link_libraries(weir_sources INTERFACE weir_rdma)
 target_sources(weir_sources INTERFACE
+    buffers.c choice.c destination.c health.c mailbox.c map.c
     completion.c control.c datagram.c device.c disconnect.c handshake.c libmlx5.c link.c
     liveness.c operation.c peer.c pinning.c post.c progress.c queues.c receive.c responder.c
     resume.c schedule.c selftest.c send.c slot_queues.c slots.c status.c transport.c watch.c)

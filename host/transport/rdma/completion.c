@@ -2,6 +2,18 @@
 
 #include <string.h>
 
+/* Its credit has been set aside since the read was posted. */
+static void notify(struct rdma_peer *peer, const struct transport_operation *operation)
+{
+    peer->notices--;
+    if (peer->stage >= RDMA_STOPPING)
+        return;
+    rdma_post_notice(peer, operation->immediate);
+    peer->used++;
+    if (operation->flags & TRANSPORT_URGENT && peer->ready)
+        rdma_watch(peer);
+}
+
 void rdma_retire(struct rdma_link *link, const struct rdma_record *record)
 {
     struct rdma_peer *peer = record->peer;
@@ -22,6 +34,8 @@ void rdma_retire(struct rdma_link *link, const struct rdma_record *record)
     } else if (record->purpose <= RDMA_FOR_ATOMIC) {
         ASSERT(peer->operations);
         peer->operations--;
+        if (record->purpose == RDMA_FOR_NOTICE)
+            notify(peer, operation);
         if (operation)
             operation->done(operation, WEIR_OK);
     }
@@ -50,9 +64,8 @@ static int explain(const struct rdma_record *record, enum ibv_wc_status status,
     bool misaligned = record->purpose == RDMA_FOR_ATOMIC && record->operation->remote % 8;
     *meaning = "the peer has died, or has dropped the connection";
     if (status == IBV_WC_RETRY_EXC_ERR) {
-        *meaning = "the peer has died, or the network to it has failed";
-    } else if (status == IBV_WC_RNR_RETRY_EXC_ERR) {
-        *meaning = "the peer has no receive buffer where it promised one";
+        *meaning =
+            "the peer has died, or the network to it was out for longer than --retry-timeout";
     } else if (operation && (status == IBV_WC_REM_ACCESS_ERR || misaligned)) {
         *meaning = "the peer refused an access: a wrong key, right, range or alignment";
         return WEIR_EACCESS;
@@ -87,10 +100,10 @@ void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion)
     if (failed.peer && (failed.purpose != RDMA_FOR_CHECK || is_refusal(completion.status)))
         blame(failed.peer, status, meaning, completion);
     /* Silence is the whole node's, and only a shared link can be replaced. */
-    bool fatal = completion.status == IBV_WC_RETRY_EXC_ERR || !link->rdma->profile.domain;
+    bool fatal = completion.status == IBV_WC_RETRY_EXC_ERR || !link->replaceable;
     for (struct rdma_peer *peer = LIST_FIRST(&link->members); fatal && peer;
          peer = LIST_NEXT(peer, link_sibling))
-        if (peer->linked || !link->rdma->profile.domain)
+        if (peer->linked || !link->replaceable)
             blame(peer, status, meaning, completion);
     for (uint32_t count = link->retired;
          !stopped_cleanly(&failed, completion.status) && count != link->posted; count++) {

@@ -44,21 +44,7 @@ static int post_receive(struct rdma_datagrams *datagrams, uint64_t index)
 /* Returns an errno. */
 static int start(struct rdma *rdma)
 {
-    static const struct {
-        enum ibv_qp_state state;
-        int mask;
-    } steps[] = {
-        {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
-        {IBV_QPS_RTR, 0},
-        {IBV_QPS_RTS, IBV_QP_SQ_PSN},
-    };
-    struct ibv_qp_attr attributes = {.port_num = rdma->port.number, .qkey = WIRE_QUEUE_KEY};
-    int cause = 0;
-    for (size_t step = 0; !cause && step < COUNT_OF(steps); step++) {
-        attributes.qp_state = steps[step].state;
-        cause = ibv_modify_qp(rdma->datagrams->queue_pair, &attributes,
-                              IBV_QP_STATE | steps[step].mask);
-    }
+    int cause = rdma_port_start_datagrams(&rdma->port, rdma->datagrams->queue_pair, WIRE_QUEUE_KEY);
     for (uint64_t index = 0; !cause && index < RECEIVES; index++)
         cause = post_receive(rdma->datagrams, index);
     return cause;
@@ -150,28 +136,6 @@ void rdma_datagrams_rearm(struct rdma *rdma)
         ibv_req_notify_cq(rdma->datagrams->arrivals, 0);
 }
 
-struct rdma_destination *rdma_destination_open(struct rdma *rdma, const struct wire_route *route)
-{
-    struct ibv_ah_attr address = rdma_port_address(&rdma->port, route);
-    struct ibv_ah *handle = ibv_create_ah(rdma->protection, &address);
-    if (!handle)
-        return NULL;
-    struct rdma_destination *destination = malloc(sizeof *destination);
-    if (destination)
-        *destination = (struct rdma_destination){handle, rdma_route_queue_pair(route), 1};
-    else
-        ibv_destroy_ah(handle);
-    return destination;
-}
-
-void rdma_destination_release(struct rdma_destination *destination)
-{
-    if (!destination || --destination->holds)
-        return;
-    ibv_destroy_ah(destination->handle);
-    free(destination);
-}
-
 bool rdma_datagrams_sent(struct rdma *rdma)
 {
     struct rdma_datagrams *datagrams = rdma->datagrams;
@@ -184,12 +148,13 @@ bool rdma_datagrams_sent(struct rdma *rdma)
     return datagrams->completed == datagrams->posted;
 }
 
-void rdma_datagram_send(struct rdma *rdma, struct rdma_destination *destination,
+void rdma_datagram_send(struct rdma_destination *destination, const struct wire_route *route,
                         const struct wire_datagram *datagram)
 {
+    struct rdma *rdma = destination->rdma;
     struct rdma_datagrams *datagrams = rdma->datagrams;
     rdma_datagrams_sent(rdma);
-    if (datagrams->posted - datagrams->completed == SENDS)
+    if (datagrams->posted - datagrams->completed == SENDS || !rdma_destination_resolve(destination))
         return;
     size_t index = datagrams->posted % SENDS;
     struct wire_datagram *copy = &buffers_of(datagrams)->outgoing[index];
@@ -201,7 +166,7 @@ void rdma_datagram_send(struct rdma *rdma, struct rdma_destination *destination,
         .send_flags = IBV_SEND_SIGNALED,
         .sg_list = &piece,
         .num_sge = 1,
-        .wr.ud = {destination->handle, destination->queue_pair, WIRE_QUEUE_KEY},
+        .wr.ud = {destination->handle, rdma_route_queue_pair(route), WIRE_QUEUE_KEY},
     };
     if (ibv_post_send(datagrams->queue_pair, &request, &bad))
         return;

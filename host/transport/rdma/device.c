@@ -2,22 +2,29 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <limits.h>
+#include <net/if.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "host/base/base.h"
 #include "host/base/error.h"
+#include "host/base/subnet.h"
 #include "host/transport/rdma/libmlx5.h"
 
-enum { HOP_LIMIT = 64, MOST_GIDS = 256, BEST_GID_SCORE = 4, PORT_TEXT_SIZE = 256 };
+enum {
+    HOP_LIMIT = 64,
+    MOST_GIDS = 256,
+    BEST_GID_SCORE = 4,
+    FULL_MEMBER = 0x8000,
+    PARTITION_MASK = FULL_MEMBER - 1,
+    LOSSLESS_CLASS = 106, /* DSCP 26 with ECN, which NVIDIA's switches and UCX take for RoCE */
+    DEFAULT_OUTAGE_SECONDS = 6,
+};
 
 #define OBSTRUCT(port, ...) snprintf((port)->obstacle, sizeof(port)->obstacle, __VA_ARGS__)
-
-static bool is_ethernet(const struct rdma_port *port)
-{
-    return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
-}
 
 static bool is_ipv4(const uint8_t gid[16])
 {
@@ -38,21 +45,103 @@ static int gid_score(const struct ibv_gid_entry *entry)
     return link_local ? 2 : 3;
 }
 
-static bool choose_gid(struct ibv_context *context, int wanted, struct rdma_port *port)
+static bool is_named(const struct ibv_gid_entry *entry, const char *interface)
 {
-    int first = wanted < 0 ? 0 : wanted;
-    int last = wanted < 0 ? MOST_GIDS - 1 : wanted;
+    if (!interface || !*interface || entry->gid_type == IBV_GID_TYPE_IB)
+        return false;
+    struct subnet subnet;
+    struct in6_addr address;
+    char name[IF_NAMESIZE];
+    memcpy(&address, entry->gid.raw, sizeof address);
+    if (subnet_parse(interface, &subnet))
+        return subnet_holds(&subnet, &address);
+    return if_indextoname(entry->ndev_ifindex, name) && strcmp(name, interface) == 0;
+}
+
+/* The first number in one of the device's files in sysfs. */
+static long read_number(const struct ibv_device *device, const char *name, long otherwise)
+{
+    char text[PATH_MAX];
+    snprintf(text, sizeof text, "%s/%s", device->ibdev_path, name);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return otherwise;
+    const char *digits = fgets(text, sizeof text, file) ? strpbrk(text, "-0123456789") : NULL;
+    fclose(file);
+    return digits ? strtol(digits, NULL, 10) : otherwise;
+}
+
+/* NVIDIA's own driver lets a site set one for the port. */
+static uint8_t usual_class(const struct ibv_device *device, const struct rdma_port *port)
+{
+    char name[sizeof "tc/2147483647/traffic_class"];
+    snprintf(name, sizeof name, "tc/%d/traffic_class", port->number);
+    const long own = read_number(device, name, -1);
+    return own >= 0 && own <= UINT8_MAX ? (uint8_t)own : LOSSLESS_CLASS;
+}
+
+static bool choose_gid(struct ibv_context *context, const struct rdma_config *config,
+                       struct rdma_port *port)
+{
+    const int first = config->gid_index < 0 ? 0 : config->gid_index;
+    const int last = config->gid_index < 0 ? MOST_GIDS - 1 : config->gid_index;
+    const bool names = config->interface && *config->interface && rdma_port_is_ethernet(port);
+    const int enough = names ? 2 * BEST_GID_SCORE : BEST_GID_SCORE;
     int best = 0;
-    for (int index = first;
-         index <= last && index < port->attributes.gid_tbl_len && best < BEST_GID_SCORE; index++) {
+    bool routed = false;
+    for (int index = first; index <= last && index < port->attributes.gid_tbl_len && best < enough;
+         index++) {
         struct ibv_gid_entry entry;
-        if (ibv_query_gid_ex(context, port->number, index, &entry, 0) || gid_score(&entry) <= best)
+        if (ibv_query_gid_ex(context, port->number, index, &entry, 0))
             continue;
-        best = gid_score(&entry);
+        const bool named = is_named(&entry, config->interface);
+        const int score = gid_score(&entry) + (named ? BEST_GID_SCORE : 0);
+        if (score <= best)
+            continue;
+        best = score;
         port->gid = entry.gid;
         port->gid_index = index;
+        port->named = named;
+        routed = entry.gid_type == IBV_GID_TYPE_ROCE_V2;
     }
+    if (config->traffic_class >= 0)
+        port->traffic_class = (uint8_t)config->traffic_class;
+    else if (routed)
+        port->traffic_class = usual_class(context->device, port);
     return best > 0;
+}
+
+/*
+ * A limited member of a partition can talk only to full ones, such as the subnet manager and
+ * storage, so its key is the last resort. RoCE has the one default key.
+ */
+static bool choose_pkey(struct ibv_context *context, int wanted, struct rdma_port *port)
+{
+    if (rdma_port_is_ethernet(port)) {
+        port->pkey = UINT16_MAX;
+        return true;
+    }
+    for (int index = 0; index < port->attributes.pkey_tbl_len && port->pkey < FULL_MEMBER;
+         index++) {
+        __be16 entry;
+        if (ibv_query_pkey(context, port->number, index, &entry))
+            return false;
+        const uint16_t pkey = be16toh(entry);
+        if (!(pkey & PARTITION_MASK) || (wanted > 0 && (pkey ^ wanted) & PARTITION_MASK) ||
+            (port->pkey && pkey < FULL_MEMBER))
+            continue;
+        port->pkey = pkey;
+        port->pkey_index = (uint16_t)index;
+    }
+    return port->pkey != 0;
+}
+
+static void obstruct_for_pkey(struct rdma_port *port, int wanted)
+{
+    if (wanted > 0)
+        OBSTRUCT(port, "it is not in partition %#x: change --pkey", wanted);
+    else
+        OBSTRUCT(port, "it is in no partition: ask the fabric's manager");
 }
 
 static void examine_port(struct ibv_context *context, const struct rdma_config *config,
@@ -68,7 +157,9 @@ static void examine_port(struct ibv_context *context, const struct rdma_config *
         OBSTRUCT(port, "it is not active (%s)", ibv_port_state_str(port->attributes.state));
     else if (config->kind == RDMA_MLX5 && !port->mlx5)
         OBSTRUCT(port, "it is not an mlx5 card, so it needs --transport verbs");
-    else if (choose_gid(context, config->gid_index, port))
+    else if (!choose_pkey(context, config->pkey, port))
+        obstruct_for_pkey(port, config->pkey);
+    else if (choose_gid(context, config, port))
         return;
     else if (config->gid_index < 0)
         OBSTRUCT(port, "it has no GID: give its interface an address");
@@ -79,7 +170,13 @@ static void examine_port(struct ibv_context *context, const struct rdma_config *
 static void survey_device(struct ibv_device *device, const struct rdma_config *config,
                           void (*visit)(void *context, const struct rdma_port *port), void *context)
 {
-    struct rdma_port blank = {.mlx5 = mlx5_drives(device)};
+    struct rdma_port blank = {
+        .service_level = (uint8_t)config->service_level,
+        .outage =
+            (config->retry_timeout > 0 ? config->retry_timeout : DEFAULT_OUTAGE_SECONDS) * SECOND,
+        .numa_node = (int)read_number(device, "device/numa_node", -1),
+        .mlx5 = mlx5_drives(device),
+    };
     snprintf(blank.device, sizeof blank.device, "%s", ibv_get_device_name(device));
     struct ibv_context *opened = ibv_open_device(device);
     if (!opened || ibv_query_device(opened, &blank.limits)) {
@@ -109,7 +206,7 @@ int rdma_survey(const struct rdma_config *config,
 {
     int count = 0;
     struct ibv_device **devices = ibv_get_device_list(&count);
-    char others[PORT_TEXT_SIZE] = "";
+    char others[RDMA_PORT_TEXT_SIZE] = "";
     bool found = false;
     for (int index = 0; devices && index < count; index++) {
         const char *name = ibv_get_device_name(devices[index]);
@@ -131,8 +228,8 @@ int rdma_survey(const struct rdma_config *config,
                                 "driver and ib_uverbs, and install ibverbs-providers)");
 }
 
-/* In Mbit/s. Both attributes are single bits, in the order of the InfiniBand specification. */
-static unsigned port_rate(const struct rdma_port *port)
+/* Both attributes are single bits, in the order of the InfiniBand specification. */
+unsigned rdma_port_rate(const struct rdma_port *port)
 {
     static const unsigned lanes[] = {1, 4, 8, 12, 2};
     static const unsigned rates[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
@@ -141,20 +238,27 @@ static unsigned port_rate(const struct rdma_port *port)
     return width < COUNT_OF(lanes) && speed < COUNT_OF(rates) ? lanes[width] * rates[speed] : 0;
 }
 
-static void port_text(const struct rdma_port *port, char text[PORT_TEXT_SIZE])
+void rdma_port_text(const struct rdma_port *port, char text[RDMA_PORT_TEXT_SIZE])
 {
     if (*port->obstacle) {
-        snprintf(text, PORT_TEXT_SIZE, "%s port %d cannot be used: %s", port->device, port->number,
-                 port->obstacle);
+        snprintf(text, RDMA_PORT_TEXT_SIZE, "%s port %d cannot be used: %s", port->device,
+                 port->number, port->obstacle);
         return;
     }
     struct wire_route route = rdma_port_route(port, 0);
     char address[RDMA_ADDRESS_TEXT_SIZE];
     rdma_route_text(&route, address);
-    snprintf(text, PORT_TEXT_SIZE, "%s port %d: %s, %g Gbit/s, MTU %d, %s (GID index %d), %s%s",
-             port->device, port->number, is_ethernet(port) ? "RoCE" : "InfiniBand",
-             port_rate(port) / 1000.0, 128 << (port->attributes.active_mtu & 7), address,
-             port->gid_index, port->mlx5 ? "verbs and mlx5" : "verbs",
+    char class[sizeof "limited P_Key 0xffff"];
+    if (rdma_port_is_ethernet(port))
+        snprintf(class, sizeof class, "traffic class %u", port->traffic_class);
+    else
+        snprintf(class, sizeof class, "%sP_Key %#x", port->pkey < FULL_MEMBER ? "limited " : "",
+                 port->pkey);
+    snprintf(text, RDMA_PORT_TEXT_SIZE,
+             "%s port %d: %s, %g Gbit/s, MTU %d, %s (GID index %d), %s, %s%s", port->device,
+             port->number, rdma_port_is_ethernet(port) ? "RoCE" : "InfiniBand",
+             rdma_port_rate(port) / 1000.0, 128 << (port->attributes.active_mtu & 7), address,
+             port->gid_index, class, port->mlx5 ? "verbs and mlx5" : "verbs",
              port->mlx5 && (port->limits.device_cap_flags & IBV_DEVICE_XRC) ? " with XRC" : "");
 }
 
@@ -167,8 +271,8 @@ struct listing {
 static void list_port(void *context, const struct rdma_port *port)
 {
     struct listing *listing = context;
-    char text[PORT_TEXT_SIZE];
-    port_text(port, text);
+    char text[RDMA_PORT_TEXT_SIZE];
+    rdma_port_text(port, text);
     listing->line(listing->context, text);
     listing->usable += !*port->obstacle;
 }
@@ -181,58 +285,48 @@ int rdma_describe_devices(void (*line)(void *context, const char *text), void *c
     return listing.usable;
 }
 
-struct choice {
-    struct rdma_port *best;
-    bool found;
-    char rejected[ERROR_TEXT_SIZE];
-};
-
-/* The fastest wins; then InfiniBand, since a cluster that has both keeps Ethernet for storage. */
-static unsigned port_score(const struct rdma_port *port)
+enum rdma_port_health rdma_port_health(struct ibv_context *context, const struct rdma_port *port)
 {
-    return 2 * port_rate(port) + !is_ethernet(port);
+    struct ibv_port_attr now;
+    if (ibv_query_port(context, port->number, &now) || now.state != IBV_PORT_ACTIVE)
+        return RDMA_PORT_DOWN;
+    struct ibv_gid_entry entry;
+    if (ibv_query_gid_ex(context, port->number, port->gid_index, &entry, 0))
+        return RDMA_PORT_NAMELESS;
+    if (rdma_port_is_ethernet(port))
+        return memcmp(&entry.gid, &port->gid, sizeof port->gid) ? RDMA_PORT_MOVED : RDMA_PORT_WELL;
+    if (now.lid != port->attributes.lid)
+        return RDMA_PORT_MOVED;
+    __be16 pkey;
+    if (!ibv_query_pkey(context, port->number, port->pkey_index, &pkey) &&
+        (be16toh(pkey) ^ port->pkey) & PARTITION_MASK)
+        return RDMA_PORT_EXPELLED;
+    return RDMA_PORT_WELL;
 }
 
-static void consider_port(void *context, const struct rdma_port *port)
+int rdma_port_start_datagrams(const struct rdma_port *port, struct ibv_qp *queue_pair, uint32_t key)
 {
-    struct choice *choice = context;
-    if (*port->obstacle) {
-        char text[PORT_TEXT_SIZE];
-        port_text(port, text);
-        size_t used = strlen(choice->rejected);
-        snprintf(choice->rejected + used, sizeof choice->rejected - used, "%s%s", used ? "; " : "",
-                 text);
-    } else if (!choice->found || port_score(port) > port_score(choice->best)) {
-        *choice->best = *port;
-        choice->found = true;
+    static const struct {
+        enum ibv_qp_state state;
+        int mask;
+    } steps[] = {
+        {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
+        {IBV_QPS_RTR, 0},
+        {IBV_QPS_RTS, IBV_QP_SQ_PSN},
+    };
+    struct ibv_qp_attr attributes = {
+        .port_num = port->number, .pkey_index = port->pkey_index, .qkey = key};
+    int cause = 0;
+    for (size_t step = 0; !cause && step < COUNT_OF(steps); step++) {
+        attributes.qp_state = steps[step].state;
+        cause = ibv_modify_qp(queue_pair, &attributes, IBV_QP_STATE | steps[step].mask);
     }
-}
-
-int rdma_port_open(const struct rdma_config *config, struct rdma_port *port,
-                   struct ibv_context **context)
-{
-    struct choice choice = {.best = port};
-    int status = rdma_survey(config, consider_port, &choice);
-    if (status)
-        return status;
-    if (!choice.found)
-        return FAIL(WEIR_ENOTFOUND, "no RDMA port fits: %s", choice.rejected);
-
-    *context = NULL;
-    struct ibv_device **devices = ibv_get_device_list(NULL);
-    errno = ENODEV;
-    for (struct ibv_device **device = devices; device && *device && !*context; device++)
-        if (strcmp(ibv_get_device_name(*device), port->device) == 0)
-            *context = ibv_open_device(*device);
-    status = *context ? WEIR_OK : rdma_port_error(port, "open the device");
-    if (devices)
-        ibv_free_device_list(devices);
-    return status;
+    return cause;
 }
 
 struct wire_route rdma_port_route(const struct rdma_port *port, uint32_t queue_pair)
 {
-    struct wire_route route = {.fabric = is_ethernet(port) ? WIRE_ROCE : WIRE_INFINIBAND};
+    struct wire_route route = {.fabric = rdma_port_is_ethernet(port) ? WIRE_ROCE : WIRE_INFINIBAND};
     memcpy(route.queue, &queue_pair, sizeof route.queue);
     memcpy(route.address, port->gid.raw, sizeof route.address);
     if (route.fabric == WIRE_INFINIBAND)
@@ -256,11 +350,14 @@ struct ibv_ah_attr rdma_port_address(const struct rdma_port *port, const struct 
 {
     struct ibv_ah_attr address = {
         .port_num = port->number,
-        .is_global = is_ethernet(port) || (port->attributes.flags & IBV_QPF_GRH_REQUIRED),
-        .grh = {.sgid_index = port->gid_index, .hop_limit = HOP_LIMIT},
+        .sl = port->service_level,
+        .is_global = rdma_port_is_ethernet(port) || (port->attributes.flags & IBV_QPF_GRH_REQUIRED),
+        .grh = {.sgid_index = port->gid_index,
+                .hop_limit = HOP_LIMIT,
+                .traffic_class = port->traffic_class},
     };
     memcpy(address.grh.dgid.raw, to->address, sizeof to->address);
-    if (!is_ethernet(port)) {
+    if (!rdma_port_is_ethernet(port)) {
         address.dlid = route_lid(to);
         memcpy(address.grh.dgid.raw, port->gid.raw, sizeof address.dlid);
     }
@@ -275,6 +372,27 @@ void rdma_route_text(const struct wire_route *route, char text[RDMA_ADDRESS_TEXT
         inet_ntop(AF_INET, route->address + 12, text, RDMA_ADDRESS_TEXT_SIZE);
     else
         inet_ntop(AF_INET6, route->address, text, RDMA_ADDRESS_TEXT_SIZE);
+}
+
+int rdma_routes_check(const struct rdma_port *port, const char *host, const struct wire_route *own,
+                      const struct wire_route *theirs)
+{
+    char address[RDMA_ADDRESS_TEXT_SIZE], their_address[RDMA_ADDRESS_TEXT_SIZE];
+    if (own->fabric == theirs->fabric &&
+        (own->fabric != WIRE_ROCE || is_ipv4(own->address) == is_ipv4(theirs->address)))
+        return WEIR_OK;
+    rdma_route_text(own, address);
+    rdma_route_text(theirs, their_address);
+    return FAIL(WEIR_EUNREACHABLE, "%s (%s, %s) and the peer at %s %s", host, port->device, address,
+                their_address,
+                own->fabric == theirs->fabric
+                    ? "mix IPv4 and IPv6: give the job --interface with a subnet that both are in"
+                    : "are not on the same kind of RDMA fabric: compare `weir info` on both hosts");
+}
+
+bool rdma_is_neighbour_silent(int cause)
+{
+    return cause == ETIMEDOUT || cause == EHOSTUNREACH || cause == ENETDOWN;
 }
 
 int rdma_port_error(const struct rdma_port *port, const char *action)

@@ -4,17 +4,18 @@
 
 #include "host/transport/rdma/parts.h"
 
-/* The most that ended() waits for the last arrivals, and for the peer to say it has stopped. */
+/* The most that ended() waits for the peer to say that it has stopped. */
 #define LAST_WORD_WAIT SECOND
 /* A server cannot let one client that has vanished hold up the others. */
 #define SERVER_HANDOVER_WAIT (100 * MILLISECOND)
-/* Longer than a card takes to give up on a request. */
-#define QUIET_WAIT (20 * SECOND)
+#define SERVER_QUIET_WAIT (3 * SECOND)
+/* By then the peer may be waiting for this end's receive queue, as this end is for the peer's. */
+#define ASIDE_WAIT (10 * MILLISECOND)
 
 /* Work on a shared link cannot be stopped without harm to the other members. */
 static bool must_wait_for_link(const struct rdma_peer *peer)
 {
-    return peer->link && rdma_link_is_shared(peer->link) && (peer->operations || peer->probing);
+    return peer->link && rdma_link_is_shared(peer->link) && peer->operations;
 }
 
 static void stop(struct rdma_peer *peer)
@@ -22,8 +23,8 @@ static void stop(struct rdma_peer *peer)
     struct rdma *rdma = peer->rdma;
     if (peer->link)
         rdma_link_leave(peer);
-    if (peer->responder && peer->responder->target && !rdma->profile.domain)
-        rdma_halt_queue_pair(peer->responder->target);
+    if (!rdma->profile.domain)
+        rdma_responder_halt(peer->responder);
     peer->stage = RDMA_STOPPED;
     peer->stopped_at = now_ns();
     peer->attempts = 0;
@@ -42,15 +43,12 @@ static bool responder_is_live(const struct rdma_peer *peer)
 static void shut_responder(struct rdma_peer *peer)
 {
     if (responder_is_live(peer) && !peer->rdma->closing)
-        rdma_halt_queue_pair(peer->responder->target);
+        rdma_responder_halt(peer->responder);
 }
 
 static bool awaits_last_word(const struct rdma_peer *peer)
 {
-    uint64_t fin = rdma_fin_of(peer);
-    bool arrivals_due = fin && rdma_before(peer->consumed, (uint32_t)fin);
-    return (arrivals_due || responder_is_live(peer)) &&
-           now_ns() - peer->stopped_at < LAST_WORD_WAIT;
+    return responder_is_live(peer) && now_ns() - peer->stopped_at < LAST_WORD_WAIT;
 }
 
 static void report_end(struct rdma_peer *peer)
@@ -68,8 +66,8 @@ int rdma_peer_finish(struct rdma_peer *peer)
 {
     int done = 0;
     if (peer->stage == RDMA_STOPPING) {
-        /* Operations that did complete are reported so. */
-        done += rdma_drain_completions(peer->rdma);
+        /* Operations that did complete are reported so, and a FIN explains those that did not. */
+        done += rdma_drain_completions(peer->rdma) + rdma_drain_arrivals(peer->rdma);
         if (must_wait_for_link(peer))
             return done;
         stop(peer);
@@ -94,6 +92,38 @@ static bool is_leaving(const struct rdma_peer *peer)
 }
 
 /*
+ * A peer's card says when it has died, and so does the kernel of this host. With no link to its
+ * node, nothing else is sure to.
+ */
+bool rdma_is_owed_messages(struct rdma_peer *peer)
+{
+    if (peer->rdma->isolate || !is_leaving(peer) || !rdma_has_messages_under_way(peer))
+        return false;
+    const struct rdma_link *link = peer->linked ? peer->link : rdma_link_find(peer);
+    if (!peer->seen_here && !(link && link->target))
+        return false;
+    if (!peer->overdue)
+        log_line(WEIR_LOG_WARNING,
+                 "%s is closing, and waits for a process on %s to take the last messages: it may "
+                 "be stopped",
+                 peer->rdma->host, peer->host);
+    peer->overdue = true;
+    return true;
+}
+
+/* Each other peer's arrivals wait for poll(), but it must not wait for this end's queue. */
+static void attend_to_others(struct rdma *rdma, uint64_t waited, uint64_t now)
+{
+    rdma_health_tick(rdma, now);
+    if (waited > ASIDE_WAIT)
+        rdma_set_arrivals_aside(rdma);
+    for (struct rdma_peer *other = LIST_FIRST(&rdma->busy); other;
+         other = LIST_NEXT(other, busy_sibling))
+        if (other->stage == RDMA_STOPPING && !must_wait_for_link(other))
+            stop(other);
+}
+
+/*
  * Waits inside disconnect(), where no handler but done() may run. Other peers may be waiting for
  * this end in the same way, so they are answered.
  */
@@ -102,8 +132,15 @@ static void wait_while(struct rdma_peer *peer, bool (*condition)(const struct rd
 {
     struct rdma *rdma = peer->rdma;
     rdma->not_accepting = true;
-    for (uint64_t now = now_ns(), deadline = now + wait; now < deadline && condition(peer);
-         now = now_ns()) {
+    const uint64_t began = now_ns();
+    uint64_t deadline = began + wait, check_at = began;
+    for (uint64_t now = began; condition(peer); now = now_ns()) {
+        if (now >= deadline && !rdma_is_owed_messages(peer))
+            break;
+        if (now >= check_at && is_leaving(peer)) {
+            check_at = now + RDMA_SWEEP_INTERVAL;
+            rdma_check_stall(peer);
+        }
         if (is_leaving(peer) && peer->linked)
             rdma_resume(peer);
         else if (is_leaving(peer) && !peer->link)
@@ -115,10 +152,7 @@ static void wait_while(struct rdma_peer *peer, bool (*condition)(const struct rd
             sched_yield();
         if (peer->operations < operations)
             deadline = now_ns() + wait;
-        for (struct rdma_peer *other = LIST_FIRST(&rdma->busy); other;
-             other = LIST_NEXT(other, busy_sibling))
-            if (other->stage == RDMA_STOPPING && !must_wait_for_link(other))
-                stop(other);
+        attend_to_others(rdma, now - began, now);
     }
     rdma->not_accepting = false;
 }
@@ -134,7 +168,9 @@ void rdma_peer_abandon(struct rdma_peer *peer, const char *cause)
 static void stop_now(struct rdma_peer *peer)
 {
     rdma_peer_abandon(peer, "it has closed the connection");
-    wait_while(peer, must_wait_for_link, QUIET_WAIT);
+    /* A card may take four times as long as it was told to give up on a request. */
+    wait_while(peer, must_wait_for_link,
+               peer->rdma->isolate ? SERVER_QUIET_WAIT : 5 * peer->rdma->port.outage);
     if (must_wait_for_link(peer))
         rdma_link_time_out(peer->link);
     if (peer->stage == RDMA_STOPPING)

@@ -15,32 +15,38 @@ enum { DOUBLINGS = 6, HELLO_ATTEMPTS = 25, CLOSE_ATTEMPTS = 9, LEAST_TRANSFER = 
 
 /*
  * The card of a peer that has left a new link unanswered can be asked through any link to its node.
- * It refuses the write if the peer has gone.
+ * It refuses the read if the peer has gone.
  */
 static void check_through_node(struct rdma_peer *peer)
 {
-    const uint32_t zero = 0;
     const struct rdma_link *joined = peer->link ? rdma_link_find(peer) : NULL;
     if (!joined || !joined->target)
         return;
     if (peer->link->target)
-        rdma_write_mailbox(peer, offsetof(struct wire_mailbox, reserved), &zero, sizeof zero,
-                           RDMA_FOR_CHECK);
+        rdma_read_mailbox(peer, RDMA_FOR_CHECK);
     else
         rdma_link_leave(peer);
 }
 
-/* Silence alone ends nothing: the peer may be stopped. */
+static void mourn(struct rdma_peer *peer)
+{
+    peer->peer_stopped = true;
+    rdma_peer_fail(peer, peer->their_token ? WEIR_EPEER : WEIR_ECLOSED, "%s",
+                   peer->their_token ? "the peer has died"
+                                     : "the peer had closed or died before the first contact");
+}
+
+/* Silence alone ends nothing: the peer may be stopped. Its host's kernel knows. */
 static bool keeps_waiting(struct rdma_peer *peer)
 {
     char address[RDMA_ADDRESS_TEXT_SIZE];
-    if (rdma_is_known_gone(peer)) {
-        peer->peer_stopped = true;
-        rdma_peer_fail(peer, peer->their_token ? WEIR_EPEER : WEIR_ECLOSED, "%s",
-                       peer->their_token ? "the peer has died"
-                                         : "the peer had closed or died before the first contact");
+    const enum rdma_presence presence = rdma_presence(peer->rdma, &peer->route);
+    if (presence == RDMA_ABSENT) {
+        mourn(peer);
         return false;
     }
+    if (presence == RDMA_ELSEWHERE)
+        rdma_inquire(peer);
     if (peer->overdue)
         return true;
     peer->overdue = true;
@@ -60,6 +66,12 @@ void rdma_repeat(struct rdma_peer *peer, uint64_t now)
     if (closing && peer->attempts >= CLOSE_ATTEMPTS) {
         peer->repeat_at = 0;
         peer->peer_stopped = true;
+        return;
+    }
+    if (!closing && !rdma_destination_resolve(peer->destination) &&
+        rdma_destination_check(peer->destination)) {
+        peer->peer_stopped = true;
+        rdma_peer_fail(peer, WEIR_EUNREACHABLE, "%s", weir_last_error());
         return;
     }
     if (peer->attempts == HELLO_ATTEMPTS && !keeps_waiting(peer))
@@ -115,10 +127,10 @@ static void answer_offer(struct rdma_peer *peer, const struct wire_offer *offer)
         return;
     uint32_t target = 0;
     int status = rdma_responder_open(peer, offer, &target);
-    if (status)
-        rdma_peer_fail(peer, status, "%s", weir_last_error());
-    else
+    if (!status)
         peer->answer = (struct wire_answer){offer->round, target};
+    else if (status != WEIR_EAGAIN)
+        rdma_peer_fail(peer, status, "%s", weir_last_error());
 }
 
 static void take_answer(struct rdma_peer *peer, const struct wire_answer *answer)
@@ -139,8 +151,9 @@ static void take_answer(struct rdma_peer *peer, const struct wire_answer *answer
         struct wire_offer theirs = {.queue_pair = answer->target};
         if (!rdma_join_queue_pair(rdma, link->queue_pair, &peer->route, &peer->profile, &theirs,
                                   link->sequence)) {
-            int status = rdma_port_error(&rdma->port, "connect a queue pair");
-            rdma_peer_fail(peer, status, "%s", weir_last_error());
+            int status = rdma_join_error(rdma);
+            if (status != WEIR_EAGAIN)
+                rdma_peer_fail(peer, status, "%s", weir_last_error());
             return;
         }
         link->target = answer->target;
@@ -162,9 +175,15 @@ static void take_hello(struct rdma_peer *peer, const struct wire_datagram *datag
         peer->profile.max_transfer =
             smaller(hello->profile.max_transfer, peer->rdma->profile.max_transfer);
         peer->limit = hello->limit;
+        peer->their_serial = hello->serial;
+        peer->seen_here = rdma_presence(peer->rdma, &peer->route) == RDMA_PRESENT;
+        rdma_destination_note(peer->destination, peer->connection.identity, &peer->route);
     }
-    answer_offer(peer, &hello->offer);
-    if (peer->stage < RDMA_STOPPING)
+    /* Joining a queue pair waits for a neighbour that is not yet known. The hello comes again. */
+    const bool resolved = rdma_destination_resolve(peer->destination);
+    if (resolved)
+        answer_offer(peer, &hello->offer);
+    if (resolved && peer->stage < RDMA_STOPPING)
         take_answer(peer, &hello->answer);
     if (peer->stage >= RDMA_STOPPING || (!peer->link && rdma_offer(peer)))
         return;
@@ -259,6 +278,14 @@ static void clean(char *text, size_t size)
             *text = '?';
 }
 
+static void handle_gone(struct rdma *rdma, const struct wire_inquiry *inquiry)
+{
+    struct rdma_entry *entry = rdma_map_find(&rdma->peers_by_identity, inquiry->identity);
+    struct rdma_peer *peer = entry ? CONTAINER_OF(entry, struct rdma_peer, entry) : NULL;
+    if (peer && peer->token == inquiry->token && !peer->linked)
+        mourn(peer);
+}
+
 static void handle_other_version(struct rdma *rdma, struct rdma_peer *peer,
                                  const struct wire_envelope *envelope)
 {
@@ -280,7 +307,7 @@ static void handle_datagram(struct rdma *rdma, struct wire_datagram *datagram, s
         return;
     clean(envelope->host, sizeof envelope->host);
     bool ours = envelope->to == rdma->transport.contact.identity;
-    /* Finding the path for an answer can block, so a server gives strangers none. */
+    /* Finding the path for an answer takes time, so a server gives strangers none. */
     if (!ours && rdma->isolate)
         return;
     struct rdma_peer *peer = ours ? addressee(rdma, envelope) : NULL;
@@ -304,6 +331,10 @@ static void handle_datagram(struct rdma *rdma, struct wire_datagram *datagram, s
         rdma_reply(rdma, envelope, WIRE_CLOSED, WEIR_OK, "");
     } else if (envelope->kind == WIRE_CLOSED && peer && peer->stage >= RDMA_STOPPING) {
         peer->peer_stopped = true;
+    } else if (envelope->kind == WIRE_INQUIRY && ours) {
+        rdma_testify(rdma, datagram);
+    } else if (envelope->kind == WIRE_GONE && ours) {
+        handle_gone(rdma, &datagram->inquiry);
     }
     /* A WIRE_WAKE has done its work by arriving. */
 }

@@ -11,6 +11,12 @@
 /* How long peers wait for a link whose first member does not answer. */
 #define FOUNDER_PATIENCE (500 * MILLISECOND)
 
+/* By then a card has flushed a dead link, and its number may be used again. */
+#define TIME_WAIT (100 * MILLISECOND)
+
+/* With many links each carries little, so the later ones are short: their queue fits a page. */
+enum { DEEP_LINKS = 32, SHALLOW_DEPTH = 16 };
+
 static int create_link(struct rdma_peer *peer, struct rdma_link **created)
 {
     struct rdma *rdma = peer->rdma;
@@ -19,13 +25,14 @@ static int create_link(struct rdma_peer *peer, struct rdma_link **created)
         return FAIL(WEIR_ENOMEM, "out of memory for a queue pair");
     link->rdma = rdma;
     link->posted = link->retired = FIRST_COUNT;
+    const size_t depth = rdma->links_by_number.count < DEEP_LINKS ? RDMA_LINK_DEPTH : SHALLOW_DEPTH;
     struct ibv_qp_init_attr_ex attributes = {
+        .qp_context = &link->flushed,
         .qp_type = rdma->xrc ? IBV_QPT_XRC_SEND : IBV_QPT_RC,
         .send_cq = rdma->completions,
         .recv_cq = rdma->xrc ? NULL : rdma->arrivals,
         .srq = rdma->xrc ? NULL : rdma->receive_queue,
-        .cap = {.max_send_wr = smaller(RDMA_LINK_DEPTH, rdma_deepest_queue(rdma)),
-                .max_send_sge = 2},
+        .cap = {.max_send_wr = smaller(depth, rdma_deepest_queue(rdma)), .max_send_sge = 2},
         .comp_mask = IBV_QP_INIT_ATTR_PD,
         .pd = rdma->protection,
     };
@@ -35,7 +42,8 @@ static int create_link(struct rdma_peer *peer, struct rdma_link **created)
         return status;
     }
     link->since = now_ns();
-    link->domain = rdma->profile.domain ? peer->profile.domain : 0;
+    link->domain = rdma->xrc ? peer->profile.domain : 0;
+    link->replaceable = link->domain != 0;
     link->route = peer->route;
     link->sequence = random_word() & WIRE_NUMBER_MASK;
     rdma_map_add(&rdma->links_by_number, &link->entry, link->queue_pair->qp_num);
@@ -51,8 +59,7 @@ struct rdma_link *rdma_link_find(const struct rdma_peer *peer)
         return NULL;
     for (struct rdma_link *link = LIST_FIRST(&peer->rdma->links); link;
          link = LIST_NEXT(link, sibling)) {
-        if (link->domain != peer->profile.domain ||
-            memcmp(link->route.address, peer->route.address, sizeof link->route.address) != 0)
+        if (link->domain != peer->profile.domain || !wire_same_port(&link->route, &peer->route))
             continue;
         if (link->target)
             return link;
@@ -102,6 +109,7 @@ static bool keep_for_replay(struct rdma_link *link, const struct rdma_record *re
     }
     replay->next = peer->replay;
     replay->record = *record;
+    replay->is_notice = false;
     link->rdma->path->save(link, record->position, replay->saved);
     peer->replay = replay;
     return true;
@@ -137,14 +145,21 @@ void rdma_link_leave(struct rdma_peer *peer)
     for (uint32_t count = link->retired; count != link->posted; count++)
         if (link->records[count % RDMA_LINK_DEPTH].peer == peer)
             link->records[count % RDMA_LINK_DEPTH].peer = NULL;
+    peer->probing = false;
     detach(peer);
 }
 
-void rdma_links_reap(struct rdma *rdma, uint64_t dead_before)
+static bool is_finished(const struct rdma_link *link, uint64_t time)
+{
+    const bool may_hold_buffer = !link->rdma->xrc && link->target && !link->flushed;
+    return time > link->since + (may_hold_buffer ? RDMA_FLUSH_WAIT : TIME_WAIT);
+}
+
+void rdma_links_reap(struct rdma *rdma, uint64_t time)
 {
     for (struct rdma_link *link = LIST_FIRST(&rdma->dead_links), *next; link; link = next) {
         next = LIST_NEXT(link, sibling);
-        if (link->since >= dead_before)
+        if (!is_finished(link, time))
             continue;
         LIST_REMOVE(link, sibling);
         ASSERT(LIST_EMPTY(&link->members) && rdma->work >= link->posted - link->retired);

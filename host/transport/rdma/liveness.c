@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "host/transport/rdma/parts.h"
@@ -25,6 +26,9 @@ static socklen_t name_of(const struct wire_route *route, struct sockaddr_un *nam
 
 int rdma_liveness_open(struct rdma *rdma)
 {
+    struct stat namespace;
+    if (stat("/proc/thread-self/ns/net", &namespace) == 0)
+        rdma->route.namespace_tag = 1 + namespace.st_ino % (WIRE_NAMESPACES - 1);
     struct sockaddr_un name;
     const socklen_t length = name_of(&rdma->route, &name);
     const int fd = rdma->liveness_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -35,13 +39,16 @@ int rdma_liveness_open(struct rdma *rdma)
     return WEIR_OK;
 }
 
-bool rdma_is_known_gone(const struct rdma_peer *peer)
+/* An abstract socket can be seen only from its own network namespace. */
+enum rdma_presence rdma_presence(const struct rdma *rdma, const struct wire_route *route)
 {
-    const struct rdma *rdma = peer->rdma;
+    if (!wire_same_port(route, &rdma->route) || route->namespace_tag != rdma->route.namespace_tag)
+        return RDMA_ELSEWHERE;
     struct sockaddr_un name;
-    const socklen_t length = name_of(&peer->route, &name);
-    return memcmp(peer->route.address, rdma->route.address, sizeof rdma->route.address) == 0 &&
-           sendto(rdma->liveness_fd, "", 0, MSG_DONTWAIT | MSG_NOSIGNAL, (struct sockaddr *)&name,
-                  length) < 0 &&
-           errno == ECONNREFUSED;
+    const socklen_t length = name_of(route, &name);
+    if (sendto(rdma->liveness_fd, "", 0, MSG_DONTWAIT | MSG_NOSIGNAL, (struct sockaddr *)&name,
+               length) >= 0 ||
+        errno == EPIPE)
+        return RDMA_PRESENT;
+    return errno == ECONNREFUSED ? RDMA_ABSENT : RDMA_ELSEWHERE;
 }

@@ -5,17 +5,26 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Keys are random or consecutive, so their low bits spread them well. */
-enum { RDMA_MAP_BUCKETS = 1024 };
+enum { RDMA_MAP_FIRST_BUCKETS = 256 };
 
 struct rdma_entry {
     uint64_t key;
     struct rdma_entry *next;
 };
 
+/* Keys are random or consecutive, so their low bits spread them well. */
 struct rdma_map {
-    struct rdma_entry *buckets[RDMA_MAP_BUCKETS];
+    struct rdma_entry **buckets;
+    size_t mask, count;
+    struct rdma_entry *first_buckets[RDMA_MAP_FIRST_BUCKETS];
 };
+
+/* For a map that is zeroed. */
+void rdma_map_open(struct rdma_map *map);
+void rdma_map_close(struct rdma_map *map);
+/* It cannot fail: without memory to grow, the map only gets slower. */
+void rdma_map_add(struct rdma_map *map, struct rdma_entry *entry, uint64_t key);
+void rdma_map_remove(struct rdma_map *map, struct rdma_entry *entry);
 
 static inline struct rdma_entry *rdma_map_from(struct rdma_entry *entry, uint64_t key)
 {
@@ -26,22 +35,7 @@ static inline struct rdma_entry *rdma_map_from(struct rdma_entry *entry, uint64_
 
 static inline struct rdma_entry *rdma_map_find(const struct rdma_map *map, uint64_t key)
 {
-    return rdma_map_from(map->buckets[key % RDMA_MAP_BUCKETS], key);
-}
-
-static inline void rdma_map_add(struct rdma_map *map, struct rdma_entry *entry, uint64_t key)
-{
-    struct rdma_entry **bucket = &map->buckets[key % RDMA_MAP_BUCKETS];
-    *entry = (struct rdma_entry){key, *bucket};
-    *bucket = entry;
-}
-
-static inline void rdma_map_remove(struct rdma_map *map, struct rdma_entry *entry)
-{
-    struct rdma_entry **place = &map->buckets[entry->key % RDMA_MAP_BUCKETS];
-    while (*place != entry)
-        place = &(*place)->next;
-    *place = entry->next;
+    return rdma_map_from(map->buckets[key & map->mask], key);
 }
 
 #endif

@@ -22,24 +22,41 @@ static bool goes_inline(const struct rdma_peer *peer, const struct transport_ope
 }
 
 /* The card orders work behind earlier reads and atomics only if it is told to. */
-static bool post(struct rdma_peer *peer, struct transport_operation *operation,
-                 struct rdma_work *work, bool last)
+static bool post_for(struct rdma_peer *peer, struct transport_operation *operation,
+                     struct rdma_work *work, bool last, enum rdma_purpose purpose)
 {
     bool notifies = work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-    if (notifies && !rdma_has_credit(peer))
+    if ((notifies && peer->notices) ||
+        ((notifies || purpose == RDMA_FOR_NOTICE) && !rdma_has_credit(peer)))
         return false;
+    peer->unfenced &= peer->operations != 0;
     bool fence = peer->unfenced && (notifies || is_fenced(operation));
     work->flags |= fence ? IBV_SEND_FENCE : 0;
     work->immediate = operation->immediate;
-    enum rdma_purpose purpose = is_atomic(operation) ? RDMA_FOR_ATOMIC : RDMA_FOR_OPERATION;
-    if (work->opcode == IBV_WR_RDMA_READ)
-        purpose = RDMA_FOR_READ;
     if (!rdma_post(peer, work, purpose, last ? operation : NULL))
         return false;
     peer->unfenced = (peer->unfenced && !fence) || purpose != RDMA_FOR_OPERATION;
     if (notifies)
         rdma_use_credit(peer, operation->flags);
     return true;
+}
+
+static bool post(struct rdma_peer *peer, struct transport_operation *operation,
+                 struct rdma_work *work, bool last)
+{
+    enum rdma_purpose purpose = is_atomic(operation) ? RDMA_FOR_ATOMIC : RDMA_FOR_OPERATION;
+    return post_for(peer, operation, work, last,
+                    work->opcode == IBV_WR_RDMA_READ ? RDMA_FOR_READ : purpose);
+}
+
+/*
+ * A fence holds up the whole link for a round trip, so a read's immediate is rather posted when it
+ * completes. But a lone read of an owner that may not poll again soon is better left to the card.
+ */
+static bool notifies_on_completion(const struct rdma_peer *peer)
+{
+    const struct rdma *rdma = peer->rdma;
+    return peer->operations || (rdma->delivering && !rdma->transport.in_background);
 }
 
 static enum step post_atomic(struct rdma_peer *peer, struct transport_operation *operation)
@@ -108,7 +125,8 @@ static enum step post_data(struct rdma_peer *peer, struct transport_operation *o
     size_t length = smaller(left, peer->profile.max_transfer);
     bool reads = operation->kind == TRANSPORT_READ;
     bool immediate = operation->flags & TRANSPORT_IMMEDIATE;
-    bool needs_notice = operation->kind == TRANSPORT_FILL || (reads && immediate);
+    bool defers = reads && immediate && length == left && notifies_on_completion(peer);
+    bool needs_notice = operation->kind == TRANSPORT_FILL || (reads && immediate && !defers);
     bool last = length == left && !needs_notice;
     struct rdma_work work = {
         .opcode = last && immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE,
@@ -122,7 +140,8 @@ static enum step post_data(struct rdma_peer *peer, struct transport_operation *o
         work.opcode = IBV_WR_RDMA_READ;
     else if (goes_inline(peer, operation, length))
         work.flags = IBV_SEND_INLINE;
-    if (!post(peer, operation, &work, last))
+    if (defers ? !post_for(peer, operation, &work, true, RDMA_FOR_NOTICE)
+               : !post(peer, operation, &work, last))
         return BLOCKED;
     operation->scratch[0] += length;
     return last ? POSTED : MORE;
@@ -200,6 +219,6 @@ void rdma_submit(struct rdma_peer *peer, struct transport_operation *operation)
         peer->backlog = operation;
     peer->backlog_last = operation;
     rdma_post_backlog(peer);
-    if (peer->backlog)
+    if (peer->backlog || peer->notices)
         rdma_make_blocked(peer);
 }

@@ -62,6 +62,8 @@ struct rdma_path {
     uint16_t (*post_saved)(struct rdma_link *link, const void *saved);
 
     /* The functions of hot.h, compiled with this path's own. */
+    int (*send)(struct connection *connection, const struct transport_header *header,
+                const void *payload, size_t length, unsigned flags);
     void (*submit)(struct connection *connection, struct transport_operation *operation);
     int (*poll)(struct transport *transport);
 };

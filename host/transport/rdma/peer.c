@@ -15,21 +15,17 @@ struct rdma_peer *rdma_peer_find(struct rdma *rdma, uint64_t identity)
 static int acquire_resources(struct rdma_peer *peer)
 {
     struct rdma *rdma = peer->rdma;
-    char address[RDMA_ADDRESS_TEXT_SIZE];
-    rdma_route_text(&peer->route, address);
-    if (peer->route.fabric != rdma->route.fabric)
-        return FAIL(WEIR_EUNREACHABLE,
-                    "%s (%s) and the peer at %s are not on the same kind of RDMA fabric: compare "
-                    "`weir info` on both hosts",
-                    rdma->host, rdma->port.device, address);
+    int status = rdma->transport.failure
+                     ? FAIL(WEIR_ESYSTEM, "%s", rdma->transport.failure)
+                     : rdma_routes_check(&rdma->port, rdma->host, &rdma->route, &peer->route);
+    if (status)
+        return status;
     peer->destination = rdma_destination_open(rdma, &peer->route);
     if (!peer->destination)
-        return FAIL(WEIR_EUNREACHABLE,
-                    "%s (%s) has no RDMA path to %s (%m): compare `weir info` on both hosts",
-                    rdma->host, rdma->port.device, address);
-    int status = rdma_block_open(rdma, sizeof(struct wire_mailbox),
-                                 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE, &peer->mailbox);
-    return status ? status : rdma_credits_open(peer);
+        return FAIL(WEIR_ENOMEM, "out of memory for a connection");
+    rdma_destination_resolve(peer->destination);
+    status = rdma_destination_check(peer->destination);
+    return status ? status : rdma_mailbox_open(peer);
 }
 
 int rdma_peer_create(struct rdma *rdma, uint64_t identity, const struct wire_route *route,
@@ -42,6 +38,8 @@ int rdma_peer_create(struct rdma *rdma, uint64_t identity, const struct wire_rou
     peer->rdma = rdma;
     peer->route = *route;
     peer->token = (uint32_t)random_word() | UINT32_C(1) << 31; /* never zero */
+    peer->credits = peer->granted = RDMA_RESTING_CREDITS;
+    peer->probed_in = rdma->probe_round - 1;
     rdma_map_add(&rdma->peers_by_identity, &peer->entry, identity);
     LIST_INSERT_HEAD(&rdma->peers, peer, sibling);
     int status = acquire_resources(peer);
@@ -60,7 +58,7 @@ void rdma_peer_destroy(struct rdma_peer *peer)
     ASSERT(!peer->link && !peer->replay && !peer->backlog && !peer->operations);
     rdma_responders_close(rdma, &peer->responder);
     rdma_credits_close(peer);
-    rdma_block_close(&peer->mailbox);
+    rdma_mailbox_close(peer);
     rdma_destination_release(peer->destination);
     rdma_map_remove(&rdma->peers_by_identity, &peer->entry);
     LIST_REMOVE(peer, sibling);

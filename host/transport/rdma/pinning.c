@@ -124,6 +124,8 @@ static unsigned verbs_access(const struct rdma *rdma, unsigned access)
         flags |= IBV_ACCESS_REMOTE_WRITE;
     if ((access & TRANSPORT_REMOTE_ATOMIC) && rdma->port.limits.atomic_cap != IBV_ATOMIC_NONE)
         flags |= IBV_ACCESS_REMOTE_ATOMIC;
+    if (access & TRANSPORT_ANY_ORDER)
+        flags |= IBV_ACCESS_RELAXED_ORDERING;
     return flags;
 }
 

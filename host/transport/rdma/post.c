@@ -37,12 +37,6 @@ static int pieces_to_stage(const struct rdma_link *link, const struct rdma_work 
     return length > link->inline_limit ? work->count : 0;
 }
 
-/* Work without a completion holds its place until later work has one, so it is rationed. */
-static bool may_go_unsignalled(const struct rdma_link *link)
-{
-    return link->unsignalled < link->depth / 4 && link->rdma->work < RDMA_MOST_WORK / 2;
-}
-
 bool rdma_post(struct rdma_peer *peer, struct rdma_work *work, enum rdma_purpose purpose,
                struct transport_operation *operation)
 {
@@ -54,31 +48,67 @@ bool rdma_post(struct rdma_peer *peer, struct rdma_work *work, enum rdma_purpose
         return false;
     uint8_t buffer = staged ? stage(link, work, staged) : 0;
     if ((purpose == RDMA_FOR_MESSAGE || purpose == RDMA_FOR_CREDITS) && !buffer &&
-        may_go_unsignalled(link)) {
+        rdma_may_go_unsignalled(link)) {
         link->unsignalled++;
     } else {
         work->flags |= IBV_SEND_SIGNALED;
         link->unsignalled = 0;
     }
     peer->operations += purpose <= RDMA_FOR_ATOMIC;
+    peer->notices += purpose == RDMA_FOR_NOTICE;
     uint16_t position = peer->rdma->path->post(link, work);
     *rdma_link_append(link) = (struct rdma_record){peer, operation, position, purpose, buffer};
     return true;
 }
 
-bool rdma_write_mailbox(struct rdma_peer *peer, size_t offset, const void *value, size_t length,
-                        enum rdma_purpose purpose)
+bool rdma_post_control(struct rdma_peer *peer, enum wire_message_kind kind, uint64_t value,
+                       enum rdma_purpose purpose)
 {
+    const struct wire_message message =
+        rdma_message_for(peer, kind, &(struct transport_header){{value}});
     struct rdma_work work = {
-        .opcode = IBV_WR_RDMA_WRITE,
+        .opcode = IBV_WR_SEND,
         .flags = IBV_SEND_INLINE,
         .queue = peer->profile.queue,
-        .key = peer->profile.mailbox_key,
-        .remote = peer->profile.mailbox + offset,
         .count = 1,
-        .pieces = {rdma_piece(value, length, 0)},
+        .pieces = {rdma_piece(&message, sizeof message, 0)},
     };
-    return rdma_post(peer, &work, purpose, NULL);
+    if (!rdma_post(peer, &work, purpose, NULL))
+        return false;
+    peer->granted = message.limit;
+    peer->hungry = false;
+    return true;
+}
+
+static void post_immediate(struct rdma_peer *peer, uint32_t immediate)
+{
+    struct rdma_work work = {
+        .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
+        .queue = peer->profile.queue,
+        .immediate = immediate,
+        .key = peer->profile.mailbox_key,
+        .remote = peer->profile.mailbox,
+    };
+    ASSERT(rdma_link_has_room(peer->link));
+    rdma_post(peer, &work, RDMA_FOR_MESSAGE, NULL);
+}
+
+void rdma_post_notice(struct rdma_peer *peer, uint32_t immediate)
+{
+    if (!peer->replay) {
+        post_immediate(peer, immediate);
+        return;
+    }
+    /* Earlier immediates may be among the work that awaits replay. */
+    struct rdma_replay **end = &peer->replay;
+    while (*end)
+        end = &(*end)->next;
+    if ((*end = malloc(sizeof **end)))
+        **end = (struct rdma_replay){.record = {peer, .purpose = RDMA_FOR_MESSAGE},
+                                     .is_notice = true,
+                                     .immediate = immediate};
+    else
+        rdma_peer_fail(peer, WEIR_ENOMEM, "out of memory while replacing a queue pair");
 }
 
 int rdma_post_replay(struct rdma_peer *peer)
@@ -88,9 +118,13 @@ int rdma_post_replay(struct rdma_peer *peer)
     for (; peer->replay && rdma_link_has_room(link); done++) {
         struct rdma_replay *replay = peer->replay;
         peer->replay = replay->next;
-        replay->record.position = peer->rdma->path->post_saved(link, replay->saved);
-        link->buffers += replay->record.buffer != 0;
-        *rdma_link_append(link) = replay->record;
+        if (replay->is_notice) {
+            post_immediate(peer, replay->immediate);
+        } else {
+            replay->record.position = peer->rdma->path->post_saved(link, replay->saved);
+            link->buffers += replay->record.buffer != 0;
+            *rdma_link_append(link) = replay->record;
+        }
         free(replay);
     }
     rdma_peer_refresh(peer);

@@ -4,11 +4,7 @@
 
 #include "host/transport/rdma/parts.h"
 
-#define SWEEP_INTERVAL (500 * MILLISECOND)
-/* By then the card has flushed a dead link, and its number may be used again. */
-#define TIME_WAIT (100 * MILLISECOND)
-
-enum { QUIET_POLLS = 64 };
+enum { QUIET_POLLS = 64, PROBES = 16 /* of each of two kinds, in one sweep */ };
 
 static bool is_settled(const struct rdma_peer *peer)
 {
@@ -54,12 +50,15 @@ static int attend_peers(struct rdma *rdma)
 /* Frees what was kept only because the completion queues might still speak of it. */
 static int tidy(struct rdma *rdma)
 {
-    uint64_t dead_before = now_ns() - TIME_WAIT;
+    const uint64_t before = now_ns();
     int done = rdma_drain_completions(rdma) + rdma_drain_arrivals(rdma);
-    rdma_links_reap(rdma, dead_before);
-    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
+    rdma_links_reap(rdma, before);
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); rdma->has_old_responders && peer;
+         peer = LIST_NEXT(peer, sibling))
         if (peer->responder)
             rdma_responders_close(rdma, &peer->responder->older);
+    rdma->has_old_responders = false;
+    rdma_responders_reap(rdma, before);
     rdma->tidy_due = false;
     return done;
 }
@@ -71,6 +70,7 @@ int rdma_attend(struct rdma *rdma)
         done += rdma_handshake_poll(rdma);
         rdma->datagram_countdown = done ? 0 : QUIET_POLLS / 8;
     }
+    done += rdma_deliver_aside(rdma);
     done += rdma_slots_poll(rdma) + attend_peers(rdma);
     if (rdma->tidy_due)
         done += tidy(rdma);
@@ -83,28 +83,61 @@ int rdma_attend(struct rdma *rdma)
     return done;
 }
 
-static void sweep_peer(struct rdma_peer *peer, uint64_t now)
+struct budget {
+    unsigned awaited, idle;
+};
+
+/*
+ * The card itself watches a peer that has work under way. Of the others, one that has just fallen
+ * silent is the likeliest to be awaited: it is probed ever more seldom. All take turns besides.
+ */
+static void consider_probe(struct rdma_peer *peer, struct budget *budget)
+{
+    const uint32_t round = peer->rdma->probe_round;
+    const bool awaited = peer->silence && !(peer->silence & (peer->silence - 1));
+    if (awaited && budget->awaited)
+        budget->awaited--;
+    else if (peer->silence && peer->probed_in != round && budget->idle)
+        budget->idle--;
+    else
+        return;
+    peer->probed_in = round;
+    rdma_ask_for_probe(peer);
+}
+
+static void sweep_peer(struct rdma_peer *peer, uint64_t now, struct budget *budget)
 {
     if (!peer->busy && peer->overdue)
         rdma_repeat(peer, now);
-    if (atomic_load_explicit(&rdma_mailbox(peer)->fin, memory_order_relaxed))
-        rdma_peer_fail(peer, WEIR_ECLOSED, "the peer has closed the connection");
-    if (peer->ready && peer->used == peer->used_at_sweep && !peer->backlog)
+    if (peer->ready && peer->used == peer->used_at_sweep && !peer->backlog && !peer->refused &&
+        !peer->notices) {
         rdma_release_credits(peer);
-    if (peer->consumed == peer->consumed_at_sweep)
-        rdma_ask_for_probe(peer);
+        peer->used_at_sweep = peer->used;
+    }
+    if (peer->consumed != peer->consumed_at_sweep)
+        peer->silence = 0;
+    else
+        peer->silence = peer->used != peer->used_at_sweep ? 1 : peer->silence + 1;
+    if (peer->ready)
+        consider_probe(peer, budget);
     peer->used_at_sweep = peer->used;
     peer->consumed_at_sweep = peer->consumed;
 }
 
 static void sweep(struct rdma *rdma, uint64_t now)
 {
+    struct budget budget = {PROBES, PROBES};
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling)) {
-        rdma->tidy_due |= peer->responder && peer->responder->older;
+        rdma->has_old_responders |= peer->responder && peer->responder->older;
         if (peer->stage == RDMA_OPEN)
-            sweep_peer(peer, now);
+            sweep_peer(peer, now, &budget);
+        if (peer->stage < RDMA_STOPPING)
+            rdma_check_stall(peer);
     }
-    rdma->tidy_due |= !LIST_EMPTY(&rdma->dead_links);
+    rdma->probe_round += budget.idle != 0;
+    rdma->tidy_due |= !LIST_EMPTY(&rdma->dead_links) || rdma->halted || rdma->has_old_responders;
+    rdma->cannot_pin = false;
+    rdma_lookups_reap(rdma, false);
 }
 
 static void attend_soon(struct rdma *rdma)
@@ -117,6 +150,7 @@ void rdma_tick(struct transport *transport, uint64_t now)
 {
     struct rdma *rdma = rdma_of(transport);
     bool blocked = false;
+    rdma_health_tick(rdma, now);
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->busy); peer;
          peer = LIST_NEXT(peer, busy_sibling)) {
         if (peer->repeat_at && now >= peer->repeat_at && !peer->peer_stopped)
@@ -124,10 +158,11 @@ void rdma_tick(struct transport *transport, uint64_t now)
         rdma_watch_tick(peer, now);
         blocked |= rdma_is_blocked(peer);
     }
-    if (rdma->alarm_at && now + TRANSPORT_PATIENCE_NS / 2 > rdma->alarm_at)
+    if (rdma->alarm_at && !rdma->transport.failure &&
+        now + TRANSPORT_PATIENCE_NS / 2 > rdma->alarm_at)
         rdma_set_alarm(rdma, blocked ? now + TRANSPORT_PATIENCE_NS : 0);
     if (now >= rdma->sweep_at) {
-        rdma->sweep_at = now + SWEEP_INTERVAL;
+        rdma->sweep_at = now + RDMA_SWEEP_INTERVAL;
         sweep(rdma, now);
     }
     attend_soon(rdma);
@@ -140,5 +175,6 @@ void rdma_rearm(struct transport *transport)
     if (read(rdma->alarm_fd, &expirations, sizeof expirations) > 0)
         rdma->alarm_at = 0;
     rdma_datagrams_rearm(rdma);
+    rdma_read_events(rdma);
     attend_soon(rdma);
 }

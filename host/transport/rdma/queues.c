@@ -7,13 +7,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/base/random.h"
 #include "host/transport/rdma/parts.h"
 
 enum {
-    /* A silent peer fails after 7 waits of 4.096 us << 16: two seconds, which a card may double. */
-    ACK_TIMEOUT = 16,
-    RETRIES = 6, /* 7 means "for ever" for an empty queue, and to soft-RoCE for silence too */
-    EMPTY_QUEUE_WAIT = 26, /* 82 ms; only a peer that ignores its credits meets an empty queue */
+    MOST_RETRIES = 6, /* 7 means "for ever" for an empty queue, and to soft-RoCE for silence too */
+    FOR_EVER = 7,
+    EMPTY_QUEUE_WAIT = 14, /* 1.28 ms */
+    ACK_TIMEOUT_UNIT_NS = 4096,
+    LEAST_ACK_TIMEOUT = 16, /* mlx5 cards raise a lower one to this */
     COMPLETION_SIZE = 64,
     DOMAIN_PATH_SIZE = 40,
 };
@@ -61,7 +63,17 @@ struct ibv_qp *rdma_create_target(struct rdma *rdma)
     return ibv_create_qp_ex(rdma->device, &attributes);
 }
 
-struct ibv_qp *rdma_hold_target(struct rdma *rdma, uint32_t number, uint32_t sender)
+static bool leads_to(const struct rdma *rdma, const struct ibv_ah_attr *path,
+                     const struct wire_route *route)
+{
+    const struct ibv_ah_attr wanted = rdma_port_address(&rdma->port, route);
+    return route->fabric == WIRE_ROCE
+               ? memcmp(&path->grh.dgid, &wanted.grh.dgid, sizeof wanted.grh.dgid) == 0
+               : path->dlid == wanted.dlid;
+}
+
+struct ibv_qp *rdma_hold_target(struct rdma *rdma, uint32_t number, const struct wire_route *route,
+                                uint32_t sender)
 {
     struct ibv_qp_open_attr wanted = {
         .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
@@ -73,8 +85,8 @@ struct ibv_qp *rdma_hold_target(struct rdma *rdma, uint32_t number, uint32_t sen
     /* Its last holder may have gone, and its number to another. */
     struct ibv_qp_attr attributes;
     struct ibv_qp_init_attr unused;
-    if (target && ibv_query_qp(target, &attributes, IBV_QP_DEST_QPN, &unused) == 0 &&
-        attributes.dest_qp_num != sender) {
+    if (target && ibv_query_qp(target, &attributes, IBV_QP_DEST_QPN | IBV_QP_AV, &unused) == 0 &&
+        (attributes.dest_qp_num != sender || !leads_to(rdma, &attributes.ah_attr, route))) {
         rdma_release_target(target);
         return NULL;
     }
@@ -108,13 +120,25 @@ static bool advance(struct ibv_qp *queue_pair, struct ibv_qp_attr *attributes,
     return errno == 0;
 }
 
-bool rdma_join_with_access(struct rdma *rdma, struct ibv_qp *queue_pair,
-                           const struct wire_route *route, const struct wire_profile *profile,
-                           const struct wire_offer *theirs, uint32_t sequence, unsigned access)
+/* The last retry comes when the longest outage is over, and the failure one wait later. */
+static void set_retries(struct ibv_qp_attr *attributes, uint64_t outage)
+{
+    uint8_t exponent = LEAST_ACK_TIMEOUT;
+    while (((uint64_t)ACK_TIMEOUT_UNIT_NS << exponent) * MOST_RETRIES < outage)
+        exponent++;
+    const uint64_t wait = (uint64_t)ACK_TIMEOUT_UNIT_NS << exponent;
+    attributes->timeout = exponent;
+    attributes->retry_cnt = (uint8_t)((outage + wait - 1) / wait);
+}
+
+static bool join(struct rdma *rdma, struct ibv_qp *queue_pair, const struct wire_route *route,
+                 const struct wire_profile *profile, const struct wire_offer *theirs,
+                 uint32_t sequence, unsigned access, uint8_t empty_queue_retries)
 {
     const struct ibv_device_attr *limits = &rdma->port.limits;
     struct ibv_qp_attr attributes = {
         .port_num = rdma->port.number,
+        .pkey_index = rdma->port.pkey_index,
         .qp_access_flags = access,
         .ah_attr = rdma_port_address(&rdma->port, route),
         .path_mtu = (enum ibv_mtu)smaller(rdma->profile.mtu, profile->mtu),
@@ -123,11 +147,10 @@ bool rdma_join_with_access(struct rdma *rdma, struct ibv_qp *queue_pair,
         .max_dest_rd_atomic = rdma->profile.reads,
         .min_rnr_timer = EMPTY_QUEUE_WAIT,
         .sq_psn = sequence,
-        .timeout = ACK_TIMEOUT,
-        .retry_cnt = RETRIES,
-        .rnr_retry = RETRIES,
+        .rnr_retry = empty_queue_retries,
         .max_rd_atomic = smaller(limits->max_qp_init_rd_atom, profile->reads),
     };
+    set_retries(&attributes, rdma->port.outage);
     int to_receive = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
     int to_send = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT;
     if (queue_pair->qp_type != IBV_QPT_XRC_SEND)
@@ -140,20 +163,38 @@ bool rdma_join_with_access(struct rdma *rdma, struct ibv_qp *queue_pair,
            advance(queue_pair, &attributes, IBV_QPS_RTS, to_send);
 }
 
+static unsigned every_access(const struct rdma *rdma)
+{
+    return IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+           (rdma->port.limits.atomic_cap == IBV_ATOMIC_NONE ? 0 : IBV_ACCESS_REMOTE_ATOMIC);
+}
+
+bool rdma_join_with_access(struct rdma *rdma, struct ibv_qp *queue_pair,
+                           const struct wire_route *route, const struct wire_profile *profile,
+                           const struct wire_offer *theirs, uint32_t sequence, unsigned access)
+{
+    return join(rdma, queue_pair, route, profile, theirs, sequence, access, FOR_EVER);
+}
+
 bool rdma_join_queue_pair(struct rdma *rdma, struct ibv_qp *queue_pair,
                           const struct wire_route *route, const struct wire_profile *profile,
                           const struct wire_offer *theirs, uint32_t sequence)
 {
-    unsigned access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-    if (rdma->port.limits.atomic_cap != IBV_ATOMIC_NONE)
-        access |= IBV_ACCESS_REMOTE_ATOMIC;
-    return rdma_join_with_access(rdma, queue_pair, route, profile, theirs, sequence, access);
+    return join(rdma, queue_pair, route, profile, theirs, sequence, every_access(rdma), FOR_EVER);
 }
 
+int rdma_join_error(const struct rdma *rdma)
+{
+    return rdma_is_neighbour_silent(errno) ? WEIR_EAGAIN
+                                           : rdma_port_error(&rdma->port, "connect a queue pair");
+}
+
+/* No one will refill a queue of this end's own that is found empty. */
 bool rdma_join_locally(struct rdma *rdma, struct ibv_qp *queue_pair, const struct ibv_qp *other)
 {
     struct wire_offer theirs = {.queue_pair = other->qp_num};
-    return rdma_join_queue_pair(rdma, queue_pair, &rdma->route, &rdma->profile, &theirs, 0);
+    return join(rdma, queue_pair, &rdma->route, &rdma->profile, &theirs, 0, every_access(rdma),
+                MOST_RETRIES);
 }
 
 void rdma_halt_queue_pair(struct ibv_qp *queue_pair)
@@ -163,18 +204,31 @@ void rdma_halt_queue_pair(struct ibv_qp *queue_pair)
 
 /*
  * Processes share an XRC domain by opening the same file, and whoever can open it can reach their
- * queues. So it is an empty file that only its user may open, which the last to leave removes.
+ * queues. So it is a file that only its user may open, which the last to leave removes.
  */
 static void domain_path(char path[DOMAIN_PATH_SIZE])
 {
     snprintf(path, DOMAIN_PATH_SIZE, "/dev/shm/weir-xrc-%u", geteuid());
 }
 
+/*
+ * Senders share a link among those who name the same domain, so no other user may guess the name.
+ * Appending is atomic, so all agree on the file's first word.
+ */
+static uint64_t domain_name(int fd, const struct stat *file)
+{
+    uint64_t name = random_word() | 1;
+    if ((file->st_size < (off_t)sizeof name && write(fd, &name, sizeof name) < 0) ||
+        pread(fd, &name, sizeof name, 0) != sizeof name)
+        return (uint64_t)file->st_dev << 40 ^ file->st_ino;
+    return name;
+}
+
 static void open_domain_file(struct rdma *rdma)
 {
     char path[DOMAIN_PATH_SIZE];
     domain_path(path);
-    int fd = open(path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
     struct stat file;
@@ -184,7 +238,7 @@ static void open_domain_file(struct rdma *rdma)
         return;
     }
     rdma->domain_fd = fd;
-    rdma->profile.domain = (uint64_t)file.st_dev << 40 ^ file.st_ino;
+    rdma->profile.domain = domain_name(fd, &file);
 }
 
 /* Leaves `domain` NULL if the device refuses. */

@@ -1,138 +1,119 @@
 /*
- * The shared receive queue, and credits. The queue has a buffer for each credit of each peer, so
- * no request ever finds it empty. Every peer has a few credits; busy ones borrow more from a shared
- * pool, and give them back when they fall silent.
+ * Arrivals, and credits, which keep one peer from filling the receive queue. Every peer has a few,
+ * with no buffers behind them. Busy ones borrow more, which do have buffers, and give them back
+ * when they fall silent.
  */
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/transport/rdma/parts.h"
 
-enum {
-    LEAST_CREDITS = 2,
-    RESTING_CREDITS = 8,
-    SHARED_CREDITS = 192,
-    HELD_BACK = 1, /* by the data path */
+/* An arrival that has left the card's queue, and that no handler has seen. */
+struct rdma_aside {
+    STAILQ_ENTRY(rdma_aside) sibling;
+    struct rdma_arrival arrival;
+    _Alignas(struct wire_message) char bytes[];
 };
 
-int rdma_add_slab(struct rdma *rdma)
-{
-    uint32_t count = smaller(RDMA_SLAB_BUFFERS, rdma->most_buffers - rdma->buffers);
-    if (!count)
-        return FAIL(WEIR_ELIMIT, "%s has no receive buffers for more than %u connections",
-                    rdma->port.device, (rdma->promised - rdma->borrowed) / LEAST_CREDITS);
-    int status = rdma_block_open(rdma, (size_t)count * RDMA_BUFFER_SIZE, 0,
-                                 &rdma->slabs[rdma->buffers / RDMA_SLAB_BUFFERS]);
-    for (; !status && count; count--)
-        rdma->path->add_buffer(rdma, rdma->buffers++);
-    return status;
-}
-
-static int promise(struct rdma_peer *peer, uint32_t credits)
+static void borrow(struct rdma_peer *peer)
 {
     struct rdma *rdma = peer->rdma;
-    while (rdma->promised + credits + HELD_BACK > rdma->buffers) {
-        int status = rdma_add_slab(rdma);
-        if (status)
-            return status;
-    }
-    rdma->promised += credits;
+    const uint32_t credits = smaller(peer->credits, WIRE_MOST_CREDITS - peer->credits);
+    const uint32_t wanted = RDMA_LEAST_BUFFERS + rdma->borrowed + credits;
+    if (wanted > rdma->most_buffers || !rdma_buffers_grow(rdma, wanted))
+        return;
+    rdma->borrowed += credits;
     peer->credits += credits;
-    ASSERT(peer->credits <= WIRE_MOST_CREDITS);
-    return WEIR_OK;
 }
 
-static void borrow(struct rdma_peer *peer, uint32_t credits, uint32_t most)
+/* Down to those that have been granted and are yet to be used. */
+static void repay(struct rdma_peer *peer, uint32_t outstanding)
 {
-    struct rdma *rdma = peer->rdma;
-    if (rdma->borrowed + credits <= most && promise(peer, credits) == WEIR_OK)
-        rdma->borrowed += credits;
-}
-
-static void repay(struct rdma_peer *peer, uint32_t credits)
-{
-    ASSERT(credits <= peer->credits - LEAST_CREDITS && credits <= peer->rdma->borrowed);
-    peer->credits -= credits;
-    peer->rdma->promised -= credits;
-    peer->rdma->borrowed -= credits;
-}
-
-int rdma_credits_open(struct rdma_peer *peer)
-{
-    int status = promise(peer, LEAST_CREDITS);
-    if (!status)
-        borrow(peer, RESTING_CREDITS - LEAST_CREDITS, SHARED_CREDITS / 2);
-    peer->granted = peer->credits;
-    return status;
+    const uint32_t kept = larger(outstanding, RDMA_RESTING_CREDITS);
+    ASSERT(kept <= peer->credits && peer->credits - kept <= peer->rdma->borrowed);
+    peer->rdma->borrowed -= peer->credits - kept;
+    peer->credits = kept;
 }
 
 void rdma_credits_close(struct rdma_peer *peer)
 {
-    if (!peer->credits)
-        return;
-    repay(peer, peer->credits - LEAST_CREDITS);
-    peer->rdma->promised -= LEAST_CREDITS;
-    peer->credits = 0;
+    repay(peer, 0);
 }
 
-/* A write needs no credit itself, so two peers that have none cannot block each other. */
 bool rdma_grant_credits(struct rdma_peer *peer)
 {
-    uint32_t limit = peer->consumed + peer->credits;
-    if (!rdma_write_mailbox(peer, offsetof(struct wire_mailbox, limit), &limit, sizeof limit,
-                            RDMA_FOR_CREDITS))
-        return false;
-    peer->granted = limit;
-    return true;
+    return rdma_post_control(peer, WIRE_CREDITS, 0, RDMA_FOR_CREDITS);
 }
 
 void rdma_release_credits(struct rdma_peer *peer)
 {
-    rdma_read_limit(peer);
-    uint32_t credits = peer->limit - peer->used;
-    if (credits <= 2 * RESTING_CREDITS)
+    const bool has_surplus = rdma_before(peer->used + RDMA_RESTING_CREDITS, peer->limit);
+    const uint32_t surplus = has_surplus ? peer->limit - peer->used - RDMA_RESTING_CREDITS : 0;
+    if (!surplus && !peer->borrows)
         return;
-    struct transport_header header = {{credits - RESTING_CREDITS}};
-    if (rdma_post_message(peer, WIRE_RELEASE, &header, NULL, 0, NULL))
-        peer->used += 1 + credits - RESTING_CREDITS;
+    peer->hungry = false;
+    if (!rdma_post_control(peer, WIRE_RELEASE, surplus, RDMA_FOR_CREDITS))
+        return;
+    peer->used += surplus;
+    peer->borrows = false;
 }
 
-static void deliver_message(struct rdma_peer *peer, const struct wire_message *message,
+static void count_consumed(struct rdma_peer *peer, uint32_t credits)
+{
+    peer->consumed += credits;
+    atomic_store_explicit(&peer->mailbox->consumed, peer->consumed, memory_order_relaxed);
+}
+
+static bool take_release(struct rdma_peer *peer, uint64_t surplus)
+{
+    const uint32_t outstanding =
+        rdma_before(peer->consumed, peer->granted) ? peer->granted - peer->consumed : 0;
+    if (surplus > outstanding)
+        return false;
+    count_consumed(peer, (uint32_t)surplus);
+    repay(peer, outstanding - (uint32_t)surplus);
+    return true;
+}
+
+/* Returns whether the message used one of the peer's credits. */
+static bool deliver_message(struct rdma_peer *peer, const struct wire_message *message,
                             size_t length)
 {
     struct rdma *rdma = peer->rdma;
     if (rdma_before(peer->limit, message->limit))
         peer->limit = message->limit;
     if (UNLIKELY(message->hungry))
-        borrow(peer, smaller(peer->credits, WIRE_MOST_CREDITS - peer->credits), SHARED_CREDITS);
+        borrow(peer);
 
     if (LIKELY(message->kind == WIRE_MESSAGE && length <= TRANSPORT_MAX_PAYLOAD)) {
         rdma->handlers.message(rdma->context, &peer->connection, &message->header, message + 1,
                                length);
-    } else if (message->kind == WIRE_FILLED && length == sizeof(struct wire_filled)) {
-        rdma_slot_written(peer, &message->header, (const struct wire_filled *)(message + 1));
-    } else if (message->kind == WIRE_RELEASE &&
-               message->header.word[0] <= peer->credits - LEAST_CREDITS) {
-        peer->consumed += message->header.word[0];
-        repay(peer, message->header.word[0]);
-    } else {
-        rdma_peer_fail(peer, WEIR_EPEER, "the peer sent a malformed message");
+        return true;
     }
+    if (message->kind == WIRE_FILLED && length == sizeof(struct wire_filled)) {
+        rdma_slot_written(peer, &message->header, (const struct wire_filled *)(message + 1));
+        return true;
+    }
+    if (message->kind != WIRE_CREDITS &&
+        !(message->kind == WIRE_RELEASE && take_release(peer, message->header.word[0])))
+        rdma_peer_fail(peer, WEIR_EPEER, "the peer sent a malformed message");
+    return false;
 }
 
-/* Returns whether the arrival used one of the peer's credits. */
-static bool dispatch(struct rdma_peer *peer, const struct rdma_arrival *arrival)
+/* Likewise. */
+static bool dispatch(struct rdma_peer *peer, const struct rdma_arrival *arrival,
+                     const struct wire_message *message)
 {
     struct rdma *rdma = peer->rdma;
-    struct ibv_sge buffer = rdma_buffer(rdma, arrival->buffer);
-    const struct wire_message *message = rdma_piece_address(&buffer);
     if (UNLIKELY(arrival->status != IBV_WC_SUCCESS)) {
         rdma_peer_fail(peer, WEIR_EPEER, "the card refused what the peer sent (%s)",
                        ibv_wc_status_str(arrival->status));
         return false;
     }
     if (arrival->is_immediate) {
-        rdma->handlers.immediate(rdma->context, &peer->connection, arrival->immediate);
-        return true;
+        if (LIKELY(!peer->released))
+            rdma->handlers.immediate(rdma->context, &peer->connection, arrival->immediate);
+        return !peer->released;
     }
     if (UNLIKELY(arrival->length < sizeof *message)) {
         rdma_peer_fail(peer, WEIR_EPEER, "the peer sent a message without a header");
@@ -141,32 +122,80 @@ static bool dispatch(struct rdma_peer *peer, const struct rdma_arrival *arrival)
     /* An earlier connection may have used the same XRC queue pair. */
     if (UNLIKELY(message->token != (uint16_t)peer->token))
         return false;
-    deliver_message(peer, message, arrival->length - sizeof *message);
-    return true;
+    if (UNLIKELY(message->kind == WIRE_FIN)) {
+        rdma_peer_has_left(peer);
+        return false;
+    }
+    return !peer->released && deliver_message(peer, message, arrival->length - sizeof *message);
 }
 
-void rdma_deliver(struct rdma *rdma, const struct rdma_arrival *arrival)
+RDMA_INLINE void deliver(struct rdma *rdma, const struct rdma_arrival *arrival, const void *bytes,
+                         bool in_buffer)
 {
     /* This may be the answer to an operation, whose completion is in the other queue. */
     if (rdma->work)
         rdma_drain_completions(rdma);
     struct rdma_entry *entry = rdma_map_find(&rdma->responders_by_number, arrival->queue_pair);
     struct rdma_peer *peer = entry ? CONTAINER_OF(entry, struct rdma_responder, entry)->peer : NULL;
-    bool counted = peer && !peer->released && dispatch(peer, arrival);
+    rdma->delivering = true;
+    const bool counted = peer && dispatch(peer, arrival, bytes);
+    rdma->delivering = false;
     /* The buffer goes back before its credit can. */
-    rdma->path->return_buffer(rdma, arrival->buffer);
-    if (!counted)
-        return;
-    atomic_store_explicit(&rdma_mailbox(peer)->consumed, ++peer->consumed, memory_order_relaxed);
-    if (rdma_owes_credits(peer) && !(peer->ready && rdma_grant_credits(peer)))
+    if (in_buffer)
+        rdma->path->return_buffer(rdma, arrival->buffer);
+    if (counted)
+        count_consumed(peer, 1);
+    if (peer && UNLIKELY(rdma_owes_credits(peer)) && !(peer->ready && rdma_grant_credits(peer)))
         rdma_make_blocked(peer);
+}
+
+int rdma_deliver_aside(struct rdma *rdma)
+{
+    int done = 0;
+    for (struct rdma_aside *aside; (aside = STAILQ_FIRST(&rdma->aside)); done++) {
+        STAILQ_REMOVE_HEAD(&rdma->aside, sibling);
+        deliver(rdma, &aside->arrival, aside->bytes, false);
+        free(aside);
+    }
+    return done;
+}
+
+void rdma_deliver(struct rdma *rdma, const struct rdma_arrival *arrival)
+{
+    if (UNLIKELY(!STAILQ_EMPTY(&rdma->aside)))
+        rdma_deliver_aside(rdma);
+    const struct ibv_sge buffer = rdma_buffer(rdma, arrival->buffer);
+    deliver(rdma, arrival, rdma_piece_address(&buffer), true);
 }
 
 int rdma_drain_arrivals(struct rdma *rdma)
 {
+    const int earlier = rdma_deliver_aside(rdma);
     uint32_t done = 0;
     for (struct rdma_arrival arrival;
          done < rdma->buffers && rdma->path->next_arrival(rdma, &arrival); done++)
         rdma_deliver(rdma, &arrival);
-    return (int)done;
+    return earlier + (int)done;
+}
+
+void rdma_set_arrivals_aside(struct rdma *rdma)
+{
+    for (uint32_t done = 0; done < rdma->buffers; done++) {
+        /* An arrival cannot be put back, so its room is found first. */
+        struct rdma_aside *aside = malloc(sizeof *aside + RDMA_BUFFER_SIZE);
+        if (!aside || !rdma->path->next_arrival(rdma, &aside->arrival)) {
+            free(aside);
+            return;
+        }
+        const struct rdma_arrival *arrival = &aside->arrival;
+        const struct ibv_sge buffer = rdma_buffer(rdma, arrival->buffer);
+        const size_t length =
+            arrival->status || arrival->is_immediate ? 0 : smaller(arrival->length, buffer.length);
+        memcpy(aside->bytes, rdma_piece_address(&buffer), length);
+        rdma->path->return_buffer(rdma, arrival->buffer);
+        struct rdma_aside *trimmed = realloc(aside, sizeof *aside + length);
+        aside = trimmed ? trimmed : aside;
+        STAILQ_INSERT_TAIL(&rdma->aside, aside, sibling);
+        rdma->countdown = 0;
+    }
 }

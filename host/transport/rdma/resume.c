@@ -3,16 +3,14 @@
 
 static bool post_fin(struct rdma_peer *peer)
 {
-    uint64_t fin = WIRE_FIN | peer->used;
-    peer->fin_posted = rdma_write_mailbox(peer, offsetof(struct wire_mailbox, fin), &fin,
-                                          sizeof fin, RDMA_FOR_FIN);
+    peer->fin_posted = rdma_post_control(peer, WIRE_FIN, 0, RDMA_FOR_FIN);
     return peer->fin_posted;
 }
 
 int rdma_resume(struct rdma_peer *peer)
 {
     int done = peer->replay ? rdma_post_replay(peer) : 0;
-    if (peer->stage == RDMA_LEAVING && !peer->replay && !peer->fin_posted)
+    if (peer->stage == RDMA_LEAVING && !peer->replay && !peer->notices && !peer->fin_posted)
         done += post_fin(peer);
     if (!peer->ready)
         return done;

@@ -26,8 +26,8 @@ bool rdma_is_blocked(const struct rdma_peer *peer)
         return peer->stage != RDMA_ENDED || peer->backlog;
     if (!peer->linked)
         return !peer->link && peer->their_token;
-    return peer->backlog || peer->refused || peer->replay || rdma_owes_credits(peer) ||
-           awaits_fin(peer);
+    return peer->backlog || peer->notices || peer->refused || peer->replay ||
+           rdma_owes_credits(peer) || awaits_fin(peer);
 }
 
 void rdma_make_busy(struct rdma_peer *peer)

@@ -1,23 +1,11 @@
 /* Sending messages within the peer's credits. */
 #include "host/transport/rdma/parts.h"
 
-/* While messages bring the credits, the mailbox falls behind: so far that it may seem to be ahead.
- */
-void rdma_read_limit(struct rdma_peer *peer)
-{
-    uint32_t limit = atomic_load_explicit(&rdma_mailbox(peer)->limit, memory_order_relaxed);
-    if (rdma_before(peer->limit, limit) && limit - peer->used <= WIRE_MOST_CREDITS)
-        peer->limit = limit;
-}
-
 bool rdma_has_credit(struct rdma_peer *peer)
 {
-    if (LIKELY(rdma_before(peer->used, peer->limit)))
+    if (LIKELY(rdma_before(peer->used + peer->notices, peer->limit)))
         return true;
-    rdma_read_limit(peer);
-    if (rdma_before(peer->used, peer->limit))
-        return true;
-    peer->hungry = true;
+    peer->hungry = peer->borrows = true;
     rdma_watch(peer);
     return false;
 }
@@ -28,13 +16,6 @@ void rdma_use_credit(struct rdma_peer *peer, unsigned flags)
     peer->used++;
     if (flags & TRANSPORT_URGENT)
         rdma_watch(peer);
-}
-
-struct wire_message rdma_message_for(struct rdma_peer *peer, enum wire_message_kind kind,
-                                     const struct transport_header *header)
-{
-    return (struct wire_message){peer->consumed + peer->credits, (uint16_t)peer->their_token, kind,
-                                 peer->hungry, *header};
 }
 
 bool rdma_post_message(struct rdma_peer *peer, enum wire_message_kind kind,

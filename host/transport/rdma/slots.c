@@ -82,6 +82,7 @@ int rdma_slot_open(struct connection *connection, const struct transport_region 
     TAILQ_REMOVE(&rdma->slots->free, chosen, sibling);
     chosen->visible.owner = NULL;
     chosen->peer = peer->stage == RDMA_ENDED ? NULL : peer;
+    peer->silence = 0; /* it is awaited */
     chosen->length = length;
     chosen->stage = RDMA_SLOT_OPEN;
     *slot = &chosen->visible;

@@ -19,7 +19,10 @@
 enum {
     RDMA_BUFFER_SIZE = TRANSPORT_MAX_PAYLOAD + CACHE_LINE, /* with its wire_message */
     RDMA_SLAB_BUFFERS = 32,
-    RDMA_MOST_BUFFERS = 8191,
+    RDMA_LEAST_BUFFERS = 128,
+    RDMA_MOST_BUFFERS = 2047,
+    RDMA_RESTING_CREDITS = 8,
+    RDMA_WITNESSES = 4,
     RDMA_SEND_BUFFERS = 64,
     RDMA_LINK_BUFFERS = RDMA_SEND_BUFFERS / 2, /* one slow link leaves some for the others */
     RDMA_LINK_DEPTH = 128,
@@ -29,8 +32,12 @@ enum {
 
 #define RDMA_INLINE static inline __attribute__((always_inline))
 
-/* How long a disconnect waits on after the card's last completion. Its retries take less. */
+/* How long a disconnect waits on after the card's last completion, unless for a message. */
 #define RDMA_HANDOVER_WAIT (5 * SECOND)
+
+#define RDMA_SWEEP_INTERVAL (500 * MILLISECOND)
+/* The longest wait for a failed queue pair's last event, which not every driver sends. */
+#define RDMA_FLUSH_WAIT (2 * SECOND)
 
 /* Registered memory of the transport's own. */
 struct rdma_block {
@@ -40,8 +47,9 @@ struct rdma_block {
 };
 
 enum rdma_purpose {
-    RDMA_FOR_OPERATION, /* this and the next two are counted in the peer's `operations` */
+    RDMA_FOR_OPERATION, /* this and the next three are counted in the peer's `operations` */
     RDMA_FOR_READ,
+    RDMA_FOR_NOTICE, /* a read, whose immediate is posted when it completes */
     RDMA_FOR_ATOMIC,
     RDMA_FOR_MESSAGE,
     RDMA_FOR_CREDITS,
@@ -63,6 +71,8 @@ struct rdma_record {
 struct rdma_replay {
     struct rdma_replay *next;
     struct rdma_record record;
+    bool is_notice; /* instead: an immediate that fell due meanwhile */
+    uint32_t immediate;
     uint64_t saved[RDMA_SAVED_WORK_SIZE / sizeof(uint64_t)];
 };
 
@@ -81,6 +91,8 @@ struct rdma_link {
     LIST_ENTRY(rdma_link) sibling; /* among the live or the dead */
     uint64_t since;                /* its birth, or its death */
     uint64_t domain;               /* zero if no further peer may join */
+    bool replaceable; /* the other end shares its XRC domain, and will accept another link */
+    bool flushed;     /* it has failed, and holds no receive buffer */
     struct wire_route route;
     uint32_t sequence;
     uint32_t target; /* the queue pair at the other end; zero until it is known */
@@ -94,14 +106,31 @@ struct rdma_responder {
     struct rdma_peer *peer;
     struct ibv_qp *target;        /* XRC: this process's hold on the queue pair */
     bool borrowed;                /* another endpoint created the target */
+    bool flushed;                 /* the target has failed, and holds no receive buffer */
+    uint64_t halted_at;           /* zero unless this end made it fail */
     struct rdma_responder *older; /* replaced, but its arrivals may still be queued */
 };
 
-/* Where datagrams go. It must outlive those that were posted to it. */
+/* An endpoint that can be asked whether another on its port has gone. */
+struct rdma_witness {
+    uint64_t identity; /* zero: none */
+    struct wire_route route;
+};
+
+/* A port that datagrams go to. It must outlive those that were posted to it. */
 struct rdma_destination {
-    struct ibv_ah *handle;
-    uint32_t queue_pair;
+    struct rdma_entry entry;
+    struct rdma *rdma;
+    struct wire_route route; /* of any endpoint there */
     uint32_t holds;
+    struct ibv_ah *handle; /* NULL until it has been made */
+    struct rdma_lookup *lookup;
+    int cause; /* the errno of the last attempt to make it */
+    uint64_t first_failed_at, failed_at;
+    struct rdma_witness witnesses[RDMA_WITNESSES];
+    unsigned noted;
+    bool expected; /* it is held until the transport closes */
+    SLIST_ENTRY(rdma_destination) sibling;
 };
 
 enum rdma_stage {
@@ -117,6 +146,8 @@ struct rdma_peer {
     struct rdma *rdma;
     struct rdma_link *link;
     uint32_t direct_limit; /* the longest write that may skip the backlog */
+    uint32_t short_below;  /* messages shorter than this take the straight line */
+    uint32_t notices;      /* of the next: reads that still owe their immediates */
     uint32_t operations;   /* pieces of operations that are posted or await replay */
     struct wire_profile profile;
     enum rdma_stage stage;
@@ -126,6 +157,7 @@ struct rdma_peer {
     /* Sending. A message or an immediate uses one credit; the counts wrap. */
     uint32_t used, limit;
     bool hungry;   /* it has waited for credits since the last message */
+    bool borrows;  /* it has done so since it last gave any back */
     bool refused;  /* send() has said WEIR_EAGAIN, and there has been no room since */
     bool unfenced; /* a read or an atomic has been posted since the last fence */
     struct transport_operation *backlog, *backlog_last;
@@ -134,13 +166,21 @@ struct rdma_peer {
     /* Receiving. */
     uint32_t consumed, credits, granted;
     struct rdma_responder *responder;
-    struct rdma_block mailbox;
+    struct wire_mailbox *mailbox;
+    struct rdma_mailbox_page *mailbox_page;
+    const struct ibv_mr *mailbox_keys;
 
     /* Watching: for signs of life, and for urgent arrivals that the peer leaves waiting. */
     uint32_t urgent, watched; /* the credits that it should have consumed; and by `wake_at` */
     uint64_t wake_at, wake_delay;
     uint32_t used_at_sweep, consumed_at_sweep;
+    uint32_t silence;   /* sweeps since anything passed */
+    uint32_t probed_in; /* the round of probes that last included it */
+    uint32_t their_serial;
     bool probe_due, probing, probe_may_wake;
+    bool stalled;   /* a probe has been waiting since the last sweep */
+    bool doubted;   /* the last probe found another serial */
+    bool seen_here; /* its liveness socket was found on this host */
 
     /* Beginning and ending. */
     struct rdma_entry entry; /* by identity */
@@ -150,7 +190,7 @@ struct rdma_peer {
     uint32_t round; /* of this end's latest offer */
     struct wire_answer answer;
     uint64_t repeat_at; /* when the hello or the close is sent again */
-    unsigned attempts;
+    unsigned attempts, inquiries;
     bool overdue; /* the log has said that it does not answer */
     uint64_t stopped_at;
     bool released; /* by its owner */
@@ -178,11 +218,15 @@ struct rdma {
     int countdown; /* polls until rdma_attend() */
     uint32_t work; /* posted and not yet retired, on all links */
     bool xrc;
+    bool delivering; /* a handler runs, so the owner is polling */
+    STAILQ_HEAD(, rdma_aside) aside;
 
     struct ibv_cq *completions, *arrivals;
     struct ibv_srq *receive_queue;
     uint32_t buffers, most_buffers;
-    uint32_t promised, borrowed; /* all peers' credits, and those beyond the least */
+    uint32_t borrowed; /* all peers' credits beyond the resting ones */
+    bool cannot_pin;   /* more buffers, until the next sweep */
+    bool must_watch_buffers;
     struct rdma_block slabs[(RDMA_MOST_BUFFERS + 1) / RDMA_SLAB_BUFFERS];
 
     struct rdma_block send_buffers;
@@ -191,12 +235,19 @@ struct rdma {
 
     LIST_HEAD(, rdma_peer) peers, busy; /* all; and those that wait for something */
     LIST_HEAD(, rdma_link) links, dead_links;
+    struct rdma_responder *halted; /* of no peer any more, and yet to be flushed */
+    TAILQ_HEAD(, rdma_mailbox_page) mailbox_pages;
+    SLIST_HEAD(, rdma_destination) expected;
+    LIST_HEAD(, rdma_lookup) lookups;
+    unsigned lookup_count;
     struct rdma_datagrams *datagrams;
     struct rdma_slots *slots;
     int datagram_countdown; /* likewise, until the datagram queue is looked at */
     int alarm_fd, liveness_fd;
-    uint64_t alarm_at, sweep_at;
-    bool isolate, tidy_due, not_accepting, closing;
+    uint64_t alarm_at, sweep_at, events_due_at;
+    uint64_t port_due_at, unwell_since; /* zero while the port is known to be well */
+    uint32_t probe_round;
+    bool isolate, tidy_due, has_old_responders, not_accepting, closing;
 
     struct rdma_port port;
     struct ibv_context *device;
@@ -208,10 +259,11 @@ struct rdma {
     size_t pinned; /* by queues */
     pid_t process;
     char host[WIRE_HOST_SIZE];
+    char failure[RDMA_CAUSE_SIZE];
     struct transport_ops ops;
     struct rdma_observer *_Atomic observer; /* NULL, or set once; its store publishes it */
 
-    struct rdma_map peers_by_identity, links_by_number, responders_by_number;
+    struct rdma_map peers_by_identity, links_by_number, responders_by_number, destinations;
 };
 
 static inline struct rdma *rdma_of(struct transport *transport)
@@ -222,11 +274,6 @@ static inline struct rdma *rdma_of(struct transport *transport)
 static inline struct rdma_peer *rdma_peer_of(struct connection *connection)
 {
     return CONTAINER_OF(connection, struct rdma_peer, connection);
-}
-
-static inline struct wire_mailbox *rdma_mailbox(const struct rdma_peer *peer)
-{
-    return (struct wire_mailbox *)peer->mailbox.memory;
 }
 
 /* mlx5 counts its limit in blocks, of which a request may take eight. */
@@ -293,9 +340,18 @@ static inline bool rdma_owes_credits(const struct rdma_peer *peer)
     return peer->consumed + peer->credits - peer->granted >= peer->credits / 2;
 }
 
-static inline uint64_t rdma_fin_of(const struct rdma_peer *peer)
+/* Work without a completion holds its place until later work has one, so it is rationed. */
+static inline bool rdma_may_go_unsignalled(const struct rdma_link *link)
 {
-    return atomic_load_explicit(&rdma_mailbox(peer)->fin, memory_order_relaxed);
+    return link->unsignalled < link->depth / 4 && link->rdma->work < RDMA_MOST_WORK / 2;
+}
+
+static inline struct wire_message rdma_message_for(const struct rdma_peer *peer,
+                                                   enum wire_message_kind kind,
+                                                   const struct transport_header *header)
+{
+    return (struct wire_message){peer->consumed + peer->credits, (uint16_t)peer->their_token, kind,
+                                 peer->hungry, *header};
 }
 
 #endif

@@ -9,6 +9,9 @@ void rdma_peer_refresh(struct rdma_peer *peer)
 {
     peer->ready = peer->stage == RDMA_OPEN && peer->linked && !peer->replay;
     peer->direct_limit = peer->ready && !peer->backlog ? peer->link->inline_limit : 0;
+    peer->short_below = peer->ready && peer->link->inline_limit >= sizeof(struct wire_message)
+                            ? peer->link->inline_limit - sizeof(struct wire_message) + 1
+                            : 0;
 }
 
 void rdma_take_back(struct rdma *rdma, const struct rdma_record *record)
@@ -19,6 +22,7 @@ void rdma_take_back(struct rdma *rdma, const struct rdma_record *record)
     if (!peer)
         return;
     peer->operations -= record->purpose <= RDMA_FOR_ATOMIC;
+    peer->notices -= record->purpose == RDMA_FOR_NOTICE;
     if (record->purpose == RDMA_FOR_PROBE)
         peer->probing = false;
     if (!record->operation)
@@ -50,24 +54,27 @@ void rdma_peer_fail(struct rdma_peer *peer, int status, const char *format, ...)
 {
     if (peer->stage >= RDMA_STOPPING)
         return;
-    /* What fails after the peer's FIN fails because it has left. */
-    if (rdma_fin_of(peer)) {
-        peer->status = WEIR_ECLOSED;
-        peer->peer_stopped = true;
-        snprintf(peer->cause, sizeof peer->cause, "the peer has closed it");
-    } else {
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(peer->cause, sizeof peer->cause, format, arguments);
-        va_end(arguments);
-        peer->status = status;
-    }
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(peer->cause, sizeof peer->cause, format, arguments);
+    va_end(arguments);
+    peer->status = status;
     peer->stage = RDMA_STOPPING;
     peer->repeat_at = 0;
     peer->wake_at = 0;
     drop_replay(peer);
     rdma_peer_refresh(peer);
     rdma_make_blocked(peer);
+}
+
+/* What has just failed did so because the peer has left. */
+void rdma_peer_has_left(struct rdma_peer *peer)
+{
+    peer->peer_stopped = true;
+    if (peer->stage > RDMA_STOPPING || peer->rdma->transport.failure)
+        return;
+    peer->stage = RDMA_OPEN;
+    rdma_peer_fail(peer, WEIR_ECLOSED, "the peer has closed it");
 }
 
 int rdma_fail_backlog(struct rdma_peer *peer)

@@ -1,4 +1,5 @@
 /* Opening and closing an RDMA transport. */
+#include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,6 +7,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "host/transport/rdma/choice.h"
 #include "host/transport/rdma/parts.h"
 
 /* How long disconnect_all() waits for peers to say that they have stopped. */
@@ -22,7 +24,15 @@ static bool is_leaving(struct rdma *rdma)
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
         if (peer->stage != RDMA_ENDED)
             return true;
-    return !rdma_datagrams_sent(rdma);
+    return !rdma->transport.failure && !rdma_datagrams_sent(rdma);
+}
+
+static bool owes_messages(struct rdma *rdma)
+{
+    for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
+        if (rdma_is_owed_messages(peer))
+            return true;
+    return false;
 }
 
 /* A request to a queue that is gone breaks the sender's link to this whole node. */
@@ -57,11 +67,14 @@ static void disconnect_all(struct transport *transport)
     rdma->closing = true;
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
         rdma_peer_release(peer);
-    poll_while(rdma, is_leaving, RDMA_HANDOVER_WAIT);
+    do
+        poll_while(rdma, is_leaving, RDMA_HANDOVER_WAIT);
+    while (owes_messages(rdma));
     poll_while(rdma, is_in_use, PEER_WAIT);
 
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); peer; peer = LIST_NEXT(peer, sibling))
         rdma_peer_abandon(peer, "it has closed its endpoint");
+    rdma_deliver_aside(rdma);
     while (!LIST_EMPTY(&rdma->links))
         rdma_link_time_out(LIST_FIRST(&rdma->links));
     while (!LIST_EMPTY(&rdma->peers)) {
@@ -69,7 +82,8 @@ static void disconnect_all(struct transport *transport)
         rdma_peer_destroy(LIST_FIRST(&rdma->peers));
     }
     rdma_links_reap(rdma, UINT64_MAX);
-    ASSERT(!rdma->work && !rdma->promised && !rdma->borrowed);
+    rdma_responders_reap(rdma, UINT64_MAX);
+    ASSERT(!rdma->work && !rdma->borrowed);
     ASSERT(rdma->free_count == RDMA_SEND_BUFFERS);
     ibv_destroy_srq(rdma->receive_queue);
     rdma->receive_queue = NULL;
@@ -79,6 +93,8 @@ static void destroy(struct rdma *rdma)
 {
     rdma_slots_close(rdma);
     rdma_datagrams_close(rdma);
+    rdma_destinations_close(rdma);
+    rdma_mailbox_pages_close(rdma);
     if (rdma->receive_queue)
         ibv_destroy_srq(rdma->receive_queue);
     if (rdma->arrivals)
@@ -99,6 +115,10 @@ static void destroy(struct rdma *rdma)
     if (rdma->transport.wake_fd >= 0)
         close(rdma->transport.wake_fd);
     rdma_uncount(rdma->pinned);
+    rdma_map_close(&rdma->peers_by_identity);
+    rdma_map_close(&rdma->links_by_number);
+    rdma_map_close(&rdma->responders_by_number);
+    rdma_map_close(&rdma->destinations);
     free(rdma);
 }
 
@@ -126,7 +146,7 @@ static bool create_queues(struct rdma *rdma)
     rdma->profile.mtu = rdma->port.attributes.active_mtu;
     rdma->profile.reads = smaller(limits->max_qp_rd_atom, MOST_READS);
     rdma->profile.max_transfer = smaller(rdma->port.attributes.max_msg_sz, LONGEST_TRANSFER);
-    rdma->most_buffers = smaller(RDMA_MOST_BUFFERS, smaller(limits->max_srq_wr, limits->max_cqe));
+    rdma->most_buffers = rdma_most_buffers(rdma);
 
     rdma->completions = rdma_create_completion_queue(rdma, RDMA_MOST_WORK, NULL);
     if (rdma->completions)
@@ -143,9 +163,13 @@ static int create_buffers(struct rdma *rdma)
 {
     for (uint8_t buffer = RDMA_SEND_BUFFERS; buffer; buffer--)
         rdma_free_send_buffer(rdma, buffer);
-    int status =
-        rdma_block_open(rdma, (size_t)RDMA_SEND_BUFFERS * RDMA_BUFFER_SIZE, 0, &rdma->send_buffers);
-    return status ? status : rdma_add_slab(rdma);
+    int status = rdma_block_open(rdma, (size_t)RDMA_SEND_BUFFERS * RDMA_BUFFER_SIZE,
+                                 IBV_ACCESS_RELAXED_ORDERING, &rdma->send_buffers);
+    if (!status)
+        status = rdma_buffers_reserve(rdma, RDMA_LEAST_BUFFERS);
+    if (!status)
+        rdma_buffers_watch(rdma);
+    return status;
 }
 
 static int create_wake_fd(struct rdma *rdma)
@@ -154,7 +178,9 @@ static int create_wake_fd(struct rdma *rdma)
     int fd = rdma->transport.wake_fd = epoll_create1(EPOLL_CLOEXEC);
     rdma->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (fd < 0 || rdma->alarm_fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, rdma->alarm_fd, &readable) ||
-        epoll_ctl(fd, EPOLL_CTL_ADD, rdma_datagrams_fd(rdma), &readable))
+        epoll_ctl(fd, EPOLL_CTL_ADD, rdma_datagrams_fd(rdma), &readable) ||
+        fcntl(rdma->device->async_fd, F_SETFL, O_NONBLOCK) ||
+        epoll_ctl(fd, EPOLL_CTL_ADD, rdma->device->async_fd, &readable))
         return FAIL(WEIR_ESYSTEM, "cannot create a descriptor to wait on: %m; see `ulimit -n`");
     return WEIR_OK;
 }
@@ -180,11 +206,11 @@ static int set_up(struct rdma *rdma, const struct rdma_config *config)
 }
 
 static const struct transport_ops shared_ops = {
+    .expect = rdma_expect,
     .connect = rdma_peer_connect,
     .disconnect = rdma_peer_disconnect,
     .handed_over = rdma_handed_over,
     .disconnect_all = disconnect_all,
-    .send = rdma_send,
     .register_memory = rdma_register,
     .deregister_memory = rdma_deregister,
     .open_slot = rdma_slot_open,
@@ -199,6 +225,7 @@ static void initialise(struct rdma *rdma, const struct rdma_path *path,
 {
     rdma->path = path;
     rdma->ops = shared_ops;
+    rdma->ops.send = path->send;
     rdma->ops.submit = path->submit;
     rdma->ops.poll = path->poll;
     rdma->transport = (struct transport){.ops = &rdma->ops,
@@ -210,6 +237,12 @@ static void initialise(struct rdma *rdma, const struct rdma_path *path,
     rdma->context = config->context;
     rdma->alarm_fd = rdma->liveness_fd = rdma->domain_fd = -1;
     rdma->process = getpid();
+    STAILQ_INIT(&rdma->aside);
+    TAILQ_INIT(&rdma->mailbox_pages);
+    rdma_map_open(&rdma->peers_by_identity);
+    rdma_map_open(&rdma->links_by_number);
+    rdma_map_open(&rdma->responders_by_number);
+    rdma_map_open(&rdma->destinations);
     gethostname(rdma->host, sizeof rdma->host - 1);
 }
 

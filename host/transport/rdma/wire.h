@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "host/transport/transport.h"
 
@@ -11,10 +12,11 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the structs below are 
 
 enum {
     WIRE_MAGIC = 0x72696557, /* "Weir" */
-    WIRE_VERSION = 1,
+    WIRE_VERSION = 2,
     WIRE_QUEUE_KEY = 0x57656972, /* the Q_Key of every datagram queue pair */
     WIRE_NUMBER_MASK = 0xffffff, /* queue numbers and packet sequence numbers have 24 bits */
     WIRE_MOST_CREDITS = 64,      /* credits that a sender may hold at once */
+    WIRE_NAMESPACES = 64,
     WIRE_HOST_SIZE = 60,
     WIRE_CAUSE_SIZE = 140,
 };
@@ -23,11 +25,17 @@ enum wire_fabric { WIRE_INFINIBAND = 1, WIRE_ROCE = 2 };
 
 /* The route of a transport_contact. */
 struct wire_route {
-    uint8_t fabric;
-    uint8_t queue[3]; /* the datagram queue pair */
+    uint8_t fabric : 2;
+    uint8_t namespace_tag : 6; /* equal in one network namespace, and seldom in two */
+    uint8_t queue[3];          /* the datagram queue pair */
     /* The GID. On InfiniBand the LID replaces its first two bytes, which a fabric has in common. */
     uint8_t address[16];
 };
+
+static inline bool wire_same_port(const struct wire_route *route, const struct wire_route *other)
+{
+    return memcmp(route->address, other->address, sizeof route->address) == 0;
+}
 
 enum wire_datagram_kind {
     WIRE_MISMATCH, /* the answer to a datagram of another version */
@@ -35,6 +43,8 @@ enum wire_datagram_kind {
     WIRE_CLOSE,  /* the sender has ended the connection, and touches no more memory */
     WIRE_CLOSED, /* the answer to that, with the same promise */
     WIRE_WAKE,
+    WIRE_INQUIRY, /* has this neighbour of yours gone? */
+    WIRE_GONE,    /* the answer to that, if it has */
 };
 
 /* Begins every datagram. This layout and WIRE_MISMATCH stay the same in all versions. */
@@ -50,7 +60,7 @@ struct wire_envelope {
 
 /* What one end needs to know of the other. It does not change while the connection lasts. */
 struct wire_profile {
-    uint64_t domain; /* equal for endpoints of one port that share an XRC domain; zero: private */
+    uint64_t domain; /* a secret of the endpoints of one port that share an XRC domain; or zero */
     uint64_t mailbox;
     uint32_t mailbox_key;
     uint32_t queue; /* the XRC receive queue */
@@ -80,7 +90,13 @@ struct wire_hello {
     struct wire_offer offer;
     struct wire_answer answer;
     uint32_t limit;
-    uint32_t reserved;
+    uint32_t serial; /* of its mailbox */
+};
+
+struct wire_inquiry {
+    uint64_t identity;
+    uint32_t token; /* the asker's for that connection */
+    struct wire_route route;
 };
 
 struct wire_close {
@@ -93,14 +109,18 @@ struct wire_datagram {
     union {
         struct wire_hello hello;
         struct wire_close close;
+        struct wire_inquiry inquiry;
     };
 };
 
 enum wire_message_kind {
     WIRE_MESSAGE,
-    WIRE_FILL,    /* into a slot's own queue, followed by the data */
-    WIRE_FILLED,  /* followed by a wire_filled: the data was written before */
+    WIRE_FILL,   /* into a slot's own queue, followed by the data */
+    WIRE_FILLED, /* followed by a wire_filled: the data was written before */
+    /* These need no credit, so two peers that have none cannot block each other. */
+    WIRE_CREDITS, /* only carries its limit */
     WIRE_RELEASE, /* gives back as many credits as the header's first word says */
+    WIRE_FIN,     /* the sender has disconnected, and this is the last of its work */
 };
 
 /* Begins everything that is sent on a connection. */
@@ -118,18 +138,14 @@ struct wire_filled {
     uint32_t reserved;
 };
 
-#define WIRE_FIN (UINT64_C(1) << 32)
-
 /*
- * What each end of a connection opens to the other's card. The fields stand alone and order no
- * other memory, so access is relaxed.
+ * What each end of a connection lets the other's card read: the first two fields. They stand alone
+ * and order no other memory, so access is relaxed.
  */
 struct wire_mailbox {
-    _Atomic uint64_t fin;      /* the peer writes WIRE_FIN plus the credits it has used */
-    _Atomic uint32_t limit;    /* the peer writes it, as in a message */
-    _Atomic uint32_t consumed; /* the peer reads it: the credits whose arrivals were delivered */
-    _Atomic uint32_t probed;   /* where this end's reads of the peer's `consumed` land */
-    uint32_t reserved;
+    _Atomic uint32_t consumed; /* the credits whose arrivals were delivered */
+    _Atomic uint32_t serial;   /* random; another once the connection is forgotten */
+    _Atomic uint32_t their_consumed, their_serial; /* where this end's reads land */
 };
 
 static_assert(sizeof(struct wire_route) == TRANSPORT_ROUTE_SIZE, "route");
@@ -138,6 +154,6 @@ static_assert(offsetof(struct wire_envelope, route) == 32, "envelope");
 static_assert(sizeof(struct wire_profile) == 32 && sizeof(struct wire_hello) == 64, "hello");
 static_assert(sizeof(struct wire_datagram) == 256, "a datagram fits the smallest MTU");
 static_assert(sizeof(struct wire_message) == 32 && sizeof(struct wire_filled) == 16, "message");
-static_assert(sizeof(struct wire_mailbox) == 24, "mailbox");
+static_assert(sizeof(struct wire_mailbox) == 16, "mailbox");
 
 #endif

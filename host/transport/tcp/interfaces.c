@@ -10,13 +10,9 @@
 
 #include "host/base/base.h"
 #include "host/base/error.h"
+#include "host/base/subnet.h"
 
 enum { ADDRESS_BITS = 128, IPV4_BITS = 32 };
-
-struct subnet {
-    struct in6_addr address;
-    unsigned bits;
-};
 
 /* What makes an address good to offer, the weightiest first. More is better. */
 enum merit { CHOSEN, EXTERNAL, NOT_FOR_GUESTS, RUNNING, PRIMARY, SPEED, IPV4, EARLY, MERITS };
@@ -26,36 +22,6 @@ struct local_address {
     char name[IFNAMSIZ];
     long merits[MERITS];
 };
-
-static bool subnet_holds(const struct subnet *subnet, const struct in6_addr *address)
-{
-    const unsigned whole = subnet->bits / 8, rest = subnet->bits % 8;
-    return is_ipv4(address) == is_ipv4(&subnet->address) &&
-           memcmp(address, &subnet->address, whole) == 0 &&
-           (!rest || !((address->s6_addr[whole] ^ subnet->address.s6_addr[whole]) >> (8 - rest)));
-}
-
-static bool parse_subnet(const char *text, struct subnet *subnet)
-{
-    char address[INET6_ADDRSTRLEN], *end;
-    struct in_addr ipv4;
-    const size_t length = strcspn(text, "/");
-    if (length >= sizeof address)
-        return false;
-    *(char *)mempcpy(address, text, length) = '\0';
-    const bool short_form = inet_pton(AF_INET, address, &ipv4) == 1;
-    if (short_form)
-        subnet->address = tcp_address_from_ipv4(&ipv4);
-    else if (inet_pton(AF_INET6, address, &subnet->address) != 1)
-        return false;
-    subnet->bits = ADDRESS_BITS;
-    if (!text[length])
-        return true;
-    const unsigned long most = short_form ? IPV4_BITS : ADDRESS_BITS;
-    const unsigned long bits = strtoul(text + length + 1, &end, 10);
-    subnet->bits -= (unsigned)(most - bits);
-    return end > text + length + 1 && !*end && bits <= most;
-}
 
 static struct subnet subnet_of(const struct ifaddrs *entry)
 {
@@ -114,7 +80,7 @@ static void add(struct interfaces *interfaces, const struct ifaddrs *entry, cons
     struct subnet wanted;
     long *merits = local->merits;
     merits[CHOSEN] = !choice || strcmp(choice, local->name) == 0 ||
-                     (parse_subnet(choice, &wanted) && subnet_holds(&wanted, address));
+                     (subnet_parse(choice, &wanted) && subnet_holds(&wanted, address));
     merits[EXTERNAL] = !loopback;
     merits[RUNNING] = !!(entry->ifa_flags & IFF_RUNNING);
     merits[NOT_FOR_GUESTS] = !is_for_guests(local->name);

@@ -78,6 +78,12 @@ static bool next_arrival(struct rdma *rdma, struct rdma_arrival *arrival)
     return true;
 }
 
+static int verbs_send(struct connection *connection, const struct transport_header *header,
+                      const void *payload, size_t length, unsigned flags)
+{
+    return rdma_send_with(post, connection, header, payload, length, flags);
+}
+
 static void verbs_submit(struct connection *connection, struct transport_operation *operation)
 {
     rdma_submit_with(post, connection, operation);
@@ -99,6 +105,7 @@ const struct rdma_path rdma_verbs_path = {
     .add_buffer = post_buffer,
     .return_buffer = post_buffer,
     .next_arrival = next_arrival,
+    .send = verbs_send,
     .submit = verbs_submit,
     .poll = verbs_poll,
 };
