@@ -43,6 +43,23 @@ static int open_shm(weir_endpoint *endpoint, const struct transport_config *conf
     return status ? status : add_path(endpoint, PATH_LOCAL, transport);
 }
 
+/* Without a cache, each registration takes about as long as copying this much. */
+enum { UNCACHED_PIN_ABOVE = 256 << 10 };
+
+static int add_card(weir_endpoint *endpoint, struct transport *transport)
+{
+    struct worker *worker = &endpoint->messenger.worker;
+    const struct settings *settings = &endpoint->settings;
+    const int status = add_path(endpoint, PATH_NETWORK, transport);
+    if (status ||
+        (settings->registration_watch && !memory_obstacle(worker->paths[PATH_NETWORK].memory)))
+        return status;
+    worker->pin_above = UNCACHED_PIN_ABOVE;
+    if (!settings->given.tuple_threshold)
+        worker->publish_from = SIZE_MAX;
+    return WEIR_OK;
+}
+
 static int open_rdma(weir_endpoint *endpoint, const struct transport_config *config)
 {
     const struct settings *settings = &endpoint->settings;
@@ -50,7 +67,7 @@ static int open_rdma(weir_endpoint *endpoint, const struct transport_config *con
     struct transport *transport;
     const int status = rdma_transport_open(config, &rdma, &transport);
     if (!status)
-        return add_path(endpoint, PATH_NETWORK, transport);
+        return add_card(endpoint, transport);
     if (settings->transport != CHOOSE_AUTO || settings->device[0])
         return status;
     /* A job on one node needs no network, and one on several is told when it adds a peer. */
@@ -199,6 +216,7 @@ int placement_open(weir_endpoint *endpoint)
     struct address *address = &endpoint->messenger.worker.address;
     endpoint->messenger.worker.publish_from = endpoint->settings.tuple_threshold;
     endpoint->messenger.worker.links.exports = endpoint->settings.alias_keys;
+    endpoint->messenger.worker.pin_above = TRANSPORT_MAX_PAYLOAD;
     endpoint->messenger.worker.eager_limit = endpoint->settings.eager_limit;
     endpoint->messenger.worker.credits.budget = endpoint->settings.unexpected_memory;
     address->version = WIRE_VERSION;

@@ -82,6 +82,11 @@ int memory_open(struct transport *transport, const struct memory_config *config,
     return status;
 }
 
+const char *memory_obstacle(const struct memory_domain *domain)
+{
+    return domain->pins && !domain->config.unwatched ? watch_obstacle() : NULL;
+}
+
 static bool in_pool(const struct memory_domain *domain)
 {
     return domain->pins && !pool_inherited(domain);

@@ -24,6 +24,9 @@ int memory_open(struct transport *transport, const struct memory_config *config,
 /* Before the transport closes. Where it pins, this also ends regions that are still lent. */
 void memory_close(struct memory_domain *domain);
 
+/* Why nothing can be cached although the domain's config asks for that; else NULL. */
+const char *memory_obstacle(const struct memory_domain *domain);
+
 /*
  * Lends a region that covers the range with at least `access` (enum transport_access), and whose
  * pages are those behind the range now. It may cover more, and its key may outlive the loan.

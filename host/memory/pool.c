@@ -299,7 +299,9 @@ static int register_entry(struct entry *entry, size_t size)
     size_t length = entry->exact ? entry->end - entry->start : size;
     enter_transport();
     uint64_t began = now_ns();
-    int status = transport->ops->register_memory(transport, (void *)start, length, entry->access,
+    /* What is pinned exactly is a window's, which a program may read at any time. */
+    const unsigned access = entry->access | (entry->exact ? 0 : TRANSPORT_ANY_ORDER);
+    int status = transport->ops->register_memory(transport, (void *)start, length, access,
                                                  &entry->registration);
     uint64_t took = now_ns() - began;
     leave_transport();

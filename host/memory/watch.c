@@ -5,6 +5,7 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -20,6 +21,7 @@ enum { LOG_SIZE = 1024, BATCH = 16, SETTLE_TRIES = 20, NAP_MICROSECONDS = 10 };
 static struct {
     _Atomic int descriptor;
     bool tried;
+    char obstacle[ERROR_TEXT_SIZE];
     void (*notify)(void);
     _Atomic uint64_t reads;  /* odd from before a read, which frees the thread that made the change,
                                 until that change is logged; pairs with watch_settled() */
@@ -99,15 +101,19 @@ void watch_start(void (*notify)(void))
         obstacle = weir_last_error();
     if (obstacle) {
         watch_reset();
-        log_line(WEIR_LOG_INFO,
-                 "userfaultfd is unavailable (%s), so each large transfer pins its buffer afresh",
-                 obstacle);
+        snprintf(watch.obstacle, sizeof watch.obstacle, "%s", obstacle);
     }
     watch.tried = true;
 }
 
+const char *watch_obstacle(void)
+{
+    return *watch.obstacle ? watch.obstacle : NULL;
+}
+
 void watch_reset(void)
 {
+    *watch.obstacle = '\0';
     if (watch.descriptor >= 0)
         close(watch.descriptor);
     watch.descriptor = -1;

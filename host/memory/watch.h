@@ -12,6 +12,8 @@
 
 /* Starts the watcher, once. It calls `notify`, which must not block, after each change. */
 void watch_start(void (*notify)(void));
+/* Why it could not be started, or NULL. */
+const char *watch_obstacle(void);
 /* In a new child process, whose memory nobody watches. */
 void watch_reset(void);
 

@@ -10,12 +10,17 @@ bool eager_send_at_once(struct peer *peer, const void *buffer, size_t length, ui
                         uint64_t data, uint32_t flags)
 {
     const union wire_header header = send_header(WIRE_EAGER, flags, length, tag, data);
-    if (UNLIKELY(peer->protocols[0] != &eager_protocol || !peer->headers.connection ||
-                 peer->headers.first || length > PIECE ||
+    const struct protocol *first = peer->protocols[0];
+    const bool is_first = first == &eager_protocol;
+    if (!is_first && !(first && first->lets_pass && first->lets_pass(peer, &header, length)))
+        return false;
+    if (UNLIKELY(!peer->headers.connection || peer->headers.first || length > PIECE ||
                  !send_may_be_eager(peer->worker, peer, length, flags) ||
                  connection_send(peer->headers.connection, &header, buffer, length, 0)))
         return false;
     send_count_eager(peer->worker, peer, length);
+    if (!is_first)
+        first->passed(peer, &header);
     return true;
 }
 

@@ -21,6 +21,12 @@ struct protocol {
     void (*sent)(const struct request *send, const union wire_header *header);
     /* False if it leaves the payload to the next. */
     bool (*fetch)(struct request *receive, const struct wire_rts *rts);
+    /*
+     * For a protocol that comes before the eager one: whether it would decline this message
+     * and have nothing to send first; and that such a message has left with no request.
+     */
+    bool (*lets_pass)(const struct peer *peer, const union wire_header *header, size_t length);
+    void (*passed)(struct peer *peer, const union wire_header *header);
 };
 
 extern const struct protocol eager_protocol, get_protocol, pipeline_protocol, put_protocol,

@@ -53,7 +53,7 @@ struct wire_rts send_describe(struct request *send)
     /* Pinning is not worth it for a small payload, and a daemon follows no layout. */
     const struct peer *peer = send->peer;
     const struct weir_layout *layout = buffer_layout(&send->buffer);
-    const size_t small = peer->path->transport->pins ? TRANSPORT_MAX_PAYLOAD : 0;
+    const size_t small = peer->path->transport->pins ? peer->worker->pin_above : 0;
     const bool keyed = send->length > small && !(layout && peer->route) && send_register(send);
     if (keyed && peer->route && !(send->flags & WEIR_UNTAGGED))
         link_offer(peer->route->link, send->region, false);

@@ -112,10 +112,25 @@ static int try_to_send(struct request *send)
     return worker_survives(peer->worker, status) ? PROTOCOL_DECLINED : status;
 }
 
-static void on_sent(const struct request *send, const union wire_header *header)
+/* A message that is too short for a slot gains nothing from an advert that is yet to be read. */
+static bool lets_pass(const struct peer *peer, const union wire_header *header, size_t length)
+{
+    const struct adverts *adverts = &peer->tuple->adverts;
+    if (header->flags & WIRE_UNTAGGED)
+        return true;
+    return length < peer->worker->publish_from && !adverts->oldest &&
+           peer->tuple->told == adverts->known && adverts->sent - adverts->seen < adverts->log_size;
+}
+
+static void log_message(struct peer *peer, const union wire_header *header)
 {
     if (!(header->flags & WIRE_UNTAGGED))
-        adverts_log(&send->peer->tuple->adverts, header->tag);
+        adverts_log(&peer->tuple->adverts, header->tag);
+}
+
+static void on_sent(const struct request *send, const union wire_header *header)
+{
+    log_message(send->peer, header);
 }
 
 static bool open_state(struct peer *peer)
@@ -129,7 +144,8 @@ static void close_state(struct peer *peer)
     free(peer->tuple);
 }
 
-const struct protocol tuple_protocol = {open_state, close_state, try_to_send, on_sent, NULL};
+const struct protocol tuple_protocol = {
+    open_state, close_state, try_to_send, on_sent, .lets_pass = lets_pass, .passed = log_message};
 
 static bool on_advert(struct peer *peer, const union wire_header *header,
                       const struct wire_advert *wire)

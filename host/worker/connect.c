@@ -71,6 +71,20 @@ static void mention_faster_card(const struct address *mine)
     globfree(&cards);
 }
 
+static void depend_on_card(struct worker *worker)
+{
+    static atomic_flag mentioned = ATOMIC_FLAG_INIT;
+    const struct address *mine = &worker->address;
+    const char *obstacle = memory_obstacle(worker->paths[PATH_NETWORK].memory);
+    worker->needs_card = true;
+    if (obstacle && !(mine->has_rank && mine->rank) && !atomic_flag_test_and_set(&mentioned))
+        log_line(WEIR_LOG_WARNING,
+                 "host %s has no userfaultfd (%s), so RDMA copies or pins each large buffer "
+                 "afresh; it takes Linux 5.11, or 6.10 on arm64, and a container that allows it. "
+                 "--registration-watch off silences this",
+                 mine->host, obstacle);
+}
+
 int peer_add(struct worker *worker, const void *bytes, struct peer **result)
 {
     const struct address *mine = &worker->address;
@@ -94,6 +108,8 @@ int peer_add(struct worker *worker, const void *bytes, struct peer **result)
         mention_faster_card(mine);
     else if (theirs.identity != mine->identity)
         worker->has_fast_peers = true;
+    if (kind == PATH_NETWORK)
+        depend_on_card(worker);
     struct peer *peer = *result = peer_with(worker, theirs.identity);
     if (!peer)
         return FAIL(WEIR_ENOMEM, "out of memory for peer number %u", worker->peer_count);

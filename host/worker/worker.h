@@ -51,6 +51,8 @@ struct worker {
     size_t plain_below;
     size_t networks; /* paths other than the local one */
     size_t eager_limit, publish_from;
+    size_t pin_above; /* a shorter payload is copied, where a transport pins */
+    bool needs_card;  /* some peer is reached by RDMA */
     struct path paths[PATHS];
     struct trace *trace; /* NULL unless one is being recorded */
     struct counters counters;

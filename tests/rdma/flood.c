@@ -20,7 +20,13 @@
 
 #define HANG (120 * SECOND) /* with no work at all */
 
-enum { MESSAGES = RDMA_RESTING_CREDITS + 4, SWEEPS = 8, PROBES_PER_SWEEP = 32, IDLE_BYTES = 2048 };
+enum {
+    MESSAGES = RDMA_RESTING_CREDITS + 4,
+    SWEEPS = 8,
+    PROBES_PER_SWEEP = 32,
+    IDLE_BYTES = 2048,
+    IDLE_RC_BYTES = 12 << 10
+};
 
 enum phase { STARTING, JOINING, JOINED, FLOODING, ANSWERED };
 
@@ -148,7 +154,7 @@ static int64_t own_count(const char *name)
     return mlx5_model_count(full);
 }
 
-/* An RC queue pair takes a page by itself. */
+/* An RC queue pair takes pages by itself. On InfiniBand, a handle never reaches the model. */
 static void check_idle_memory(int64_t alone)
 {
     const struct rdma *rdma = rdma_of(server);
@@ -157,9 +163,9 @@ static void check_idle_memory(int64_t alone)
            "%lld queue pairs, %lld address handles\n",
            members, (members + per_host - 1) / per_host, (long long)each, (long long)alone,
            (long long)own_count("queue_pairs"), (long long)own_count("address_handles"));
-    CHECK(each <= IDLE_BYTES + (rdma->xrc ? 0 : 4096));
+    CHECK(each <= (rdma->xrc ? IDLE_BYTES : IDLE_RC_BYTES));
     CHECK(rdma->buffers == RDMA_LEAST_BUFFERS);
-    CHECK(own_count("address_handles") == (members + per_host - 1) / per_host);
+    CHECK(own_count("address_handles") <= (members + per_host - 1) / per_host);
 }
 
 static void check_probes(void)

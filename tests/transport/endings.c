@@ -173,11 +173,11 @@ static void death_before_contact(void)
 
 enum { CLOSES = 1, EXPECTED = 2, LONG_AGO = 4 };
 
-/* Side 1 ends before either has connected. */
+/* Side 1 ends before either has connected. Over a network, only an answer can tell of that. */
 static void end_before_contact(void)
 {
     const struct transport_ops *ops = self.transport->ops;
-    if (!ops->expect)
+    if (!self.transport->is_shm)
         return;
     if (self.index == 0 && self.variant & EXPECTED)
         ops->expect(self.transport, &OTHER->contact);

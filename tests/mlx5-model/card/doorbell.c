@@ -160,6 +160,12 @@ static uint64_t take(_Atomic uint64_t *word)
     return atomic_load_explicit(word, memory_order_relaxed) ? atomic_exchange(word, 0) : 0;
 }
 
+static uint16_t read_if_rung(struct queue_pair *pair, uint64_t first, uint64_t second)
+{
+    bool named = decode(first).number == pair->number || decode(second).number == pair->number;
+    return named || !pair->settings.named_doorbells ? read_record(pair) : 0;
+}
+
 static bool take_register(struct context *context, int index)
 {
     struct doorbell_register *owner = &context->registers[index];
@@ -176,10 +182,10 @@ static bool take_register(struct context *context, int index)
     unsigned added = 0;
     struct queue_pair *pair;
     LIST_FOREACH (pair, &owner->queue_pairs, on_doorbell)
-        added += read_record(pair);
+        added += read_if_rung(pair, copies[0][0], copies[1][0]);
     if (index % 2)
         LIST_FOREACH (pair, &first_on_page(context, owner)->queue_pairs, on_doorbell)
-            added += pair->either_register ? read_record(pair) : 0;
+            added += pair->either_register ? read_if_rung(pair, copies[0][0], copies[1][0]) : 0;
     for (int half = 0; half < 2; half++) {
         if (!copies[half][0])
             continue;

@@ -39,8 +39,9 @@ enum {
     X(lost_receives)                                                                               \
     X(address_handles)                                                                             \
     X(timeouts)                                                                                    \
-    X(dropped_datagrams) X(injected_faults) X(violations) X(registrations) X(deregistrations)      \
-        X(failed_registrations) X(registered_pages)
+    X(dropped_datagrams)                                                                           \
+    X(injected_faults)                                                                             \
+    X(violations) X(registrations) X(deregistrations) X(failed_registrations) X(registered_pages)
 
 /* Levels rise and fall, and remember their peak. */
 #define LEVELS(X)                                                                                  \

@@ -15,6 +15,7 @@ enum { MAX_PKEYS = 8, ANY_CLASS = 256 };
     X(port_active, "PORT_ACTIVE", 1, 0, 1)                                                         \
     X(service_level, "SERVICE_LEVEL", ANY_CLASS, 0, 15)                                            \
     X(traffic_class, "TRAFFIC_CLASS", ANY_CLASS, 0, 255)                                           \
+    X(named_doorbells, "NAMED_DOORBELLS", 0, 0, 1)                                                 \
     X(reuse, "REUSE", 0, 0, 1)                                                                     \
     X(queue_pair_us, "QUEUE_PAIR_US", 0, 0, 4000000)                                               \
     X(neighbour_us, "NEIGHBOUR_US", 0, 0, 4000000)                                                 \
@@ -67,8 +68,9 @@ enum { MAX_PKEYS = 8, ANY_CLASS = 256 };
     X(wrong_arrival)                                                                               \
     X(silent_queue)                                                                                \
     X(runs_on)                                                                                     \
-    X(no_flush) X(failed_accepts) X(no_last_event) X(any_secret) X(stale_alias) X(read_passes)     \
-        X(fatal_key) X(bad_copy)
+    X(no_flush)                                                                                    \
+    X(failed_accepts)                                                                              \
+    X(no_last_event) X(any_secret) X(stale_alias) X(read_passes) X(fatal_key) X(bad_copy)
 #define AS_QUIRK(name) QUIRK_##name,
 enum quirk { NO_QUIRK, QUIRKS(AS_QUIRK) };
 

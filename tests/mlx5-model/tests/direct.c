@@ -70,6 +70,44 @@ static void nothing_moves_before_the_doorbell(STATE)
     assert_memory_equal(far.buffer, near.buffer, 8);
 }
 
+/* Makes queue pairs until one shares the register of `near`. That one fails a request. */
+static void ring_for_a_neighbour(void)
+{
+    enum { MOST = 64 };
+    struct end others[MOST];
+    struct ibv_cq *queue = ibv_create_cq(near.context, 1, NULL, NULL, 0);
+    struct mlx5dv_qp layout = {0};
+    int count = 0;
+    for (; layout.bf.reg != rings.bf.reg; count++) {
+        assert_true(count < MOST);
+        others[count] = near;
+        others[count].queue = queue;
+        end_create(&others[count], IBV_QPT_RC);
+        layout = (struct mlx5dv_qp){0};
+        struct mlx5dv_obj object = {.qp = {others[count].pair, &layout}};
+        assert_int_equal(mlx5dv_init_obj(&object, MLX5DV_OBJ_QP), 0);
+    }
+    struct end *neighbour = &others[count - 1];
+    end_enter(neighbour, IBV_QPS_INIT);
+    end_enter(neighbour, IBV_QPS_ERR);
+    post(neighbour, IBV_WR_RDMA_WRITE, 8);
+    expect(neighbour, IBV_WC_WR_FLUSH_ERR);
+    while (count--)
+        assert_int_equal(ibv_destroy_qp(others[count].pair), 0);
+    assert_int_equal(ibv_destroy_cq(queue), 0);
+}
+
+static void a_neighbours_doorbell_need_not_make_up_for_a_missed_one(STATE)
+{
+    set_model("NAMED_DOORBELLS", "1");
+    struct write_entry *entry = prepare();
+    set_record(1);
+    ring_for_a_neighbour();
+    assert_true(is_clear(far.buffer, 8));
+    ring(entry, 8);
+    assert_int_equal(await_syndrome(), 0);
+}
+
 static void a_doorbell_needs_its_record(STATE)
 {
     ring(prepare(), 8);
@@ -271,6 +309,7 @@ int run_direct_tests(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(nothing_moves_before_the_doorbell),
+        TEST(a_neighbours_doorbell_need_not_make_up_for_a_missed_one),
         TEST(a_doorbell_needs_its_record),
         TEST(a_record_stays_within_the_ring),
         TEST(a_true_blueflame_copy_passes),
