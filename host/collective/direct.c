@@ -1,6 +1,7 @@
 #include "host/collective/direct.h"
 
 #include "host/collective/help.h"
+#include "host/collective/observe.h"
 #include "host/worker/connect.h"
 
 static struct peer *peer_of(const struct weir_plan *plan, const struct pair *pair)
@@ -164,6 +165,7 @@ static bool transfer(struct weir_plan *plan, uint32_t index)
     const struct schedule_place there = sends ? other->to : other->from;
     const uint32_t key = there.key % SCHEDULE_KEYS;
     int status = other->length != own->length ? WEIR_ETRUNCATED : atomic_load(&sender->status);
+    const uint32_t visits = observe_visits(plan, pair->slot);
     if (!status && claim.length)
         status = shm_copy(connection, sends,
                           plan_address(plan, sends ? own->from : own->to) + claim.offset,
@@ -172,6 +174,8 @@ static bool transfer(struct weir_plan *plan, uint32_t index)
     /* The peer has ended, or has given the run up. The news of either is on its way. */
     if (status == WEIR_ECLOSED)
         return true;
+    if (visits % 2 == 0 && visits == atomic_load(&pair->slot->visits))
+        worker_of(plan->team)->counters.background_collective_bytes += claim.length;
     if (status)
         slot_spoil(receiver, status);
     if (slot_finish(receiver, receive, &claim)) {

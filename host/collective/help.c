@@ -63,6 +63,7 @@ static bool help_with(const struct absentee *absentee, uint32_t step, char *boun
     const bool claimed = slot_claim(slot, absentee->generation, step, CLAIM_BACK, &claim);
     const int status = claimed ? carry_out(absentee, &slot->steps[step], &claim, bounce) : WEIR_OK;
     if (claimed && status != WEIR_ECLOSED) {
+        absentee->peer->worker->counters.background_collective_bytes += claim.length;
         if (status)
             slot_spoil(slot, status);
         if (slot_finish(slot, step, &claim))

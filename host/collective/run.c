@@ -7,6 +7,7 @@
 
 #include "host/collective/direct.h"
 #include "host/collective/failure.h"
+#include "host/collective/observe.h"
 #include "host/collective/plan.h"
 #include "host/collective/straight.h"
 #include "host/protocol/sending.h"
@@ -327,6 +328,8 @@ static inline int open_run(struct weir_plan *plan)
     team->calls += !plan->persistent;
     plan->status = WEIR_OK;
     worker_of(team)->counters.collectives++;
+    if (UNLIKELY(worker_of(team)->observed))
+        observe_run(plan);
     return WEIR_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "host/core/endpoint.h"
 #include "host/report/report.h"
+#include "host/report/sampler.h"
 #include "host/trace/live.h"
 #include "rtl-model/loader.h"
 
@@ -73,6 +74,7 @@ void endpoint_linger(weir_endpoint *endpoint, bool for_all_sends, uint64_t deadl
 const struct counters *endpoint_counters(weir_endpoint *endpoint)
 {
     struct counters *counters = &endpoint->messenger.worker.counters;
+    profile_gather(endpoint);
     if (endpoint->rtl)
         counters->rtl_cycles = rtl_cycles(endpoint->rtl);
     if (endpoint->messenger.worker.paths[PATH_NETWORK].memory) {
@@ -91,9 +93,11 @@ const struct counters *endpoint_counters(weir_endpoint *endpoint)
 void endpoint_sign_off(weir_endpoint *endpoint)
 {
     report_close(endpoint->report, endpoint_counters(endpoint));
+    sampler_stop(endpoint->sampler);
     trace_close(endpoint->messenger.worker.trace);
     live_close(endpoint->live);
     endpoint->report = NULL;
+    endpoint->sampler = NULL;
     endpoint->messenger.worker.trace = NULL;
     endpoint->live = NULL;
 }

@@ -26,6 +26,7 @@ struct weir_endpoint {
     struct rtl_table *rtl;
 
     _Atomic(struct report *) report; /* set while the service thread runs; seq_cst */
+    struct sampler *sampler;         /* NULL unless the application's waits are timed */
     struct live *live;
     int32_t (*rank_hook)(void *context, uint32_t flags);
     uint64_t last_published;
@@ -90,6 +91,24 @@ const struct counters *endpoint_counters(weir_endpoint *endpoint);
 
 /* Delivers the final counters and ends the trace. The endpoint stays usable. */
 void endpoint_sign_off(weir_endpoint *endpoint);
+
+/* profile.c: what the statistics say of the application's calls. */
+static inline void profile_count_message(weir_endpoint *endpoint, size_t length)
+{
+    struct counters *counters = &endpoint->messenger.worker.counters;
+    COUNTER_AFTER(counters, messages_to_64b, size_class(length))++;
+    counters->message_bytes += length > SMALLEST_CLASS_BYTES ? length : 0;
+}
+
+void profile_gather(weir_endpoint *endpoint);
+
+/* Around a run of the service thread. */
+struct background {
+    const struct request *last_done;
+    uint64_t received_bytes;
+};
+struct background profile_begin_background(const weir_endpoint *endpoint);
+void profile_end_background(weir_endpoint *endpoint, struct background before);
 
 /* placement.c: opens the transports and the engine that the settings ask for. */
 int placement_open(weir_endpoint *endpoint);

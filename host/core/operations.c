@@ -63,6 +63,8 @@ ASIDE FLAT static int send_inside(weir_endpoint *endpoint, weir_peer index, cons
     if (LIKELY(!status))
         status =
             message_send(&endpoint->messenger, peer, buffer, length, tag, data, flags, context);
+    if (UNLIKELY(endpoint->messenger.worker.observed) && !status)
+        profile_count_message(endpoint, length);
     return endpoint_leave(endpoint, status);
 }
 
@@ -72,6 +74,8 @@ ASIDE FLAT static int send_longer(weir_endpoint *endpoint, weir_peer index, cons
 {
     if (!fast_send(&endpoint->messenger, index, buffer, length, tag, data, flags, false))
         return send_inside(endpoint, index, buffer, length, tag, data, flags, context);
+    if (UNLIKELY(endpoint->messenger.worker.observed))
+        profile_count_message(endpoint, length);
     gate_leave(&endpoint->gate);
     return WEIR_OK;
 }

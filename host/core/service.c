@@ -49,6 +49,7 @@ static bool serve(weir_endpoint *endpoint, struct watch *watch, bool woken,
             fds[kind].fd = transport->wake_fd;
         }
     }
+    const struct background background = profile_begin_background(endpoint);
     uint64_t last_work = 0, working = 0, now;
     do {
         endpoint_tick(endpoint);
@@ -66,6 +67,7 @@ static bool serve(weir_endpoint *endpoint, struct watch *watch, bool woken,
     } while (now - last_work < AFTERMATH_NS && now - start < LONGEST_RUN_NS &&
              !gate_is_wanted(&endpoint->gate));
     worker->counters.service_runs += last_work != 0;
+    profile_end_background(endpoint, background);
     set_in_service(worker, false);
     if (last_work || watch->stalled)
         watch->last_work = now;

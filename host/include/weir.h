@@ -237,6 +237,30 @@ WEIR_API int weir_set_rank_hook(weir_endpoint *endpoint,
 /* As if the endpoint had been opened with WEIR_THREAD_SAFE. No other call may overlap this one. */
 WEIR_API int weir_make_thread_safe(weir_endpoint *endpoint);
 
+/* The kinds of an MPI library's calls, as the statistics tell them apart. */
+enum weir_call {
+    WEIR_CALL_UNTIMED = -1, /* MPI is starting or ending */
+    WEIR_CALL_NONE = 0,
+    WEIR_CALL_SEND = 1,
+    WEIR_CALL_RECEIVE = 2,
+    WEIR_CALL_WAIT = 3,
+    WEIR_CALL_BARRIER = 4,
+    WEIR_CALL_REDUCTION = 5,
+    WEIR_CALL_ALLTOALL = 6,
+    WEIR_CALL_COLLECTIVE = 7, /* any other */
+    WEIR_CALL_WINDOW = 8,
+};
+
+/*
+ * For the statistics, in an MPI library. Returns 1 if they are wanted: a thread of Weir's then asks
+ * the hook now and then, until weir_close(), for the enum weir_call that the application is blocked
+ * in. Returns 0 if not. The hook must not call Weir.
+ */
+WEIR_API int weir_set_call_hook(weir_endpoint *endpoint, int (*hook)(void));
+
+/* Counts a message, a collective or a window that the caller has left to the MPI library. */
+WEIR_API int weir_count_declined(weir_endpoint *endpoint, enum weir_call call);
+
 WEIR_API const char *weir_version(void);
 WEIR_API const char *weir_strerror(int status);
 

@@ -62,6 +62,9 @@ static void matched(void *context, uint64_t cookie, const struct match_entry *he
     struct daemon_matching *daemon = context;
     const bool relayed = in_engine && daemon->relaying;
     daemon->base.worker->counters.relayed += relayed;
+    if (relayed)
+        daemon->base.worker->counters.background_received_bytes +=
+            message_of_cookie(header->cookie)->length;
     posted_meet_message(posted_of_cookie(daemon->base.worker, cookie),
                         message_of_cookie(header->cookie), relayed);
 }

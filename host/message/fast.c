@@ -38,7 +38,8 @@ bool fast_send(struct messenger *messenger, weir_peer index, const void *buffer,
                               : length > WEIR_INJECT_SIZE ||
                                     shm_send(peer->near, &header.raw, buffer, length))))
         return false;
-    send_count_eager(worker, peer, length);
+    peer->credits -= (int64_t)eager_cost(length);
+    ++*(in_one_cell ? &worker->sent_in_one_cell : &worker->counters.sent_eager);
     return true;
 }
 

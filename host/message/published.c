@@ -88,6 +88,7 @@ static void complete_landed(struct matching *matching, struct peer *peer)
         if (each->message) {
             posted_meet_message(receive, each->message, false);
         } else {
+            worker->counters.background_received_bytes += peer->path->transport->pins ? length : 0;
             posted_conceal(worker, receive);
             receive_bind(receive, peer, header.tag, header.data, length);
             receive_finish(receive);

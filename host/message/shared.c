@@ -69,6 +69,8 @@ ASIDE static void accept_match(struct local_matching *local, struct peer *peer,
     matcher_retire(&local->matcher);
     worker->counters.matched_engine++;
     worker->counters.matched_by_sender++;
+    if (header->flags & WIRE_SENDER_WRITES)
+        worker->counters.background_received_bytes += wire_message_length(header, payload);
     trace_arrival(worker->trace, peer->identity, header->tag, wire_message_length(header, payload));
     posted_meet_header(receive, peer, header, payload, length);
 }

@@ -20,6 +20,8 @@ void protocols_open(struct peer *peer)
 {
     const unsigned capabilities = transport_capabilities(peer->path->transport);
     size_t count = 0;
+    if (peer->identity != peer->worker->address.identity)
+        COUNTER_AFTER(&peer->worker->counters, peers_shm, peer->path - peer->worker->paths)++;
     for (size_t i = 0; i < COUNT_OF(PROTOCOLS); i++) {
         const struct protocol *protocol = PROTOCOLS[i].protocol;
         if (PROTOCOLS[i].needs & ~capabilities)

@@ -34,11 +34,19 @@ static void start_couriers(struct report *report, const char *contacts)
         size_t length = strcspn(contacts, "+");
         if (courier_start(&report->couriers[report->courier_count], contacts, length))
             report->courier_count++;
-        else if (length == strlen(PROGRESS_WANTED) &&
-                 strncmp(contacts, PROGRESS_WANTED, length) == 0)
-            report->collectors_want_progress = true;
         contacts += length + (contacts[length] == '+');
     }
+}
+
+/* A contact is all hexadecimal digits and punctuation, so it never holds this word. */
+static bool want_progress(const char *contacts)
+{
+    return contacts && strstr(contacts, PROGRESS_WANTED);
+}
+
+bool report_is_wanted(const struct settings *settings)
+{
+    return *settings->stats || want_progress(secure_getenv(COLLECTOR_VARIABLE));
 }
 
 static void publish(struct report *report)
@@ -78,6 +86,7 @@ struct report *report_open(const struct settings *settings, uint64_t identity, e
     /* The application may change its directory before it closes the endpoint. */
     report->path = *settings->stats ? absolute_path(settings->stats) : NULL;
     start_couriers(report, contacts ? contacts : "");
+    report->collectors_want_progress = want_progress(contacts);
     publish(report);
     report->progress_due = after_turns(report, report->job.self.rank);
     return report;

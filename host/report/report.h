@@ -8,6 +8,9 @@
 
 struct report;
 
+/* Whether somebody has asked for statistics, and not only whether Weir is in use. */
+bool report_is_wanted(const struct settings *settings);
+
 /* Announces a new endpoint. NULL if nobody is listening; the other calls accept that. */
 struct report *report_open(const struct settings *settings, uint64_t identity,
                            enum adapter adapter);

@@ -42,6 +42,7 @@ struct worker {
     bool polling;            /* the application is, so it is likely to poll again */
     bool in_service;         /* this thread is none of the application's */
     bool closing;
+    bool observed; /* by the statistics or a memory checker, which the slower paths then tell */
     bool has_fast_peers; /* it has added one, other than itself, that is not reached by TCP */
     /*
      * For host/message/fast.h, while the engine is on this node and works: the local transport
@@ -54,7 +55,8 @@ struct worker {
     size_t pin_above; /* a shorter payload is copied, where a transport pins */
     bool needs_card;  /* some peer is reached by RDMA */
     struct path paths[PATHS];
-    struct trace *trace; /* NULL unless one is being recorded */
+    struct trace *trace;       /* NULL unless one is being recorded */
+    uint64_t sent_in_one_cell; /* and not yet in `counters`, where each belongs in two places */
     struct counters counters;
 
     uint32_t sends;        /* that have started and not ended */

@@ -3,6 +3,7 @@
 #include "host/adapters/coll/call.h"
 #include "host/adapters/coll/neighbours.h"
 #include "host/adapters/ompi/reductions.h"
+#include "host/adapters/ompi/timing.h"
 
 static inline struct member member_of(ompi_communicator_t *communicator)
 {
@@ -111,6 +112,7 @@ static inline int serve_neighbours(struct caller caller, struct collective_call 
         const int code = serve_##name(LIST arguments communicator, base, form, result); \
         if (code != DECLINED) \
             return code; \
+        weir_count_declined(pml.endpoint, WEIR_CALL_COLLECTIVE); \
         const mca_coll_base_comm_coll_t *next = &((struct module *)base)->next; \
         return next->coll_##function(LIST arguments communicator, \
                                      LIST more_arguments next->coll_##function##_module); \
@@ -155,6 +157,7 @@ COLLECTIVES(DEFINE)
 void entries_install(mca_coll_base_module_t *module)
 {
     COLLECTIVES(INSTALL)
+    timing_install_collectives(module);
 }
 
 /* It takes no argument, and so can stand for a function with any. */

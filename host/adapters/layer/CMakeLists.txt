@@ -14,7 +14,7 @@ foreach(back_end definition IN ZIP_LISTS back_ends definitions)
         accesses.c buffered.c collective.c collectives.c comm.c communicators.c contexts.c
         elements.c epochs.c exchange.c flatten.c layer.c library.c lookup.c outline.c pool.c
         probe.c progress.c receive.c request.c send.c several.c single.c start.c status.c
-        topology.c transfer.c types.c window.c windows.c
+        timing.c topology.c transfer.c types.c window.c windows.c
         ../../core/gate.c)
     target_link_libraries(${back_end} PRIVATE weir_plugin weir_mpi_collective Threads::Threads)
     target_compile_definitions(${back_end} PRIVATE ${definition})

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host/adapters/common/arity.h"
 #include "host/adapters/layer/calls.h"
 #include "host/adapters/layer/symbols.h"
 
@@ -135,42 +136,23 @@ static void *bind_slot(void *_Atomic *slot, const char *name)
 }
 
 /* clang-format off */
-#define EACH_0(F, none) none
-#define EACH_1(F, none) F(a)
-#define EACH_2(F, none) F(a), F(b)
-#define EACH_3(F, none) EACH_2(F, none), F(c)
-#define EACH_4(F, none) EACH_3(F, none), F(d)
-#define EACH_5(F, none) EACH_4(F, none), F(e)
-#define EACH_6(F, none) EACH_5(F, none), F(f)
-#define EACH_7(F, none) EACH_6(F, none), F(g)
-#define EACH_8(F, none) EACH_7(F, none), F(h)
-#define EACH_9(F, none) EACH_8(F, none), F(i)
-#define EACH_10(F, none) EACH_9(F, none), F(j)
-#define EACH_11(F, none) EACH_10(F, none), F(k)
-#define EACH_12(F, none) EACH_11(F, none), F(l)
-#define EACH_13(F, none) EACH_12(F, none), F(m)
 /* NOLINTBEGIN(bugprone-macro-parentheses): these make declarators */
-#define WORD(name) uintptr_t name
-#define NAME(name) name
-#define PARAMETERS(count) (EACH_##count(WORD, void))
-#define CALL(function, count) ((uintptr_t(*) PARAMETERS(count))(function))(EACH_##count(NAME, ))
-
 /* The first call is apart, so that every other is a load and a jump. */
 #define PASSAGE(symbol, slot, count) \
     __attribute__((cold, noinline)) static uintptr_t first_##symbol PARAMETERS(count) \
     { \
-        return CALL(bind_slot(&slot, #symbol), count); \
+        return PASS_ON(bind_slot(&slot, #symbol), count); \
     } \
     EXPORTED uintptr_t symbol PARAMETERS(count) \
     { \
         void *next = atomic_load_explicit(&slot, memory_order_acquire); \
-        return CALL(next ? next : first_##symbol, count); \
+        return PASS_ON(next ? next : first_##symbol, count); \
     }
 
 #define START(symbol, slot, count) \
     EXPORTED int symbol PARAMETERS(count) \
     { \
-        const int code = (int)CALL(bind_slot(&slot, #symbol), count); \
+        const int code = (int)PASS_ON(bind_slot(&slot, #symbol), count); \
         if (code == 0) \
             start_layer(); \
         return code; \

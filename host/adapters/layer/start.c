@@ -10,6 +10,7 @@
 #include "host/adapters/common/settings.h"
 #include "host/adapters/layer/communicators.h"
 #include "host/adapters/layer/request.h"
+#include "host/adapters/layer/timing.h"
 
 enum { SKIPPED_COLLECTIVES = 200 };
 
@@ -165,6 +166,7 @@ bool weir_layer_start(struct introduction *introduction)
     for (size_t i = 0; i < CALLS; i++)
         if (introduction->calls[i] && layer.entries[i])
             introduction->calls[i] = layer.entries[i];
+    timing_install(introduction->calls);
     return true;
 }
 

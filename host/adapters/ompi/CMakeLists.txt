@@ -30,7 +30,7 @@ set_property(GLOBAL PROPERTY WEIR_OPEN_MPI_LAUNCHER ${PML_MPI_LAUNCHER})
 
 add_library(weir-pml MODULE
     communicator.c component.c data.c errors.c layouts.c peers.c pml.c pool.c probe.c
-    progress.c receive.c reductions.c request.c send.c teams.c turns.c veto.c waits.c)
+    progress.c receive.c reductions.c request.c send.c teams.c timing.c turns.c veto.c waits.c)
 target_link_libraries(weir-pml PRIVATE weir_plugin PkgConfig::PML_MPI)
 target_compile_options(weir-pml PRIVATE -fno-plt)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

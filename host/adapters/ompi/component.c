@@ -7,6 +7,7 @@
 #include "host/adapters/ompi/pool.h"
 #include "host/adapters/ompi/progress.h"
 #include "host/adapters/ompi/reductions.h"
+#include "host/adapters/ompi/timing.h"
 #include "host/adapters/ompi/waits.h"
 
 extern mca_pml_base_component_t mca_pml_weir_component;
@@ -101,6 +102,7 @@ static mca_pml_base_module_t *initialize(int *priority, bool progress_threads, b
     }
     plugin_claim_job();
     weir_set_rank_hook(pml.endpoint, progress_rank_of);
+    timing_install_pml(&module);
     *priority = 100;
     return &module;
 }

@@ -2,6 +2,7 @@
 
 #include "host/adapters/ompi/progress.h"
 #include "host/adapters/ompi/request.h"
+#include "host/adapters/ompi/timing.h"
 #include "host/adapters/ompi/turns.h"
 
 enum { ROUNDS_PER_SEARCH = 1024 };
@@ -185,6 +186,7 @@ void waits_install(void)
         ompi_request_functions.req_wait_any = wait_any;
         ompi_request_functions.req_wait_some = wait_some;
     }
+    timing_install_waits(&ompi_request_functions);
 }
 
 void waits_remove(void)

@@ -25,6 +25,7 @@ static int leave_to_library(const struct window_call *call, int *model)
 {
     const ompi_osc_base_component_t *best = NULL;
     int highest = -1;
+    weir_count_declined(pml.endpoint, WEIR_CALL_WINDOW);
     mca_base_component_list_item_t *item;
     OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components,
                       mca_base_component_list_item_t)

@@ -1,4 +1,5 @@
 #include "host/adapters/osc/epochs.h"
+#include "host/adapters/ompi/timing.h"
 
 #include <stdlib.h>
 
@@ -162,4 +163,5 @@ void epochs_install(ompi_osc_base_module_t *entries)
     entries->osc_flush_local = flush_local;
     entries->osc_flush_local_all = flush_local_all;
     entries->osc_sync = synchronize;
+    timing_install_epochs(entries);
 }
