@@ -37,6 +37,11 @@ struct figure figure_time(double ns)
     return scaled(ns, 1000, (const char *const[]){"ns", "us", "ms", "s", NULL});
 }
 
+struct figure figure_duration(uint64_t ns)
+{
+    return figure_time((double)ns);
+}
+
 struct figure figure_share(uint64_t part, uint64_t whole)
 {
     struct figure figure = {"-"};

@@ -11,6 +11,7 @@ struct figure {
 struct figure figure_count(uint64_t count); /* 12,345 */
 struct figure figure_bytes(uint64_t bytes); /* 12.1 KiB */
 struct figure figure_time(double ns);       /* 12.3 ms */
+struct figure figure_duration(uint64_t ns);
 
 /* 99.9%. It shows 100% and 0% only if they are exact, and a dash for a share of nothing. */
 struct figure figure_share(uint64_t part, uint64_t whole);

@@ -35,6 +35,17 @@ static const char STYLE[] =
     "th,td{padding:.2rem .7rem;text-align:right;white-space:nowrap;border-bottom:1px solid #e4e4e4}"
     "th{border-color:#888}.text{text-align:left}.prose{text-align:left;white-space:normal;min-"
     "width:16rem}"
+    "figure{margin:1.2rem 0;font-size:.85rem}figcaption{font-weight:bold;margin-bottom:.5rem}"
+    ".bars{display:grid;grid-template-columns:38% 1fr 3em auto;gap:.3rem .6rem;align-items:center;"
+    "text-align:right;line-height:1.2}.bars svg{height:1.1rem;min-width:0;background:#e8edf3}"
+    ".bars span:nth-child(4n){min-width:4.5em;white-space:nowrap}"
+    ".columns{display:grid;grid-template-columns:4.5em 1fr;column-gap:.5rem;white-space:nowrap}"
+    ".columns svg{height:8rem;min-width:0;border:solid #ccc;border-width:1px 0}"
+    ".scale{display:flex;flex-direction:column;justify-content:space-between;align-items:end;"
+    "margin:-.7em 0}.ticks,.axis{grid-column:2;position:relative;height:1.5em;text-align:center}"
+    ".ticks span{position:absolute;transform:translateX(-50%)}"
+    ".legend{display:flex;flex-wrap:wrap;gap:.4rem 1rem;margin-top:.4rem;justify-content:center}"
+    ".legend span{border-left:1em solid;padding-left:.4em;line-height:1}"
     ".warning{background:#fdf3e1;border-left:4px solid #c9560c;padding:.5rem .8rem}"
     "pre{background:#f1f4f8;padding:.8rem 1rem;border-radius:4px;overflow-x:auto}";
 

@@ -96,7 +96,7 @@ void endpoint_sign_off(weir_endpoint *endpoint);
 static inline void profile_count_message(weir_endpoint *endpoint, size_t length)
 {
     struct counters *counters = &endpoint->messenger.worker.counters;
-    COUNTER_AFTER(counters, messages_to_64b, size_class(length))++;
+    COUNTER_AFTER(counters, messages_to_64b, counted_size(length))++;
     counters->message_bytes += length > SMALLEST_CLASS_BYTES ? length : 0;
 }
 

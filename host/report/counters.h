@@ -84,19 +84,19 @@ struct counters {
 };
 
 /* Sizes are counted in classes, each of which ends at eight times the last. */
-enum { SIZE_CLASSES = 8, SMALLEST_CLASS_BYTES = 64 };
+enum { COUNTED_SIZES = 8, SMALLEST_CLASS_BYTES = 64 };
 
 /* The table has the classes of a size in a row, and likewise the paths and the kinds of waiting. */
-#define COUNTER_AFTER(counters, first, index)                                                      \
-    (*(uint64_t *)((char *)(counters) + offsetof(struct counters, first) +                         \
+#define COUNTER_AFTER(table, first, index)                                                         \
+    (*(uint64_t *)((char *)(table) + offsetof(struct counters, first) +                            \
                    (size_t)(index) * sizeof(uint64_t)))
 
-static inline unsigned size_class(uint64_t bytes)
+static inline unsigned counted_size(uint64_t bytes)
 {
     if (bytes <= SMALLEST_CLASS_BYTES)
         return 0;
     const unsigned past_smallest = (unsigned)(63 - __builtin_clzll(bytes - 1)) / 3 - 1;
-    return past_smallest < SIZE_CLASSES ? past_smallest : SIZE_CLASSES - 1;
+    return past_smallest < COUNTED_SIZES ? past_smallest : COUNTED_SIZES - 1;
 }
 
 static inline void counter_raise(uint64_t *peak, uint64_t value)

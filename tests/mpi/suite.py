@@ -10,6 +10,7 @@ from pathlib import Path
 from collectives import collectives
 from components import components
 from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
+from profiled import profiled
 from stuck import stuck
 from windows import windows
 
@@ -414,6 +415,7 @@ CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *datatype
 CASES += collectives()
 CASES += components()
 CASES += windows()
+CASES += profiled()
 CASES += stuck()
 
 if __name__ == "__main__":

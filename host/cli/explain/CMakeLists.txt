@@ -1,5 +1,5 @@
 pkg_check_modules(JSON_C IMPORTED_TARGET GLOBAL json-c>=0.15)
-target_sources(weir_commands PRIVATE advice.c bars.c explain.c ranks.c statistics.c topics.c)
+target_sources(weir_commands PRIVATE advice.c bars.c explain.c ranks.c statistics.c topics.c waits.c)
 if(JSON_C_FOUND)
     target_sources(weir_commands PRIVATE load.c)
     target_link_libraries(weir_commands PRIVATE PkgConfig::JSON_C)

@@ -6,6 +6,7 @@
 #include "host/base/base.h"
 #include "host/cli/complain.h"
 #include "host/cli/explain/sections.h"
+#include "host/cli/explain/waits.h"
 #include "host/cli/figures.h"
 #include "host/settings/parse.h"
 #include "host/settings/settings.h"
@@ -13,6 +14,9 @@
 /* Below these, for each endpoint, a change would not show in a job's time. */
 enum { NOTABLE_STAGED_BYTES = 16 << 20, NOTABLE_EVENTS = 1000 };
 static const uint64_t NOTABLE_WAIT = 50 * MILLISECOND;
+
+/* Shares of a rank's time. */
+static const double NOTABLE_GAP = 0.25, LITTLE_WAITING = 0.03;
 
 enum { MOST_ADVICE = 3 };
 
@@ -152,18 +156,39 @@ static char *busy_service(const struct statistics *statistics)
         figure_count(total_of(statistics, "service_runs")).text);
 }
 
+/* No library can shorten a wait for a rank that is still computing. */
+static char *imbalance(const struct statistics *statistics)
+{
+    const struct waits waits = waits_of(statistics);
+    if (!waits.reliable || waits.ranks < 2 || waits.median - waits.least.share < NOTABLE_GAP)
+        return NULL;
+    return text_printf(
+        "Give rank %" PRIu64 " less work, or a core of its own. It waited for %.0f%% "
+        "of its time and a typical rank for %.0f%%, so the others probably wait for it.",
+        waits.least.rank, 100 * waits.least.share, 100 * waits.median);
+}
+
+static char *declined_collectives(const struct statistics *statistics)
+{
+    const uint64_t declined = total_of(statistics, "library_collectives");
+    if (per_endpoint(statistics, "library_collectives") < NOTABLE_EVENTS ||
+        declined < total_of(statistics, "collectives"))
+        return NULL;
+    return text_printf("Use --collectives on, predefined reductions and intracommunicators where "
+                       "you can. The MPI library ran %s collective calls, which is most of them.",
+                       figure_count(declined).text);
+}
+
 /* The weightiest first. */
 static char *(*const RULES[])(const struct statistics *) = {
-    no_use,        dpu_fallbacks,    posted_spills,     unexpected_memory,
-    second_copies, repeated_pinning, unexpected_spills, busy_service,
+    no_use,           dpu_fallbacks,     posted_spills, unexpected_memory,    second_copies,
+    repeated_pinning, unexpected_spills, imbalance,     declined_collectives, busy_service,
 };
 
 static bool counted_anything(const struct statistics *statistics)
 {
-    for (size_t i = 0; i < statistics->totals.count; i++)
-        if (statistics->totals.items[i].value > 0)
-            return true;
-    return false;
+    return total_of(statistics, MESSAGES_SENT
+                    "+" MESSAGES_MATCHED "+collectives+window_accesses+region_accesses+fences") > 0;
 }
 
 static bool outgrew_defaults(const struct statistics *statistics)
@@ -185,12 +210,16 @@ void explain_advice(struct sheet *sheet, const struct statistics *statistics)
     }
     if (given > 0)
         return;
+    const struct waits waits = waits_of(statistics);
     if (!counted_anything(statistics))
         sheet_paragraph(sheet, "There is nothing to judge by, since Weir counted no traffic.");
     else if (outgrew_defaults(statistics))
         sheet_paragraph(
             sheet,
             "Nothing, but keep this run's settings: its queues outgrew the default capacities.");
+    else if (waits.reliable && waits.share < LITTLE_WAITING)
+        sheet_paragraph(sheet, "Nothing: the defaults suffice. The ranks hardly waited in blocking "
+                               "calls, so there is little to gain.");
     else
         sheet_paragraph(sheet,
                         "Nothing: the defaults suffice. \"weir compare\" shows what Weir gains.");

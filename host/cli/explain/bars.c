@@ -4,28 +4,25 @@
 
 #include "host/base/base.h"
 
-enum { WIDTH = 720, ROW = 26, BAR_LEFT = 290, LONGEST_BAR = 270 };
-enum { LEFT = 84, RIGHT = 710, TOP = 34, BOTTOM = 134, MOST_COLUMNS = 128, MOST_TICKS = 16 };
+/* Columns are drawn in a box of this height, one unit wide each. */
+enum { HEIGHT = 100, MOST_COLUMNS = 128, MOST_TICKS = 8 };
 
-#define COLOUR "#1f66b5"
+/* These differ also to the colour-blind. */
+static const char *const COLOURS[MOST_PARTS] = {"#1f66b5", "#7cc3ee", "#009e73", "#444444",
+                                                "#d55e00", "#e6b000", "#cc79a7", "#9a9a9a"};
 
-static void begin(FILE *file, const char *title, size_t height)
+static void print_span(FILE *file, const char *text)
 {
-    fprintf(file,
-            "<svg viewBox=\"0 0 %d %zu\" font-family=\"sans-serif\" font-size=\"13\" fill=\"#333\" "
-            "role=\"img\" aria-label=\"",
-            WIDTH, height);
-    print_escaped(file, title);
-    fputs("\">\n<text y=\"18\" font-weight=\"bold\">", file);
-    print_escaped(file, title);
-    fputs("</text>\n", file);
+    fputs("<span>", file);
+    print_escaped(file, text);
+    fputs("</span>", file);
 }
 
-static void label(FILE *file, double x, double y, const char *anchor, const char *text)
+static void begin(FILE *file, const char *title)
 {
-    fprintf(file, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">", x, y, anchor);
-    print_escaped(file, text);
-    fputs("</text>\n", file);
+    fputs("<figure><figcaption>", file);
+    print_escaped(file, title);
+    fputs("</figcaption>\n", file);
 }
 
 static void print_table(struct sheet *sheet, const struct bar *bars, size_t count, uint64_t whole,
@@ -52,59 +49,104 @@ void bars_of_whole(struct sheet *sheet, const char *title, const struct bar *bar
         print_table(sheet, bars, count, whole, format);
         return;
     }
-    begin(sheet->file, title, ROW * (count + 1) + ROW / 2);
+    begin(sheet->file, title);
+    fputs("<div class=\"bars\">\n", sheet->file);
     for (size_t i = 0; i < count; i++) {
-        const double top = ROW * (double)(i + 1) + 4;
-        label(sheet->file, BAR_LEFT - 10, top + 14, "end", bars[i].label);
-        fprintf(sheet->file,
-                "<rect x=\"%d\" y=\"%.1f\" width=\"%d\" height=\"18\" fill=\"#e8edf3\"/>\n"
-                "<rect x=\"%d\" y=\"%.1f\" width=\"%.1f\" height=\"18\" fill=\"" COLOUR "\"/>\n",
-                BAR_LEFT, top, LONGEST_BAR, BAR_LEFT, top,
-                LONGEST_BAR * (double)bars[i].value / (double)whole);
-        label(sheet->file, BAR_LEFT + LONGEST_BAR + 50, top + 14, "end",
-              figure_share(bars[i].value, whole).text);
-        label(sheet->file, WIDTH - 2, top + 14, "end", format(bars[i].value).text);
+        print_span(sheet->file, bars[i].label);
+        fprintf(sheet->file, "<svg><rect width=\"%.1f%%\" height=\"100%%\" fill=\"%s\"/></svg>",
+                100 * (double)bars[i].value / (double)whole, COLOURS[0]);
+        print_span(sheet->file, figure_share(bars[i].value, whole).text);
+        print_span(sheet->file, format(bars[i].value).text);
+        fputc('\n', sheet->file);
     }
-    fputs("</svg>\n", sheet->file);
+    fputs("</div></figure>\n", sheet->file);
 }
 
-static struct rank_value largest_of(const struct rank_value *values, size_t count)
+int rank_values_compare(const void *first, const void *second)
 {
-    struct rank_value largest = values[0];
+    const struct rank_value *a = first, *b = second;
+    if (a->value != b->value)
+        return a->value < b->value ? -1 : 1;
+    return (a->rank < b->rank) - (a->rank > b->rank);
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+static const struct rank_value *furthest(const struct rank_value *values, size_t count,
+                                         uint64_t from)
+{
+    const struct rank_value *found = values;
     for (size_t i = 1; i < count; i++)
-        if (values[i].value > largest.value)
-            largest = values[i];
-    return largest;
+        if (distance(values[i].value, from) > distance(found->value, from))
+            found = &values[i];
+    return found;
 }
 
-void bars_by_rank(FILE *file, const char *title, const struct rank_value *values, size_t count,
-                  figure_format format)
+static void print_column(FILE *file, const struct rank_plot *plot, size_t column,
+                         const struct rank_value *shown, uint64_t top)
 {
-    const uint64_t top = larger(largest_of(values, count).value, 1);
-    const size_t group = (count + MOST_COLUMNS - 1) / MOST_COLUMNS,
-                 columns = (count + group - 1) / group;
-    const size_t tick_step = (columns + MOST_TICKS - 1) / MOST_TICKS * (count > 1000 ? 2 : 1);
-    const double step = (double)(RIGHT - LEFT) / (double)columns,
-                 width = step > 75 ? 60 : 0.8 * step;
-    begin(file, title, BOTTOM + 44);
-    fprintf(file, "<path stroke=\"#ccc\" d=\"M%d %dH%dM%d %dH%d\"/>\n", LEFT, TOP, RIGHT, LEFT,
-            BOTTOM, RIGHT);
-    label(file, LEFT - 8, TOP + 4, "end", format(top).text);
-    label(file, LEFT - 8, BOTTOM + 4, "end", "0");
-    label(file, (LEFT + RIGHT) / 2.0, BOTTOM + 36, "middle",
-          group > 1 ? "Rank; a column shows the largest of several" : "Rank");
-    for (size_t column = 0; column < columns; column++) {
-        const size_t first = column * group;
-        const struct rank_value shown = largest_of(values + first, smaller(group, count - first));
-        const double middle = LEFT + step * ((double)column + 0.5);
-        const double height = (BOTTOM - TOP) * (double)shown.value / (double)top;
-        fprintf(file,
-                "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"" COLOUR
-                "\"><title>rank %" PRIu64 ": %s</title></rect>\n",
-                middle - width / 2, BOTTOM - height, width, height, shown.rank,
-                format(shown.value).text);
-        if (column % tick_step == 0)
-            label(file, middle, BOTTOM + 18, "middle", figure_count(values[first].rank).text);
+    fprintf(file, "<g><title>rank %" PRIu64 ": %s</title>", shown->rank,
+            plot->format(shown->value).text);
+    const double width = plot->count < MOST_TICKS ? 0.5 : 0.8;
+    double y = HEIGHT;
+    for (size_t part = 0; part < (plot->legend ? MOST_PARTS : 1); part++) {
+        const double height =
+            HEIGHT * (double)(plot->legend ? shown->parts[part] : shown->value) / (double)top;
+        y -= height;
+        if (height > 0)
+            fprintf(file,
+                    "<rect x=\"%.2f\" y=\"%.2f\" width=\"%.1f\" height=\"%.2f\" fill=\"%s\"/>",
+                    (double)column + (1 - width) / 2, y, width, height, COLOURS[part]);
     }
-    fputs("</svg>\n", file);
+    fputs("</g>\n", file);
+}
+
+static void print_legend(FILE *file, const struct rank_plot *plot)
+{
+    fputs("<div class=\"legend\">", file);
+    for (size_t part = 0; part < MOST_PARTS; part++) {
+        size_t i = 0;
+        while (i < plot->count && !plot->values[i].parts[part])
+            i++;
+        if (i == plot->count)
+            continue;
+        fprintf(file, "<span style=\"border-color:%s\">", COLOURS[part]);
+        print_escaped(file, plot->legend[part]);
+        fputs("</span>", file);
+    }
+    fputs("</div>\n", file);
+}
+
+void bars_by_rank(FILE *file, const struct rank_plot *plot)
+{
+    const size_t count = plot->count, group = (count + MOST_COLUMNS - 1) / MOST_COLUMNS,
+                 columns = (count + group - 1) / group;
+    const size_t ticks = count > 1000 ? MOST_TICKS / 2 : MOST_TICKS,
+                 tick_step = (columns + ticks - 1) / ticks;
+    const uint64_t top = larger(furthest(plot->values, count, 0)->value, 1);
+    begin(file, plot->title);
+    fprintf(file,
+            "<div class=\"columns\"><div class=\"scale\"><span>%s</span><span>0</span></div>\n"
+            "<svg viewBox=\"0 0 %zu %d\" preserveAspectRatio=\"none\">\n",
+            plot->format(top).text, columns, HEIGHT);
+    for (size_t column = 0, first = 0; column < columns; column++, first += group)
+        print_column(file, plot, column,
+                     furthest(plot->values + first, smaller(group, count - first), plot->usual),
+                     top);
+    fputs("</svg><div class=\"ticks\">", file);
+    for (size_t column = 0; column < columns; column += tick_step)
+        fprintf(file, "<span style=\"left:%.2f%%\">%s</span>",
+                100 * ((double)column + 0.5) / (double)columns,
+                figure_count(plot->values[column * group].rank).text);
+    fputs("</div><div class=\"axis\">Rank", file);
+    if (group > 1)
+        fprintf(file, "; a column shows the %s of %zu", plot->usual ? "most unusual" : "largest",
+                group);
+    fputs("</div></div>\n", file);
+    if (plot->legend)
+        print_legend(file, plot);
+    fputs("</figure>\n", file);
 }

@@ -1,4 +1,4 @@
-/* The plots of `weir report`, as inline SVG. */
+/* The plots of `weir report`. Only the marks stretch with the page, so the text stays legible. */
 #ifndef WEIR_CLI_EXPLAIN_BARS_H
 #define WEIR_CLI_EXPLAIN_BARS_H
 
@@ -16,12 +16,26 @@ typedef struct figure (*figure_format)(uint64_t value);
 void bars_of_whole(struct sheet *sheet, const char *title, const struct bar *bars, size_t count,
                    figure_format format);
 
+enum { MOST_PARTS = 8 };
+
 struct rank_value {
     uint64_t rank, value;
+    uint64_t parts[MOST_PARTS]; /* of the value, if the plot has a legend */
 };
 
-/* A column for each rank, in the order given. In a large job, one shows the largest of several. */
-void bars_by_rank(FILE *file, const char *title, const struct rank_value *values, size_t count,
-                  figure_format format);
+/* For qsort(). Of equal values, the lowest rank comes last. */
+int rank_values_compare(const void *first, const void *second);
+
+struct rank_plot {
+    const char *title;
+    figure_format format;
+    const struct rank_value *values;
+    size_t count;
+    uint64_t usual;            /* of several ranks in one column, the furthest from this is shown */
+    const char *const *legend; /* a name for each part, or NULL */
+};
+
+/* A column for each rank, in the order given. */
+void bars_by_rank(FILE *file, const struct rank_plot *plot);
 
 #endif

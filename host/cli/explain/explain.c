@@ -4,6 +4,7 @@
 
 #include "host/cli/command.h"
 #include "host/cli/explain/sections.h"
+#include "host/cli/explain/waits.h"
 #include "host/cli/result_file.h"
 
 enum { OPTION_HTML };
@@ -16,6 +17,7 @@ static void explain(struct sheet *sheet, const struct statistics *statistics)
     free(title);
     explain_job(sheet, statistics);
     explain_advice(sheet, statistics);
+    explain_waits(sheet, statistics);
     explain_topics(sheet, statistics);
     explain_ranks(sheet, statistics);
     explain_counters(sheet, statistics);

@@ -13,23 +13,16 @@ static const struct measure {
     bool plotted;
 } MEASURES[] = {
     {"Messages sent", MESSAGES_SENT, figure_count, true},
-    {"Messages received", MESSAGES_MATCHED, figure_count, true},
+    {"Bytes sent", "message_bytes", figure_bytes, true},
+    {"Messages received", MESSAGES_MATCHED, figure_count, false},
     {"Most receives pending", "peak_posted", figure_count, false},
     {"Most unexpected messages", "peak_unexpected", figure_count, true},
     {"Spills to the host", "spilled_posted+spilled_unexpected", figure_count, true},
     {"One-sided accesses", "region_accesses", figure_count, true},
+    {"Moved in the background", BYTES_IN_BACKGROUND, figure_bytes, true},
     {"Runs of the service thread", "service_runs", figure_count, false},
     {"Most memory pinned", "registered_peak_bytes", figure_bytes, false},
 };
-
-/* Of equal values, the lowest rank comes last. */
-static int by_value(const void *first, const void *second)
-{
-    const struct rank_value *a = first, *b = second;
-    if (a->value != b->value)
-        return a->value < b->value ? -1 : 1;
-    return (a->rank < b->rank) - (a->rank > b->rank);
-}
 
 static const char *host_of(const struct statistics *statistics, uint64_t rank)
 {
@@ -46,8 +39,8 @@ static bool gather(const struct statistics *statistics, const struct measure *me
     bool any = false;
     for (size_t i = 0; i < statistics->listed_count; i++) {
         const struct rank_readings *entry = &statistics->by_rank[i];
-        values[i] =
-            (struct rank_value){entry->rank, readings_sum(&entry->counters, measure->counters)};
+        values[i] = (struct rank_value){entry->rank,
+                                        .value = readings_sum(&entry->counters, measure->counters)};
         any |= values[i].value > 0;
     }
     return any;
@@ -68,8 +61,9 @@ void explain_ranks(struct sheet *sheet, const struct statistics *statistics)
             sheet_headings(sheet, "|Least|Median|Most|Where");
         }
         if (sheet->html && measure->plotted)
-            bars_by_rank(sheet->file, measure->title, values, count, measure->format);
-        qsort(values, count, sizeof *values, by_value);
+            bars_by_rank(sheet->file, &(struct rank_plot){measure->title, measure->format, values,
+                                                          .count = count});
+        qsort(values, count, sizeof *values, rank_values_compare);
         const struct rank_value most = values[count - 1];
         const uint64_t lower = values[(count - 1) / 2].value, upper = values[count / 2].value;
         sheet_cell(sheet, "%s", measure->title);

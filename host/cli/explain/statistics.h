@@ -54,6 +54,11 @@ uint64_t readings_sum(const struct readings *readings, const char *names);
 
 #define MESSAGES_SENT "sent_eager+sent_rendezvous"
 #define MESSAGES_MATCHED "matched_engine+matched_host+matched_tuple"
+#define WAITING_TIMES                                                                              \
+    "wait_send_ns+wait_receive_ns+wait_request_ns+wait_barrier_ns+wait_reduction_ns+wait_"         \
+    "alltoall_ns+wait_collective_ns+wait_window_ns"
+#define BYTES_IN_BACKGROUND                                                                        \
+    "background_received_bytes+background_sent_bytes+background_collective_bytes"
 
 static inline uint64_t total_of(const struct statistics *statistics, const char *names)
 {

@@ -68,6 +68,24 @@ static void explain_route(struct sheet *sheet, const char *adapter)
         sheet_paragraph(sheet, "The route into MPI: %s.", adapter);
 }
 
+static const struct {
+    const char *counter, *name;
+} TRANSPORTS[] = {{"peers_shm", "shared memory"}, {"peers_rdma", "RDMA"}, {"peers_tcp", "TCP"}};
+
+static void explain_transports(struct sheet *sheet, const struct statistics *statistics)
+{
+    char list[256] = "";
+    for (size_t i = 0; i < COUNT_OF(TRANSPORTS); i++) {
+        const uint64_t peers = total_of(statistics, TRANSPORTS[i].counter);
+        if (peers > 0)
+            snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s to %s peer%s",
+                     *list ? ", and " : "", TRANSPORTS[i].name, figure_count(peers).text,
+                     plural(peers));
+    }
+    if (*list)
+        sheet_paragraph(sheet, "Counted over all ranks, it used %s.", list);
+}
+
 void explain_job(struct sheet *sheet, const struct statistics *statistics)
 {
     const uint64_t opened = statistics->endpoints + statistics->missing_endpoints;
@@ -85,6 +103,7 @@ void explain_job(struct sheet *sheet, const struct statistics *statistics)
         sheet_paragraph(sheet, "The job opened no endpoint of Weir.");
     free(where);
     explain_route(sheet, statistics->adapter.text);
+    explain_transports(sheet, statistics);
     if (statistics->partial)
         explain_partial(sheet, statistics);
 }
@@ -111,22 +130,81 @@ static void plot_matches(struct sheet *sheet, const struct statistics *statistic
     bars_of_whole(sheet, "Where messages were matched", bars, COUNT_OF(bars), figure_count);
 }
 
-static struct figure figure_duration(uint64_t ns)
+#define SIZES(of)                                                                                  \
+    of "_to_64b+" of "_to_512b+" of "_to_4kib+" of "_to_32kib+" of "_to_256kib+" of "_to_2mib+" of \
+       "_to_16mib+" of "_larger"
+
+/* From the smallest class that occurred to the largest. */
+static void plot_sizes(struct sheet *sheet, const struct statistics *statistics, const char *title,
+                       const char *counters)
 {
-    return figure_time((double)ns);
+    static const char *const labels[COUNTED_SIZES] = {
+        "up to 64 B",    "up to 512 B", "up to 4 KiB",  "up to 32 KiB",
+        "up to 256 KiB", "up to 2 MiB", "up to 16 MiB", "larger"};
+    struct bar bars[COUNTED_SIZES];
+    size_t first = COUNTED_SIZES, end = 0;
+    char *names = text_printf("%s", counters), *rest = names;
+    for (size_t i = 0; i < COUNTED_SIZES; i++) {
+        bars[i] = (struct bar){labels[i], total_of(statistics, strsep(&rest, "+"))};
+        if (bars[i].value > 0) {
+            first = smaller(first, i);
+            end = i + 1;
+        }
+    }
+    free(names);
+    if (first < end)
+        bars_of_whole(sheet, title, bars + first, end - first, figure_count);
 }
 
-enum topic { MESSAGES, MATCHING, COLLECTIVES, ONE_SIDED, BACKGROUND, PINNING, HARDWARE, TOPICS };
+static void plot_messages(struct sheet *sheet, const struct statistics *statistics)
+{
+    plot_sizes(sheet, statistics, "Sizes of the application's messages", SIZES("messages"));
+    plot_sends(sheet, statistics);
+}
+
+static void plot_collectives(struct sheet *sheet, const struct statistics *statistics)
+{
+    plot_sizes(sheet, statistics, "Sizes of collectives, by a rank's longer buffer",
+               SIZES("collectives"));
+    const struct bar bars[] = {{"Weir", total_of(statistics, "collectives")},
+                               {"the MPI library", total_of(statistics, "library_collectives")}};
+    if (bars[1].value > 0)
+        bars_of_whole(sheet, "Who served the collectives", bars, COUNT_OF(bars), figure_count);
+}
+
+static void plot_background(struct sheet *sheet, const struct statistics *statistics)
+{
+    const uint64_t all = total_of(statistics, "message_bytes"),
+                   away = smaller(total_of(statistics, "background_received_bytes"), all);
+    const struct bar bars[] = {{"while the receiver was outside MPI", away},
+                               {"within its calls", all - away}};
+    if (away > 0)
+        bars_of_whole(sheet, "When the bytes of messages arrived", bars, COUNT_OF(bars),
+                      figure_bytes);
+}
+
+enum topic {
+    SERVED,
+    MESSAGES,
+    COLLECTIVES,
+    ONE_SIDED,
+    BACKGROUND,
+    MATCHING,
+    PINNING,
+    HARDWARE,
+    TOPICS
+};
 
 static const struct {
     const char *heading;
     void (*plot)(struct sheet *sheet, const struct statistics *statistics);
 } TOPIC_ROWS[TOPICS] = {
-    [MESSAGES] = {"Messages", plot_sends},
+    [SERVED] = {"What Weir served", NULL},
+    [MESSAGES] = {"Messages", plot_messages},
     [MATCHING] = {"Matching", plot_matches},
-    [COLLECTIVES] = {"Collectives", NULL},
+    [COLLECTIVES] = {"Collectives", plot_collectives},
     [ONE_SIDED] = {"One-sided communication", NULL},
-    [BACKGROUND] = {"Progress while ranks computed", NULL},
+    [BACKGROUND] = {"Progress while ranks computed", plot_background},
     [PINNING] = {"Memory pinned for RDMA", NULL},
     [HARDWARE] = {"The DPU and the RTL unit", NULL},
 };
@@ -138,7 +216,17 @@ static const struct fact {
     figure_format format;
     const char *sentence;
 } FACTS[] = {
-    {MESSAGES, MESSAGES_SENT, figure_count, "Weir sent # message~."},
+    {SERVED, SIZES("messages"), figure_count, "Weir carried # message~ of the application's."},
+    {SERVED, "collectives", figure_count, "Weir served # collective call~, over all ranks."},
+    {SERVED, "window_accesses", figure_count,
+     "Weir served # operation~ on MPI windows: puts, gets, accumulates and atomics."},
+    {SERVED, "library_messages", figure_count,
+     "It left # call~ to send or receive to the MPI library, as on an intercommunicator."},
+    {SERVED, "library_collectives", figure_count,
+     "It left # collective call~ to the MPI library, as for a user-defined reduction."},
+    {SERVED, "library_windows", figure_count, "It left a window to the MPI library # time~."},
+    {MESSAGES, MESSAGES_SENT, figure_count, "Weir sent # message~, with those within collectives."},
+    {MESSAGES, "message_bytes", figure_bytes, "The application's messages of over 64 B held #."},
     {MESSAGES, "staged_bytes", figure_bytes,
      "Of the rendezvous payloads, # went through the transport's buffers, which takes a second "
      "copy."},
@@ -152,17 +240,22 @@ static const struct fact {
      "The engine had no room for # receive~, which the host held."},
     {MATCHING, "spilled_unexpected", figure_count,
      "The engine passed # unexpected message~ on to the host."},
-    {COLLECTIVES, "collectives", figure_count, "Weir served # collective call~, over all ranks."},
-    {COLLECTIVES, "dpu_collectives", figure_count, "Of those, weir-dpu ran #."},
-    {ONE_SIDED, "window_accesses", figure_count,
-     "Weir served # operation~ on MPI windows: puts, gets, accumulates and atomics."},
+    {COLLECTIVES, SIZES("collectives"), figure_count, "The ranks gave Weir # collective call~."},
+    {COLLECTIVES, "dpu_collectives", figure_count, "The daemon weir-dpu ran # collective call~."},
     {ONE_SIDED, "region_accesses", figure_count,
-     "It made # transfer~ to or from the memory of peers."},
+     "Weir made # transfer~ to or from the memory of peers."},
     {ONE_SIDED, "fences", figure_count, "The ranks completed # fence~."},
     {ONE_SIDED, "fence_messages", figure_count, "Fences took # message~ of their own."},
     {ONE_SIDED, "firehose_hits", figure_count,
      "The target's memory was pinned already for # transfer~."},
     {ONE_SIDED, "firehose_moves", figure_count, "A peer had to pin other memory # time~."},
+    {BACKGROUND, "background_received_bytes", figure_bytes,
+     "Receives got # with no call by their rank."},
+    {BACKGROUND, "background_sent_bytes", figure_bytes, "The service thread finished sends of #."},
+    {BACKGROUND, "background_collectives", figure_count,
+     "The service thread finished # nonblocking collective~."},
+    {BACKGROUND, "background_collective_bytes", figure_bytes,
+     "In collectives, waiting ranks copied or reduced # for ranks that were outside MPI."},
     {BACKGROUND, "matched_by_sender", figure_count,
      "Waiting senders matched # message~ in their receivers' place."},
     {BACKGROUND, "service_runs", figure_count,
@@ -194,6 +287,28 @@ static void print_fact(FILE *file, const struct fact *fact, uint64_t value)
     }
 }
 
+/* What counters of zero say, in a file that has them. May be NULL. */
+static const char *remark_on(const struct statistics *statistics, enum topic topic)
+{
+    if (!readings_have(&statistics->totals, "library_collectives") || !*statistics->adapter.text ||
+        !total_of(statistics, MESSAGES_SENT "+collectives"))
+        return NULL;
+    if (topic == BACKGROUND && !total_of(statistics, BYTES_IN_BACKGROUND "+background_collectives"))
+        return "No data moved in the background: messages were short, or ranks were in MPI when "
+               "they came.";
+    if (topic != SERVED)
+        return NULL;
+    if (strcmp(statistics->adapter.text, "provider") == 0)
+        return "Through libfabric, collectives and windows are the MPI library's, and waits are "
+               "not "
+               "timed.";
+    if (!total_of(statistics, "collectives+library_collectives"))
+        return "It served no collective call: the job made none, or the MPI library ran them.";
+    return total_of(statistics, "library_messages+library_collectives+library_windows")
+               ? NULL
+               : "It declined nothing.";
+}
+
 static void explain_topic(struct sheet *sheet, const struct statistics *statistics,
                           enum topic topic)
 {
@@ -207,10 +322,9 @@ static void explain_topic(struct sheet *sheet, const struct statistics *statisti
             print_fact(words, fact, value);
         }
     }
-    if (topic == COLLECTIVES && !ftell(words) &&
-        readings_have(&statistics->totals, "collectives") && total_of(statistics, MESSAGES_SENT))
-        fputs("Weir served no collective call: the job made none, or the MPI library ran them.",
-              words);
+    const char *remark = remark_on(statistics, topic);
+    if (remark)
+        fprintf(words, "%s%s", ftell(words) ? " " : "", remark);
     fclose(words);
     if (length > 0) {
         sheet_heading(sheet, TOPIC_ROWS[topic].heading);
@@ -233,7 +347,7 @@ static bool has_fact(const struct reading *reading)
     for (size_t i = 0; i < COUNT_OF(FACTS); i++)
         if (readings_sum(&alone, FACTS[i].counters) > 0)
             return true;
-    return false;
+    return readings_sum(&alone, "peers_shm+peers_rdma+peers_tcp+" WAITING_TIMES "+sampled_ns") > 0;
 }
 
 /* The page lists all that are not zero. Plain text lists those that no sentence has told of. */
