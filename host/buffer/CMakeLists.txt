@@ -1,1 +1,1 @@
-target_sources(weir_sources INTERFACE buffer.c layout.c span.c walk.c)
+target_sources(weir_sources INTERFACE buffer.c checked.c layout.c span.c walk.c)

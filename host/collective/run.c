@@ -189,6 +189,8 @@ static inline void finish(struct weir_plan *plan)
         direct_close(plan);
     else if (plan->completion)
         count_by(&collectives->on_host, -1);
+    if (UNLIKELY(checker_is_present))
+        observe_writes(plan);
     plan_close_memory(plan);
     task_cancel(&plan->task);
     LIST_REMOVE(plan, among_running);

@@ -79,7 +79,7 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
         endpoint->messenger.worker.trace =
             trace_open(settings, endpoint->messenger.worker.address.identity);
         endpoint->live = live_open(LIVE_ENDPOINT, settings);
-        endpoint->messenger.worker.observed = report_is_wanted(settings);
+        endpoint->messenger.worker.observed = report_is_wanted(settings) || checker_is_present;
         rma_listen(&endpoint->messenger.worker);
         status = service_start(endpoint);
     }

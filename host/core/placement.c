@@ -92,6 +92,8 @@ static void match_in_process(weir_endpoint *endpoint)
     struct worker *worker = &endpoint->messenger.worker;
     struct transport *local = worker->paths[PATH_LOCAL].transport;
     endpoint->messenger.tagged = &endpoint->messenger.embedded.local.base;
+    if (checker_is_present) /* only the general path tells it what was received */
+        return;
     worker->straight = local && local->is_shm ? local : NULL;
     worker->plain_below =
         smaller(worker->eager_limit + 1, can_publish(endpoint) ? worker->publish_from : SIZE_MAX);

@@ -1,5 +1,6 @@
 /* The calls that synchronise a window. */
 #include "host/core/one_sided.h"
+#include "host/rma/checked.h"
 
 /* These fences order memory between processes, which ThreadSanitizer does not follow anyway. */
 #if defined(__SANITIZE_THREAD__) && !defined(__clang__)
@@ -87,7 +88,7 @@ int weir_window_sync(weir_window *window)
         return status;
     atomic_thread_fence(memory_order_seq_cst);
     window->unhindered_calls |= SYNCS_COUNT_AS - 1;
-    return leave_after_sync(window, WEIR_OK);
+    return leave_after_sync(window, window_note_sync(window, WEIR_OK));
 }
 
 int weir_lock(weir_window *window, uint32_t rank, uint32_t flags)
@@ -99,7 +100,9 @@ int weir_lock(weir_window *window, uint32_t rank, uint32_t flags)
     if (LIKELY(!(status = epoch_lock(window, rank, flags))))
         status = epoch_await_lock(window, rank, &next);
     AWAIT(status, window, "a lock", rank, epoch_await_lock(window, rank, &next));
-    return leave_window(window, status);
+    return leave_window(window, rank == window->rank || rank == WEIR_ALL_RANKS
+                                    ? window_note_sync(window, status)
+                                    : status);
 }
 
 int weir_unlock(weir_window *window, uint32_t rank)
@@ -128,7 +131,7 @@ int weir_fence(weir_window *window, uint32_t flags)
     if (UNLIKELY(status))
         return status;
     status = begin_fence(window, flags);
-    return leave_window(window, status ? status : end_fence(window));
+    return leave_window(window, status ? status : window_note_sync(window, end_fence(window)));
 }
 
 int weir_fence_begin(weir_window *window, uint32_t flags)
@@ -143,7 +146,7 @@ int weir_fence_test(weir_window *window)
     if (UNLIKELY(result))
         return result;
     if ((result = fence_test(window)))
-        return leave_window(window, result);
+        return leave_window(window, window_note_sync(window, result));
     const bool worked = endpoint_progress(window->region.endpoint);
     return leave_idly(&window->region, "a fence", WEIR_ALL_RANKS, fence_test(window), worked);
 }
@@ -151,7 +154,7 @@ int weir_fence_test(weir_window *window)
 int weir_fence_end(weir_window *window)
 {
     const int status = enter_window(window);
-    return status ? status : leave_window(window, end_fence(window));
+    return status ? status : leave_window(window, window_note_sync(window, end_fence(window)));
 }
 
 static int enter_with_no_flags(weir_window *window, uint32_t flags)
@@ -196,7 +199,7 @@ int weir_window_wait(weir_window *window)
     status = epoch_wait(window);
     AWAIT(status, window, "a wait", last_of(window->epochs.origins, window->epochs.origin_count),
           epoch_wait(window));
-    return leave_window(window, status);
+    return leave_window(window, window_note_sync(window, status));
 }
 
 int weir_window_test(weir_window *window)
@@ -209,5 +212,6 @@ int weir_window_test(weir_window *window)
         take_turn(&window->region, "a test", WEIR_ALL_RANKS);
         status = epoch_wait(window);
     }
+    window_note_sync(window, status);
     return leave_window(window, status == WEIR_EAGAIN ? 0 : status ? status : 1);
 }

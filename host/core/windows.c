@@ -320,6 +320,8 @@ static int change_attached(weir_window *window, const void *base, size_t length,
 
 int weir_window_attach(weir_window *window, void *base, size_t length)
 {
+    if (checker_is_present)
+        checker_define(base, length);
     return change_attached(window, base, length, true);
 }
 

@@ -3,6 +3,7 @@
 ASIDE void receive_rendezvous(struct request *receive, const struct wire_rts *rts, bool under_way)
 {
     struct peer *peer = receive->peer;
+    buffer_note_written(&receive->buffer, receive->length); /* before an overrun does harm */
     receive->state = REQUEST_FETCHING;
     receive->other = rts->send;
     receive->serial = ++peer->worker->fetches;

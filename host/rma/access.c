@@ -65,6 +65,8 @@ int access_create(struct rma *rma, const struct access *model, struct access **r
     if (!access)
         return no_memory();
     *access = *model;
+    if (UNLIKELY(checker_is_present) && model->type == RMA_READ && model->buffer)
+        checker_define(model->buffer, model->length);
     if (!id_table_add(&rma->accesses, access, &access->id)) {
         free(access);
         return no_memory();

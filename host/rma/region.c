@@ -14,6 +14,8 @@ int region_open(struct rma *rma, struct weir_region *region, void *base, size_t 
     uint32_t id;
     if (!id_table_add(&rma->regions, region, &id))
         return FAIL(WEIR_ENOMEM, "out of memory for the table of regions");
+    if (checker_is_present && flags & WEIR_WRITABLE)
+        checker_define(base, length); /* it will not see peers write */
     *region = (struct weir_region){.rma = rma,
                                    .base = base,
                                    .length = length,

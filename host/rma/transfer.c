@@ -206,6 +206,8 @@ int transfer_begin(struct weir_window *window, const struct weir_transfer *call,
     transfer->ticket = NULL;
     if (UNLIKELY(status = describe(call, transfer)))
         return status;
+    if (UNLIKELY(checker_is_present) && transfer->fetches)
+        span_note_written(transfer->result, transfer->length);
     return call->flags || call->reserved ? open_ticket(call, transfer) : WEIR_OK;
 }
 

@@ -4,7 +4,7 @@
 
 #include <weir.h>
 
-#include "host/buffer/buffer.h"
+#include "host/buffer/checked.h"
 #include "host/worker/outbox.h"
 
 enum request_state {
@@ -231,6 +231,7 @@ void request_fail(struct requests *requests, struct request *request, int status
 /* Ends a receive whose `length` bytes are in place. */
 static inline void request_received(struct requests *requests, struct request *request)
 {
+    buffer_note_written(&request->buffer, request->length);
     if (LIKELY(request->length == request->message_length))
         request_succeed(requests, request);
     else

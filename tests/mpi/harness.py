@@ -84,6 +84,8 @@ class Case:
     expect: Sequence[str] = ()  # conditions on the statistics, such as "spilled_posted > 0"
     prints: str = r"\bok\b"  # a pattern that the output must hold
     defines: Sequence[str] = ()
+    flags: Sequence[str] = ()  # more for the compiler
+    under: Sequence[str] = ()  # a command that runs each rank
     libraries: Sequence[str] = LIBRARIES
     spawned: int = 0  # ranks beyond those of the launch
     hosts: tuple[int, int] | None = None  # the slots of two test hosts, if it runs on those
@@ -164,19 +166,19 @@ class Runner:
     expect: list[str] = field(default_factory=list)  # conditions for every case
     timeout: float = 120
 
-    def compile(self, source: Path, defines: Sequence[str] = ()) -> Path:
+    def compile(self, source: Path, defines: Sequence[str] = (), more: Sequence[str] = ()) -> Path:
         compiler = self.library.compiler + ["-D_GNU_SOURCE", "-pthread"]
         if source.suffix == ".F90":
             require(shutil.which(ENVIRONMENT["OMPI_FC"]), "install gfortran")
             compiler = self.library.fortran
         folder = self.build / "tests/mpi" / self.library.name
         folder.mkdir(parents=True, exist_ok=True)
-        program = folder / "-".join([source.stem, *defines])
+        program = folder / "-".join([source.stem, *defines, *more])
         newest = max(path.stat().st_mtime for path in [source, *PROGRAMS.glob("*.h")])
         with open(f"{program}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not program.exists() or program.stat().st_mtime < newest:
-                flags = ["-O1", "-g", f"-I{PROGRAMS}", *(f"-D{name}" for name in defines)]
+                flags = ["-O1", "-g", *more, f"-I{PROGRAMS}", *(f"-D{name}" for name in defines)]
                 status, output = execute(
                     [*compiler, *flags, str(source), "-o", str(program)], folder, 300
                 )
@@ -186,7 +188,11 @@ class Runner:
     def program(self, case: Case) -> list[str]:
         first, *arguments = map(str, case.command)
         if first.endswith((".c", ".F90")):
-            return [str(self.compile(PROGRAMS / first, case.defines)), *arguments]
+            return [
+                *case.under,
+                str(self.compile(PROGRAMS / first, case.defines, case.flags)),
+                *arguments,
+            ]
         require(shutil.which(first), f"{first} is not installed")
         return [first, *arguments]
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from checkers import checkers
 from collectives import collectives
 from components import components
 from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
@@ -415,6 +416,7 @@ CASES = [*matchcheck(), *faults(), *delivery(), *features(), *modes(), *datatype
 CASES += collectives()
 CASES += components()
 CASES += windows()
+CASES += checkers()
 CASES += profiled()
 CASES += stuck()
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "host/base/checker.h"
 #include "host/transport/shm/internal.h"
 
 enum { BLOCKS_PER_CALL = 256 };
@@ -15,8 +16,10 @@ static size_t copy_some(pid_t pid, bool outward, struct span here, struct span t
         size_t locals = BLOCKS_PER_CALL, remotes = BLOCKS_PER_CALL;
         const size_t listed = span_blocks(span_after(here, done), length - done, local, &locals);
         span_blocks(span_after(there, done), listed, remote, &remotes);
+        checker_mute(true);
         const ssize_t moved = (outward ? process_vm_writev : process_vm_readv)(pid, local, locals,
                                                                                remote, remotes, 0);
+        checker_mute(false);
         if (!moved)
             errno = EFAULT;
         if (moved <= 0)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/base/checker.h"
 #include "host/transport/tcp/parts.h"
 
 enum {
@@ -116,11 +117,13 @@ bool tcp_outbox_flush(struct tcp_connection *connection, size_t most)
     ssize_t sent;
     if (!offered || outbox->blocked)
         return false;
+    checker_mute(true);
     if (outbox->borrowed)
         sent = write_borrowed(connection, most, &offered);
     else if ((sent = send(connection->socket.fd, outbox->buffer + outbox->head, offered,
                           MSG_NOSIGNAL)) > 0)
         outbox->head += (size_t)sent;
+    checker_mute(false);
 
     if (UNLIKELY(sent < 0 && errno != EAGAIN && errno != ENOMEM && errno != ENOBUFS)) {
         outbox->error = errno;
