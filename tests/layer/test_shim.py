@@ -49,7 +49,9 @@ class Shim(unittest.TestCase):
         names = self.call("nm", "-D", "--defined-only", "--format=just-symbols", SHIM).split()
         self.assertIn("PMPI_Win_fence", names)
         for name in names:
-            self.assertRegex(name, r"^(P?MPI_|p?mpi_win_get_attr_|weir_job_is_claimed$)")
+            self.assertRegex(
+                name, r"^(P?MPI_|p?mpi_win_get_attr_|(weir_job_is_claimed|__asan_default_options)$)"
+            )
 
     def test_only_a_program_on_libfabric_itself_gets_the_provider(self):
         self.compile(SHOW_PROVIDER, "-Wl,--no-as-needed", "-lfabric", "-o", "fabric")

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from xml.etree import ElementTree
 
 from harness import Case, Result, require
 
-LIBRARIES = ["ompi4", "mpich5"]  # one for each route
 MEMCHECK = ["valgrind", "--leak-check=full", "--xml=yes", "--xml-file=memcheck.%p.xml"]
 # Reading every library's debugging information would take most of the time.
 MEMCHECK += ["--read-inline-info=no", "--extra-debuginfo-path=/nonexistent"]
@@ -28,27 +28,32 @@ def clean(result: Result) -> None:
 
 
 def checkers() -> Iterator[Case]:
-    for transport, libraries in ("shm", LIBRARIES), ("tcp", ["mpich5"]):
+    # MPICH starts quickly under Valgrind, but overruns a buffer of its own as it does.
+    for library, transport in ("ompi4", "shm"), ("mpich5", "shm"), ("mpich5", "tcp"):
         yield Case(
             f"checkers/memcheck/{transport}",
             ["checked.c"],
             options=["--transport", transport],
             under=MEMCHECK,
-            libraries=libraries,
+            libraries=[library],
             expect=SERVED,
             verify=clean,
         )
-    sanitized = {"under": ["env", "LSAN_OPTIONS=detect_leaks=0"], "flags": ["-fsanitize=address"]}
-    yield Case(
-        "checkers/asan/correct", ["checked.c"], libraries=LIBRARIES, expect=SERVED, **sanitized
-    )
-    for kind, size in ("receive", 8), ("receive", 2**22), ("away", 2**17), ("broadcast", 16):
-        yield Case(
-            f"checkers/asan/{kind}-{size}",
-            ["checked.c", kind, str(size)],
-            libraries=LIBRARIES,
-            prints=r"(?s)heap-buffer-overflow.*WRITE of size.* in overrun ",
-            finalizes=False,
-            expect=["partial", "adapter != 'provider'"],
-            **sanitized,
+    for route in "components", "layer":
+        sanitized = partial(
+            Case,
+            options=["--adapter", route],
+            flags=["-fsanitize=address"],
+            # GCC 12's sanitizers fail at random under the address randomisation of newer kernels.
+            under=["setarch", "-R", "env", "ASAN_OPTIONS=detect_leaks=0"],
+            libraries=["ompi4"],
         )
+        yield sanitized(f"checkers/asan/{route}/correct", ["checked.c"], expect=SERVED)
+        for kind, size in ("receive", 8), ("away", 2**22), ("broadcast", 16):
+            yield sanitized(
+                f"checkers/asan/{route}/{kind}-{size}",
+                ["checked.c", kind, str(size)],
+                prints=r"(?s)heap-buffer-overflow.*WRITE of size.* in overrun ",
+                finalizes=False,
+                expect=["partial", f"adapter == '{route}'"],
+            )

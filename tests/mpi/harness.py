@@ -173,7 +173,7 @@ class Runner:
             compiler = self.library.fortran
         folder = self.build / "tests/mpi" / self.library.name
         folder.mkdir(parents=True, exist_ok=True)
-        program = folder / "-".join([source.stem, *defines, *more])
+        program = folder / "-".join([source.stem, *defines, *more]).replace("=", "-")
         newest = max(path.stat().st_mtime for path in [source, *PROGRAMS.glob("*.h")])
         with open(f"{program}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

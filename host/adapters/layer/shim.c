@@ -24,6 +24,13 @@ enum { NEWEST_STANDARD = 5 }; /* a later one may have calls that would go past t
 
 EXPORTED bool weir_job_is_claimed; /* see host/adapters/common/claim.h */
 
+/* AddressSanitizer refuses to start behind a preload, and a job may set ASAN_OPTIONS anew. */
+EXPORTED const char *sanitizer_options(void) __asm__("__asan_default_options");
+const char *sanitizer_options(void)
+{
+    return "verify_asan_link_order=0";
+}
+
 #define PROFILING_NAME(name, arguments) "PMPI_" #name,
 #define WHOLE_NAME(name, arguments) #name,
 static const char names[CALLS][40] = {INTERCEPTED_CALLS(PROFILING_NAME) FORTRAN_CALLS(WHOLE_NAME)};

@@ -181,9 +181,13 @@ ENTRY(Finalize, (void))
         return code;
     plugin_close(layer.endpoint, true);
     layer.endpoint = NULL;
-    /* Any later call is the library's to refuse. */
-    for (size_t i = 0; i < COUNT_OF(comm_buckets); i++)
-        if (comm_buckets[i])
-            comm_buckets[i] = NULL;
+    /* Any later call is the library's to refuse. Requests may still hold these, so they stay. */
+    static struct comm *volatile ended;
+    for (size_t i = 0; i < COUNT_OF(comm_buckets); i++) {
+        for (struct comm *comm; (comm = comm_buckets[i]); ended = comm) {
+            comm_buckets[i] = comm->next;
+            comm->next = ended;
+        }
+    }
     return code;
 }
