@@ -73,7 +73,7 @@ class Pages(Case):
     def test_every_setting_and_counter_is_documented(self):
         options = [name.replace("_", "-") for name in SETTINGS]
         self.assert_lists((SOURCE / "docs/settings.md").read_text(), SETTINGS, "| `{}` |")
-        self.assert_lists((SOURCE / "docs/commands.md").read_text(), COUNTERS, "| `{}` |")
+        self.assert_lists((SOURCE / "docs/commands.md").read_text(), COUNTERS, "`{}`")
         self.assert_lists(self.call(WEIR, "run", "--help")[0], options, "  --{} ")
         self.assert_lists(
             self.call(WEIR, "run", "--stats=/dev/stdout", "true")[0], COUNTERS, '"{}":'

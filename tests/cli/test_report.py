@@ -5,7 +5,7 @@ import re
 import unittest
 from html.parser import HTMLParser
 
-from harness import SAMPLES, TALKER, WEIR, Case
+from harness import SAMPLES, TALKER, WEIR, Case, fields
 
 STORED = json.loads((SAMPLES / "stats-1.json").read_text())
 COUNTERS = [name for name in list(STORED)[4:] if not name.startswith("missing")]
@@ -43,7 +43,8 @@ class Report(Case):
     def test_a_real_run(self):
         self.call(WEIR, "run", "--stats", "stats.json", TALKER)
         text = self.explain()
-        self.assertIn("Weir sent 100 messages.", text)
+        self.assertIn("Weir sent 100 messages", text)
+        self.assertIn("Weir carried 100 messages", text)
         self.assertIn("the defaults suffice", text)
         self.assertNotIn("partial", text)
         self.call(WEIR, "run", "--stats", "stats.json", "--posted", 0, TALKER)
@@ -56,7 +57,52 @@ class Report(Case):
         for words in "are partial", "Ranks 1, 2 gave no final", "leave out", "matched 10 messages":
             self.assertIn(words, text)
             self.assertIn(words, self.page.text)
-        self.assertNotIn("ollective", text)
+        self.assertNotIn("collective call", text)
+
+    def test_a_file_of_the_first_release_claims_nothing_that_it_lacks(self):
+        text = self.explain(SAMPLES / "stats-of-0.1.0.json")
+        for words in "had 2 ranks", "defaults suffice", "sent 600 messages", "stepped in 146 times":
+            self.assertIn(words, text)
+            self.assertIn(words, self.page.text)
+        self.assertNotRegex(text, "partial|spent waiting|Sizes|served|No data moved")
+        self.call(WEIR, "run", "--stats", "stats.json", TALKER)
+        stored = json.loads((SAMPLES / "stats-of-0.1.0.json").read_text())
+        self.assertEqual(fields(stored) - fields(self.assert_stats(format=1)), set())
+
+    def waiting(self, shares, seconds=10):
+        ranks = [
+            {
+                "rank": rank,
+                "host": "n",
+                "counters": {
+                    "sampled_ns": seconds * 10**9,
+                    "wait_reduction_ns": seconds * share * 10**7,
+                },
+            }
+            for rank, share in enumerate(shares)
+        ]
+        totals = {name: sum(r["counters"][name] for r in ranks) for name in ranks[0]["counters"]}
+        return self.report(ranks=len(ranks), endpoints=len(ranks), by_rank=ranks, **totals)
+
+    def test_waits_are_told_by_rank_and_kind(self):
+        text = self.waiting([10, 20])
+        for words in "ran for 20 s, and spent 15%", "reductions 3 s 15.0%", "defaults suffice":
+            self.assertIn(words, text)
+        self.assertIn("rank 1 20.0% most in reductions", text)
+        self.assertIn("little to gain", self.waiting([1, 2]))
+        self.assertIn("1. Give rank 617 less work", self.waiting(617 * [50] + [2] + 382 * [55]))
+        self.assertIn("rank 617: 2.0%", self.page.text)
+        self.assertLess(self.page.tags.count("rect"), 200)
+        # A coordinator waits for all, and nobody is to blame.
+        self.assertIn("defaults suffice", self.waiting([99, 10, 10, 12]))
+
+    def test_a_short_run_gets_no_advice_from_its_samples(self):
+        ranks = [
+            {"rank": r, "host": "n", "counters": {"sampled_ns": 10**7, "wait_send_ns": r * 10**7}}
+            for r in range(2)
+        ]
+        text = self.report(by_rank=ranks, sampled_ns=2 * 10**7, wait_send_ns=10**7)
+        self.assertRegex(text, "defaults suffice.*rough in so short a run")
 
     def test_every_counter_is_told(self):
         self.call(WEIR, "run", "--stats", "stats.json", TALKER)
@@ -65,6 +111,7 @@ class Report(Case):
         self.assertLessEqual(set(COUNTERS), set(names))
         values = {name: 101 + i for i, name in enumerate([*names, "from_the_future"])}
         values["matched_engine"] = 900 + values["matched_by_sender"]
+        values["message_bytes"] = 800 + values["background_received_bytes"]
         text = self.report(**values, adapter="layer", a_list=[1])
         values["matched_engine"] = 900
         self.assertEqual([name for name, value in values.items() if f" {value}" not in text], [])
@@ -82,6 +129,7 @@ class Report(Case):
             ("pinned again and again", {"registrations": 900, "registration_wait_ns": 10**9}),
             ("pinned again and again", {"firehose_moves": 9000}),
             ("weir-dpu runs on every host", {"dpu_fallbacks": 1}),
+            ("predefined reductions", {"library_collectives": 9000, "collectives": 10}),
             ("a core free", {"service_runs": 9000}),
         ]
         everything = {}
@@ -91,7 +139,7 @@ class Report(Case):
                 self.assertIn(advice, text)
                 self.assertNotRegex(text, "suffice| 2\\. ")
                 everything |= counters
-        advice = self.report(**everything).split("What to change")[1].split("Messages")[0]
+        advice = self.report(**everything).split("What to change")[1].split("What Weir")[0]
         self.assertEqual(re.findall(r" (\d)\. ", advice), ["1", "2", "3"])
 
     def test_trifles_get_no_advice(self):

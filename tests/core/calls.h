@@ -69,7 +69,7 @@ static const char *const INFALLIBLE_CALLS[] = {
     "fi_freeinfo", "ibv_ack_*", "ibv_close_*", "ibv_de*", "ibv_free_*", "rte_hash_free",
     "freeifaddrs", "globfree", "malloc_trim", "shutdown", "tdelete",
     /* They compute, or look up what the process has. The tables of rte_hash are sized for all. */
-    "_*", "mem*", "str*", "bcmp", "to*er", "qsort", "bsearch", "*snprintf", "inet_?to?",
+    "_*", "mem*", "str*", "bcmp", "to*er", "qsort", "bsearch", "rand_r", "*snprintf", "inet_?to?",
     "gai_strerror", "dladdr*", "basename", "dlerror", "dlsym", "dlvsym", "dl_iterate_phdr", "*getenv", "unsetenv",
     "environ", "program_invocation_*", "getauxval", "getpagesize", "sysconf", "feof", "ferror",
     "fileno", "sig*set", "fi_param_define", "fi_version", "ibv_*_str", "ibv_get_device_name",
@@ -78,7 +78,8 @@ static const char *const INFALLIBLE_CALLS[] = {
     /* They fail only for a wrong argument, or end a pause early. */
     "clock_gettime", "get*id", "getrlimit", "getrusage", "uname", "sched_getcpu", "sched_yield",
     "*sleep", "pthread_cond_*", "pthread_detach", "pthread_join", "pthread_mutex*", "pthread_once",
-    "pthread_self", "pthread_sigmask", "sem_init", "sem_post", "signal", "sigprocmask",
+    "pthread_self", "pthread_sigmask", "sem_init", "sem_post", "sem_clockwait", "sem_destroy",
+    "signal", "sigprocmask",
     "eventfd_write", "eventfd_read", "rte_eal_mp_wait_lcore", "ftello", "lseek", "pthread_attr_*",
     /* A failure looks like the end of the file, and only the stream itself can tell them apart. */
     "getc", "ungetc",

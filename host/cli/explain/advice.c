@@ -162,10 +162,11 @@ static char *imbalance(const struct statistics *statistics)
     const struct waits waits = waits_of(statistics);
     if (!waits.reliable || waits.ranks < 2 || waits.median - waits.least.share < NOTABLE_GAP)
         return NULL;
-    return text_printf(
-        "Give rank %" PRIu64 " less work, or a core of its own. It waited for %.0f%% "
-        "of its time and a typical rank for %.0f%%, so the others probably wait for it.",
-        waits.least.rank, 100 * waits.least.share, 100 * waits.median);
+    return text_printf("Give rank %" PRIu64
+                       " less work, or a core of its own. It waited for %.0f%% "
+                       "of its time, and half of the ranks for %.0f%% or more. Unless it polls, "
+                       "they probably wait for it.",
+                       waits.least.rank, 100 * waits.least.share, 100 * waits.median);
 }
 
 static char *declined_collectives(const struct statistics *statistics)

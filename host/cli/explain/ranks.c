@@ -46,6 +46,14 @@ static bool gather(const struct statistics *statistics, const struct measure *me
     return any;
 }
 
+static bool are_alike(const struct rank_value *values, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        if (values[i].value != values->value)
+            return false;
+    return true;
+}
+
 void explain_ranks(struct sheet *sheet, const struct statistics *statistics)
 {
     const size_t count = statistics->listed_count;
@@ -60,7 +68,7 @@ void explain_ranks(struct sheet *sheet, const struct statistics *statistics)
             sheet_heading(sheet, "By rank");
             sheet_headings(sheet, "|Least|Median|Most|Where");
         }
-        if (sheet->html && measure->plotted)
+        if (sheet->html && measure->plotted && !are_alike(values, count))
             bars_by_rank(sheet->file, &(struct rank_plot){measure->title, measure->format, values,
                                                           .count = count});
         qsort(values, count, sizeof *values, rank_values_compare);
