@@ -30,8 +30,12 @@ def messages() -> Iterator[Case]:
     yield layered("combiners", [PROGRAMS / "combiners.c"], "matched >= 1500", ranks=1)
     tests = ["waits", "progress", "errors", "files", "later-calls", "callbacks"]
     tests += ["rare-requests", "fairness", "disconnect"]
-    yield layered("mixed/single", [MIXED, *tests], "matched >= 250")
-    yield layered("mixed/threaded", [MIXED, *tests], "matched >= 250", defines=["THREADED"])
+    tests += ["late-callbacks", "beside-duplicates"]
+    common = {"warns": "give MPI_IN_PLACE"}
+    single = [MIXED, *tests, "irregular", "threaded-session"]
+    yield layered("mixed/single", single, "matched >= 250", **common)
+    threaded = [MIXED, *tests]
+    yield layered("mixed/threaded", threaded, "matched >= 250", defines=["THREADED"], **common)
     off = ["--collectives", "off"]
     yield layered("collectives-off", [MIXED, "send-in-collective"], "collectives == 0", options=off)
     bindings = ["/usr/bin/python3", SHARED_PROGRAMS / "bindings.py"]

@@ -51,7 +51,7 @@ def behaviour() -> Iterator[Case]:
     )
     yield case(
         "mixed",
-        "other-epochs other-flavours gaps attributes many-blocks unfinished",
+        "other-epochs other-flavours gaps attributes fresh-handles apart many-blocks unfinished",
         "fences >= 2 * (4 + 2 + 1)",
         warns="closing it",
     )

@@ -1,10 +1,8 @@
 /* Puts, gets, accumulates and atomics. */
-#include <stdlib.h>
-
 #include "host/adapters/common/log.h"
 #include "host/adapters/layer/data.h"
+#include "host/adapters/layer/pieces.h"
 #include "host/adapters/layer/progress.h"
-#include "host/adapters/layer/window.h"
 
 struct operand {
     const void *buffer;
@@ -29,6 +27,7 @@ struct sides {
     struct data origin, result;
     struct type *target; /* NULL if it is contiguous from the displacement on */
     size_t target_length;
+    size_t pair_size; /* of the target's elements, if they are pairs */
 };
 
 static inline int bind_operand(struct data *data, struct operand given)
@@ -56,6 +55,10 @@ static inline int bind_operation(struct weir_transfer *transfer, const struct ac
     transfer->type = type->element.type;
     if (UNLIKELY(!operation))
         return MPI_ERR_OP;
+    /* MPI compares only integers. Open MPI takes any type, and programs lean on that. */
+    if (OF_THIS_ABI(true, false, true) && given->compare &&
+        UNLIKELY(!type->predefined || transfer->type > WEIR_UINT64))
+        return MPI_ERR_TYPE;
     if (LIKELY(transfer->type))
         return MPI_SUCCESS;
     transfer->type = type_to_copy(type->element_size);
@@ -84,6 +87,7 @@ static inline int bind(struct weir_transfer *transfer, struct sides *sides,
     if (UNLIKELY(__builtin_mul_overflow(given->target.count, type->size, &length)))
         return MPI_ERR_COUNT;
     sides->target_length = length;
+    sides->pair_size = type->element.type >= WEIR_INT16_PAIR ? type->element_size : 0;
     transfer->length = given->has_origin ? sides->origin.length : length;
     if (UNLIKELY(transfer->length > length ||
                  (given->has_result && transfer->length > sides->result.length)))
@@ -115,145 +119,55 @@ static inline int issue(const struct window *window, struct weir_transfer *trans
     return window_forgives(window, status) ? access_without_epoch(window, *transfer) : status;
 }
 
-/* An access that is made piece by piece, from and to the layer's memory. */
-struct pieces {
-    const struct window *window;
-    struct weir_transfer transfer;
-    size_t left;
-    int code;
-};
-
-static void access_piece(struct pieces *pieces, weir_layout *layout, size_t length)
-{
-    struct weir_transfer *transfer = &pieces->transfer;
-    struct request request = request_on_stack();
-    transfer->target_layout = layout;
-    transfer->length = smaller(length, pieces->left);
-    struct weir_transfer piece = *transfer;
-    const int status = issue(pieces->window, &piece, &request);
-    layer_enter();
-    if (!status)
-        progress_until(&request);
-    pieces->code = status ? error_of_call(status) : request.code;
-    pieces->left -= transfer->length;
-    if (transfer->origin)
-        transfer->origin = (const char *)transfer->origin + transfer->length;
-    if (transfer->result)
-        transfer->result = (char *)transfer->result + transfer->length;
-}
-
-/* Makes one piece of the first items that are no loops, and returns their number. */
-static size_t access_row(struct pieces *pieces, const struct weir_layout_item *items, size_t count,
-                         int64_t base)
-{
-    struct weir_layout_item row[256];
-    size_t used = 0, length = 0;
-    for (; used < smaller(count, COUNT_OF(row)) && !items[used].items; used++) {
-        row[used] = items[used];
-        row[used].displacement += base;
-        length += row[used].count * row[used].length;
-    }
-    weir_layout *layout;
-    const int status = weir_layout_create(row, used, 0, &layout);
-    if (status) {
-        pieces->code = error_of_call(status);
-        return used;
-    }
-    access_piece(pieces, layout, length);
-    weir_layout_free(layout);
-    return used;
-}
-
-static void access_items(struct pieces *pieces, const struct weir_layout_item *items, size_t count,
-                         int64_t base)
-{
-    for (size_t i = 0; i < count && pieces->left && !pieces->code;) {
-        const struct weir_layout_item *item = &items[i];
-        for (uint64_t turn = 0; item->items && turn < item->count && pieces->left; turn++)
-            access_items(pieces, item + 1, item->items,
-                         base + item->displacement + (int64_t)turn * item->stride);
-        i += item->items ? 1 + (size_t)item->items : access_row(pieces, item, count - i, base);
-    }
-}
-
-/* Whether all blocks lie from zero to `limit`. A loop's first and last turns are its extremes. */
-static bool lie_within(const struct weir_layout_item *items, size_t count, __int128 low,
-                       __int128 high, size_t limit)
-{
-    for (size_t i = 0; i < count; i += 1 + (size_t)items[i].items) {
-        const __int128 last = (__int128)(items[i].count - 1) * items[i].stride;
-        const __int128 from = low + items[i].displacement + (last < 0 ? last : 0);
-        const __int128 to = high + items[i].displacement + (last > 0 ? last : 0);
-        if (items[i].items ? !lie_within(&items[i + 1], items[i].items, from, to, limit)
-                           : from < 0 || to + items[i].length > limit)
-            return false;
-    }
-    return true;
-}
-
-/* No piece may start if a later one would be refused. Only a dynamic window's target can tell. */
-static int check_range(const struct window *window, const struct weir_transfer *transfer,
-                       const struct type *target)
-{
-    struct weir_window_part part = {.size = sizeof part};
-    if (!target || target->layout || window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
-        weir_window_query(window->weir, transfer->rank, &part))
-        return MPI_SUCCESS;
-    const __int128 start = (__int128)transfer->offset * part.unit;
-    const __int128 last = (__int128)((transfer->length - 1) / target->size) * target->extent;
-    if (lie_within(target->outline.items, target->outline.count, start + (last < 0 ? last : 0),
-                   start + (last > 0 ? last : 0), part.length))
-        return MPI_SUCCESS;
-    plugin_log(
-        WEIR_LOG_ERROR,
-        "in a window: %zu bytes, by their datatype, do not lie within the %zu bytes of rank %u",
-        transfer->length, part.length, transfer->rank);
-    return MPI_ERR_RMA_RANGE;
-}
-
-/* For types that are past the limits of a layout. It has completed here when it returns. */
-ASIDE static int access_in_pieces(const struct window *window, struct weir_transfer transfer,
-                                  struct sides sides)
-{
-    const size_t length = sides.origin.length = transfer.length;
-    const bool sends = sides.origin.start || sides.origin.type;
-    const bool fetches = sides.result.start || sides.result.type;
-    char *out = sends ? malloc(length) : NULL, *in = fetches ? malloc(length) : NULL;
-    struct pieces pieces = {window, transfer, length, check_range(window, &transfer, sides.target)};
-    pieces.transfer.origin = out;
-    pieces.transfer.result = in;
-    pieces.transfer.origin_layout = pieces.transfer.result_layout = NULL;
-    if ((sends && !out) || (fetches && !in))
-        pieces.code = error_out_of_memory("a copy of an access");
-    else if (sends)
-        data_pack(&sides.origin, out);
-    const struct type *target = sides.target;
-    if (!pieces.code && (!target || target->layout))
-        access_piece(&pieces, transfer.target_layout, length);
-    for (int64_t base = 0; target && pieces.left && !pieces.code; base += target->extent)
-        access_items(&pieces, target->outline.items, target->outline.count, base);
-    if (in && !pieces.code)
-        data_unpack(&sides.result, in, length);
-    free(out);
-    free(in);
-    return pieces.code;
-}
-
 static inline bool describe(const struct type *type, weir_layout **layout)
 {
     *layout = type ? type->layout : NULL;
     return !type || type->layout;
 }
 
+/* False if a side has gaps and no layout. */
+static inline bool describe_sides(struct weir_transfer *transfer, const struct sides *sides)
+{
+    transfer->origin = sides->origin.start;
+    transfer->result = sides->result.start;
+    return describe(sides->origin.type, &transfer->origin_layout) &
+           describe(sides->result.type, &transfer->result_layout) &
+           describe(sides->target, &transfer->target_layout);
+}
+
+/* `request` may be NULL. After an error it may still be pending. */
+ASIDE static int issue_in_pieces(const struct window *window, struct weir_transfer transfer,
+                                 struct sides sides, struct request *request)
+{
+    const struct type *types[SIDES] = {sides.target, sides.origin.type, sides.result.type};
+    const size_t element = transfer.kind != WEIR_ATOMIC ? 1
+                           : sides.pair_size            ? sides.pair_size
+                                             : weir_atomic_element(WEIR_FETCH, transfer.type);
+    layer_leave();
+    const int code = pieces_start(window, transfer, types, element, request);
+    layer_enter();
+    return code;
+}
+
 /* The result takes all of the target, even where the origin is shorter. */
 ASIDE static int fetch_whole(const struct window *window, struct weir_transfer transfer,
                              struct sides sides)
 {
+    struct request request = request_on_stack();
+    int code = MPI_SUCCESS;
     transfer.operation = WEIR_FETCH;
     transfer.length = sides.target_length;
     sides.origin = (struct data){0};
-    describe(sides.target, &transfer.target_layout);
-    return access_in_pieces(window, transfer, sides);
+    if (describe_sides(&transfer, &sides)) {
+        const int status = issue(window, &transfer, &request);
+        layer_enter();
+        if (status)
+            return error_of_call(status);
+    } else {
+        code = issue_in_pieces(window, transfer, sides, &request);
+    }
+    progress_until(&request);
+    return code ? code : request.code;
 }
 
 static inline int leave_window(const struct window *window, int code)
@@ -288,17 +202,19 @@ static inline int access(MPI_Win handle, struct access given)
         code = fetch_whole(window, transfer, sides);
     if (UNLIKELY(code || !transfer.length))
         return leave_window(window, code);
-    transfer.origin = sides.origin.start;
-    transfer.result = sides.result.start;
-    if (UNLIKELY(!(describe(sides.origin.type, &transfer.origin_layout) &
-                   describe(sides.result.type, &transfer.result_layout) &
-                   describe(sides.target, &transfer.target_layout))))
-        return leave_window(window, access_in_pieces(window, transfer, sides));
-    if (!given.has_request)
-        return window_result(window, issue(window, &transfer, NULL));
-    struct request *request = request_new(window->comm, false);
-    if (UNLIKELY(!request))
+    struct request *request = given.has_request ? request_new(window->comm, false) : NULL;
+    if (UNLIKELY(given.has_request && !request))
         return leave_window(window, MPI_ERR_NO_MEM);
+    if (UNLIKELY(!describe_sides(&transfer, &sides))) {
+        code = issue_in_pieces(window, transfer, sides, request);
+        if (request && code)
+            request_abandon(request);
+        else if (request)
+            *given.request = handle_of(request);
+        return leave_window(window, code);
+    }
+    if (!request)
+        return window_result(window, issue(window, &transfer, NULL));
     const int status = issue(window, &transfer, request);
     layer_enter();
     request_issue(request, status ? MPI_ERR_OTHER : MPI_SUCCESS, given.request);

@@ -74,6 +74,7 @@
     BOTH_WIDTHS(X, Win_create, 6) BOTH_WIDTHS(X, Win_allocate, 6) X(Win_create_dynamic, 3) \
     BOTH_WIDTHS(X, Win_allocate_shared, 6) X(Win_free, 1) X(Win_attach, 3) X(Win_detach, 2) \
     X(Win_get_group, 2) X(Win_get_attr, 4) BOTH_WIDTHS(X, Win_shared_query, 5) \
+    X(Win_set_attr, 3) X(Win_set_name, 2) X(Win_set_info, 2) X(Win_c2f, 1) \
     X(Win_fence, 2) X(Win_lock, 4) X(Win_lock_all, 2) X(Win_unlock, 2) X(Win_unlock_all, 1) \
     X(Win_flush, 2) X(Win_flush_all, 1) X(Win_flush_local, 2) X(Win_flush_local_all, 1) \
     X(Win_sync, 1) X(Win_post, 3) X(Win_start, 3) X(Win_complete, 1) X(Win_wait, 1) X(Win_test, 2) \
@@ -86,8 +87,8 @@
 #define FORTRAN_CALLS(X) X(mpi_win_get_attr_, 5) X(pmpi_win_get_attr_, 5) X(mpi_win_get_attr_f08_, 5)
 
 #define SERVED_CALLS(X) \
-    X(Finalize, 0) MESSAGE_CALLS(X) REQUEST_CALLS(X) COMMUNICATOR_CALLS(X) COLLECTIVE_CALLS(X) \
-    WINDOW_CALLS(X)
+    X(Finalize, 0) X(Session_init, 3) MESSAGE_CALLS(X) REQUEST_CALLS(X) COMMUNICATOR_CALLS(X) \
+    COLLECTIVE_CALLS(X) WINDOW_CALLS(X)
 #define STARTING_CALLS(X) X(Init, 2) X(Init_thread, 4)
 #define INTERCEPTED_CALLS(X) STARTING_CALLS(X) SERVED_CALLS(X)
 /* clang-format on */
@@ -99,6 +100,7 @@ enum call { INTERCEPTED_CALLS(CALL_NUMBER) FORTRAN_CALLS(CALL_NUMBER) CALLS };
 struct introduction {
     void *(*find)(const char *name); /* a symbol of the MPI library */
     bool bypassed;                   /* a tool may take some calls past the layer */
+    bool has_session;                /* the program has called MPI_Session_init() */
     void *calls[CALLS];              /* in: the library's, or NULL; out: those to use */
 };
 

@@ -2,12 +2,20 @@
  * MPI's collectives: blocking, immediate and persistent, with counts of both widths. Scans, and the
  * reductions that Weir lacks, are the library's.
  */
+#include "host/adapters/common/log.h"
+#include "host/adapters/layer/aliases.h"
 #include "host/adapters/layer/collective.h"
 #include "host/adapters/layer/topology.h"
 
 static inline int forward(void)
 {
     return comm_leave(NULL, FORWARD);
+}
+
+ASIDE static int refuse_alias(const struct comm *comm)
+{
+    plugin_log(WEIR_LOG_ERROR, "a collective's input is also its output; give MPI_IN_PLACE");
+    return comm_leave(comm, MPI_ERR_BUFFER);
 }
 
 static inline bool has_root(struct caller caller, int root)
@@ -44,6 +52,8 @@ static inline int reduce(struct caller caller, struct collective_call *call, MPI
     call->reduction = reduction_of(op, (MPI_Datatype)call->input.type);
     if (UNLIKELY(!call->reduction.exists))
         return forward();
+    if (reduction_is_aliased(caller.comm, call))
+        return refuse_alias(caller.comm);
     const struct member member = member_of(caller.comm);
     return collective_serve(caller, call->kind == WEIR_REDUCE_SCATTER
                                         ? call_reduce_scatter(member, call)
@@ -79,6 +89,8 @@ static inline int distribute(struct caller caller, struct collective_call *call)
             return comm_leave(caller.comm, code);
         call_neighbours(caller.comm->neighbours, call);
     }
+    if (UNLIKELY(call_is_aliased(caller.comm, call)))
+        return refuse_alias(caller.comm);
     return collective_serve(caller, call);
 }
 

@@ -20,6 +20,8 @@ struct comm {
     uint32_t rank, size;
     weir_peer any;   /* stands for MPI_ANY_SOURCE */
     bool was_fatal;  /* its error handler, when it was freed */
+    bool is_watched; /* an attribute will tell when the library begins to destroy it */
+    void *freer;     /* the thread that is in MPI_Comm_free(), or NULL */
     weir_team *team; /* NULL until it is needed */
     struct neighbours *neighbours;
     struct send_buffer buffer;

@@ -36,30 +36,21 @@ static struct weir_collective least_of(int32_t *proposal, int32_t *least)
                                     .output = {least, sizeof *least}};
 }
 
-/* This and the next three start outside the gate. */
-static struct comm *sized_for(MPI_Comm handle)
+/* This and the next four start outside the gate. `least` comes as this rank's proposal. */
+static int agree_in_library(MPI_Comm handle, int32_t *least)
 {
-    int rank = 0, size = 1;
-    library.Comm_rank(handle, &rank);
-    library.Comm_size(handle, &size);
-    return comm_new(handle, rank, size);
-}
-
-static int gather_peers(struct comm *comm)
-{
-    const int code =
-        library.Allgather(&world->rank, 1, MPI_INT, comm->peers, 1, MPI_INT, comm->handle);
-    for (uint32_t i = 0; !code && i < comm->size; i++)
-        comm->peers[i] = world->peers[comm->peers[i]];
-    return code;
+    return library.Allreduce(MPI_IN_PLACE, least, 1, MPI_INT, MPI_MIN, handle);
 }
 
 /* A duplicate has its parent's ranks, among which Weir is much quicker than the library. */
-static int agree(struct comm *parent, MPI_Comm handle, bool is_duplicate, int32_t *least)
+static int agree_on_duplicate(struct comm *parent, MPI_Comm handle, struct comm **comm,
+                              int32_t *least)
 {
+    if (!(*comm = copy_of(parent, handle)))
+        *least = CONTEXT_REFUSED;
+    if (!layer.collectives)
+        return agree_in_library(handle, least);
     int32_t own = *least;
-    if (!is_duplicate || !layer.collectives)
-        return library.Allreduce(&own, least, 1, MPI_INT, MPI_MIN, handle);
     layer_enter();
     const int code = comm_leave(parent, comm_need_team(parent));
     const struct weir_collective collective = least_of(&own, least);
@@ -67,21 +58,53 @@ static int agree(struct comm *parent, MPI_Comm handle, bool is_duplicate, int32_
     return status ? fault_raise(fault_of(parent, error_of_call(status))) : code;
 }
 
+enum { FEW_RANKS = 256 };
+
+/* One collective does, since it needs no memory that a rank could lack. */
+static int meet_few(MPI_Comm handle, int size, struct comm *comm, int32_t *least)
+{
+    const int32_t own[2] = {(int32_t)world->rank, *least};
+    int32_t all[FEW_RANKS][2];
+    const int code = library.Allgather(own, 2, MPI_INT, all, 2, MPI_INT, handle);
+    for (int i = 0; !code && comm && i < size; i++) {
+        comm->peers[i] = world->peers[all[i][0]];
+        *least = all[i][1] < *least ? all[i][1] : *least;
+    }
+    return code;
+}
+
+static int agree_on_other(MPI_Comm handle, struct comm **result, int32_t *least)
+{
+    int rank = 0, size = 1;
+    library.Comm_rank(handle, &rank);
+    library.Comm_size(handle, &size);
+    struct comm *comm = *result = comm_new(handle, rank, size);
+    if (!comm)
+        *least = CONTEXT_REFUSED;
+    if (size <= FEW_RANKS)
+        return meet_few(handle, size, comm, least);
+    int code = agree_in_library(handle, least);
+    if (code || !comm || *least == CONTEXT_REFUSED)
+        return code;
+    code = library.Allgather(&world->rank, 1, MPI_INT, comm->peers, 1, MPI_INT, handle);
+    for (int i = 0; !code && i < size; i++)
+        comm->peers[i] = world->peers[comm->peers[i]];
+    return code;
+}
+
 /* The library's collectives are the first on the new communicator, so none of the program's can
  * meet them. */
 static int adopt(MPI_Comm parent_handle, MPI_Comm handle, bool is_duplicate)
 {
     layer_enter();
-    struct comm *parent = handle == MPI_COMM_NULL ? NULL : comm_find(parent_handle);
+    struct comm *parent = handle == MPI_COMM_NULL ? NULL : comm_find(parent_handle), *comm;
     const int32_t proposal = parent ? context_propose() : CONTEXT_REFUSED;
     layer_leave();
     if (!parent)
         return MPI_SUCCESS;
-    struct comm *comm = is_duplicate ? copy_of(parent, handle) : sized_for(handle);
-    int32_t least = comm ? proposal : CONTEXT_REFUSED;
-    int code = agree(parent, handle, is_duplicate, &least);
-    if (!code && comm && least != CONTEXT_REFUSED && !is_duplicate)
-        code = gather_peers(comm);
+    int32_t least = proposal;
+    const int code = is_duplicate ? agree_on_duplicate(parent, handle, &comm, &least)
+                                  : agree_on_other(handle, &comm, &least);
     layer_enter();
     if (!code && context_settle(proposal, least) && comm)
         comm_open(comm, (uint32_t)least, comm->size == world->size);
@@ -191,73 +214,4 @@ ENTRY(Comm_idup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *made, MPI_Re
 {
     const int code = THEIRS(Comm_idup_with_info)(comm, info, made, request);
     return code ? code : adopt_later(comm, *made);
-}
-
-/* Nothing can receive them any more. */
-static void discard_messages(struct comm *comm)
-{
-    struct weir_completion found = {.size = sizeof found};
-    for (struct request *request; (request = request_new(comm, true));) {
-        const bool discards =
-            weir_probe(layer.endpoint, WEIR_ANY_PEER, comm->context, INT32_MAX,
-                       WEIR_CLAIM | WEIR_NO_PROGRESS | WEIR_PATIENT, &found) > 0 &&
-            !weir_receive_claimed(layer.endpoint, found.message, NULL, 0, 0, request);
-        if (!discards)
-            request_end(request, MPI_SUCCESS);
-        request_abandon(request);
-        if (!discards)
-            return;
-    }
-}
-
-static bool errors_are_fatal(MPI_Comm handle)
-{
-    MPI_Errhandler handler;
-    if (library.Comm_get_errhandler(handle, &handler) != MPI_SUCCESS)
-        return true;
-    const bool fatal = handler == MPI_ERRORS_ARE_FATAL;
-    library.Errhandler_free(&handler);
-    return fatal;
-}
-
-static int end_communicator(int (*end)(MPI_Comm *), MPI_Comm *handle, bool waits)
-{
-    layer_enter();
-    struct comm *comm = handle ? comm_find(*handle) : NULL;
-    if (!comm || comm != comm_known(*handle) || comm->context >> 32 < FIRST_CONTEXT) {
-        layer_leave();
-        return end(handle);
-    }
-    comm_hide(comm);
-    comm->next = dying_comms;
-    dying_comms = comm;
-    const bool is_in_use = comm->references > 1;
-    layer_leave();
-    const bool was_fatal = !is_in_use || errors_are_fatal(*handle);
-    const int code = end(handle);
-    layer_enter();
-    dying_comms = comm->next;
-    if (code) {
-        comm_show(comm);
-    } else {
-        comm->handle = MPI_COMM_NULL;
-        comm->was_fatal = was_fatal;
-        for (unsigned waited = 0; waits && comm->abandoned; waited++)
-            progress_turn(waited);
-        if (comm->references == 1)
-            discard_messages(comm);
-        comm_release(comm);
-    }
-    layer_leave();
-    return code;
-}
-
-ENTRY(Comm_free, (MPI_Comm * handle))
-{
-    return end_communicator(THEIRS(Comm_free), handle, false);
-}
-
-ENTRY(Comm_disconnect, (MPI_Comm * handle))
-{
-    return end_communicator(THEIRS(Comm_disconnect), handle, true);
 }

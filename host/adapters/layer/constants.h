@@ -85,6 +85,7 @@
     X(MPI_COMM_NULL, 0x04000000, ompi_mpi_comm_null, 0x100) \
     X(MPI_COMM_WORLD, 0x44000000, ompi_mpi_comm_world, 0x101) \
     X(MPI_COMM_SELF, 0x44000001, ompi_mpi_comm_self, 0x102) \
+    X(MPI_WIN_NULL, 0x20000000, ompi_mpi_win_null, 0x110) \
     X(MPI_REQUEST_NULL, 0x2c000000, ompi_request_null, 0x180) \
     X(MPI_MESSAGE_NULL, 0x2c000000, ompi_message_null, 0x128) \
     X(MPI_MESSAGE_NO_PROC, 0x6c000000, ompi_message_no_proc, 0x129) \

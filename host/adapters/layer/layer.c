@@ -9,10 +9,15 @@ struct layer layer;
 ASIDE void layer_enter_among_threads(void)
 {
     gate_enter_otherwise(&layer.gate);
+    atomic_store_explicit(&layer.insider, __builtin_thread_pointer(), memory_order_relaxed);
 }
 
 ASIDE void layer_leave_among_threads(void)
 {
+    /* A thread may have come in before another began a session. */
+    if (atomic_load_explicit(&layer.insider, memory_order_relaxed) != __builtin_thread_pointer())
+        return;
+    atomic_store_explicit(&layer.insider, NULL, memory_order_relaxed);
     gate_leave(&layer.gate);
 }
 

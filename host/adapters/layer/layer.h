@@ -18,9 +18,15 @@ enum { FORWARD = -1 };
 
 struct layer {
     weir_endpoint *endpoint;
-    bool threaded;    /* MPI_THREAD_MULTIPLE */
+    bool threaded; /* threads may call at once */
+    /*
+     * They may, but only for a session's sake. The endpoint is not made for that, so a call on
+     * nothing but the library's requests leaves it alone.
+     */
+    bool has_strangers;
     bool collectives; /* on every rank */
     struct gate gate;
+    _Atomic(void *) insider; /* the thread that is inside by the gate; orders nothing */
     void *entries[CALLS];
 };
 

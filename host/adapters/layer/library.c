@@ -56,9 +56,23 @@ bool library_bind(const struct introduction *introduction)
     if (!whole || library.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &limit, &found) || !found)
         return false;
     library.tag_limit = *limit;
-    return !library.Grequest_start(do_nothing, do_nothing, do_nothing, NULL, &endless) &&
-           library.Comm_dup(MPI_COMM_SELF, &library.quiet) == MPI_SUCCESS &&
-           library.Comm_set_errhandler(library.quiet, MPI_ERRORS_RETURN) == MPI_SUCCESS;
+    if (library.Grequest_start(do_nothing, do_nothing, do_nothing, NULL, &endless) ||
+        library.Comm_dup(MPI_COMM_SELF, &library.quiet) ||
+        library.Comm_set_errhandler(library.quiet, MPI_ERRORS_RETURN))
+        return false;
+    /* That depends on its build and its settings. With no data, it is harmless where it passes. */
+    int zero = 0;
+    library.refuses_aliases = library.Alltoallv(&zero, &zero, &zero, MPI_INT, &zero, &zero, &zero,
+                                                MPI_INT, library.quiet) != MPI_SUCCESS;
+    return true;
+}
+
+int library_copy_nothing(mpi_handle handle, int key, void *state, void *value, void *copy,
+                         int *copied)
+{
+    (void)handle, (void)key, (void)state, (void)value, (void)copy;
+    *copied = false;
+    return MPI_SUCCESS;
 }
 
 void library_progress(void)

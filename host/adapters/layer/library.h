@@ -11,15 +11,21 @@
     X(Abort, (MPI_Comm, int)) \
     X(Allgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm)) \
     X(Allreduce, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm)) \
+    X(Alltoallv, (const void *, const int *, const int *, MPI_Datatype, void *, const int *, \
+                  const int *, MPI_Datatype, MPI_Comm)) \
     X(Cart_shift, (MPI_Comm, int, int, int *, int *)) \
     X(Cartdim_get, (MPI_Comm, int *)) \
     X(Comm_call_errhandler, (MPI_Comm, int)) \
+    X(Comm_create_keyval, (void *, void *, int *, void *)) \
     X(Comm_dup, (MPI_Comm, MPI_Comm *)) \
     X(Comm_get_attr, (MPI_Comm, int, void *, int *)) \
     X(Comm_get_errhandler, (MPI_Comm, MPI_Errhandler *)) \
+    X(Comm_get_name, (MPI_Comm, char *, int *)) \
     X(Comm_group, (MPI_Comm, MPI_Group *)) \
     X(Comm_rank, (MPI_Comm, int *)) \
+    X(Comm_set_attr, (MPI_Comm, int, void *)) \
     X(Comm_set_errhandler, (MPI_Comm, MPI_Errhandler)) \
+    X(Comm_set_name, (MPI_Comm, const char *)) \
     X(Comm_size, (MPI_Comm, int *)) \
     X(Dist_graph_neighbors, (MPI_Comm, int, int *, int *, int, int *, int *)) \
     X(Dist_graph_neighbors_count, (MPI_Comm, int *, int *, int *)) \
@@ -33,6 +39,7 @@
     X(Group_translate_ranks, (MPI_Group, int, const int *, MPI_Group, int *)) \
     X(Group_union, (MPI_Group, MPI_Group, MPI_Group *)) \
     X(Iallreduce, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Request *)) \
+    X(Info_get, (MPI_Info, const char *, int, char *, int *)) \
     X(Query_thread, (int *)) \
     X(Request_free, (MPI_Request *)) \
     X(Request_get_status, (MPI_Request, int *, MPI_Status *)) \
@@ -55,7 +62,8 @@
     X(Type_size_x, (MPI_Datatype, MPI_Count *)) \
     X(Win_allocate, (MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *)) \
     X(Win_call_errhandler, (MPI_Win, int)) \
-    X(Win_free, (MPI_Win *))
+    X(Win_free, (MPI_Win *)) \
+    X(Win_set_errhandler, (MPI_Win, MPI_Errhandler))
 
 /* Those of later standards. */
 #define OPTIONAL_CALLS(X) \
@@ -73,6 +81,7 @@
 
 struct library {
     int tag_limit;
+    bool refuses_aliases;
     MPI_Comm quiet;                      /* of this rank alone; it returns its errors */
     MPI_Win (*window_from_integer)(int); /* NULL where they are the same */
     void *calls[CALLS];
@@ -84,6 +93,10 @@ extern __attribute__((visibility("hidden"))) struct library library;
 
 /* Local. False if the library lacks something that the layer needs. */
 bool library_bind(const struct introduction *introduction);
+
+/* The copy callback of the layer's attributes. */
+int library_copy_nothing(mpi_handle handle, int key, void *state, void *value, void *copy,
+                         int *copied);
 
 /* Lets the library make progress. */
 void library_progress(void);

@@ -13,6 +13,16 @@ extern struct comm *unsettled_comms;
  */
 extern _Thread_local struct comm *dying_comms;
 
+/*
+ * For one that the library has begun to destroy long after MPI_Comm_free(). Nothing tells when the
+ * callbacks have ended, so it is kept until its handle is seen to mean another. Takes a reference
+ * over, and may leave the gate for a while.
+ */
+void comm_depart(struct comm *comm);
+
+/* Drops a reference to one that the program has freed. */
+void comm_let_go(struct comm *comm);
+
 struct comm *comm_find_slowly(MPI_Comm handle);
 
 /* NULL if it is the library's. It may leave the gate for a while. */

@@ -84,6 +84,7 @@ void outline_add(struct outline *outline, const struct outline *part, int64_t di
     if (!count || !part->count || outline->failed)
         return;
     outline->size += count * part->size;
+    outline->depth = larger(outline->depth, part->depth + 1);
     struct weir_layout_item turns = {sizeof turns, 0, displacement, stride, count, 0}, *loop;
     if (count == 1) {
         add_shifted(outline, part, displacement);

@@ -10,6 +10,7 @@ struct outline {
     struct weir_layout_item *items;
     size_t count, room;
     size_t last;   /* the last item that is in no loop */
+    size_t depth;  /* no loops are nested deeper */
     uint64_t size; /* the bytes of all blocks */
     bool failed;   /* memory ran out, here or in a part */
 };

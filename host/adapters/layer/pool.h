@@ -17,9 +17,9 @@ struct request {
     _Alignas(CACHE_LINE) uint8_t state;
     bool cancelled;
     bool is_receive;
-    uint8_t parts; /* other requests that it waits for */
     uint32_t index;
     int code, source, tag; /* while it is pending, `source` is the rank that its call names */
+    uint32_t parts;        /* other requests that it waits for, or the pieces of an access */
     union {
         size_t length;
         weir_message message;

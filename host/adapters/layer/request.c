@@ -138,6 +138,26 @@ void request_join(struct request *part, struct request *whole)
     whole->parts++;
 }
 
+/* It only keeps the pieces off the fast path. */
+static void after_pieces(struct sequel *sequel, struct request *request)
+{
+    (void)sequel, (void)request;
+}
+
+void request_open_pieces(struct request *request)
+{
+    static struct sequel sequel = {after_pieces};
+    request->sequel = &sequel;
+    request->parts = UINT32_MAX;
+}
+
+void request_close_pieces(struct request *request, size_t started)
+{
+    request->parts -= UINT32_MAX - (uint32_t)started;
+    if (!request->parts)
+        request_end(request, request->code);
+}
+
 ASIDE int request_end(struct request *request, int code)
 {
     request->code = code;
@@ -152,7 +172,8 @@ ASIDE void request_complete_slowly(struct request *request,
                                    const struct weir_completion *completion)
 {
     request->cancelled = completion->status == WEIR_ECANCELLED;
-    if (completion->status)
+    if (completion->status && !request->code)
         request->code = error_of_completion(completion);
-    finish(request);
+    if (!request->parts || !--request->parts)
+        finish(request);
 }

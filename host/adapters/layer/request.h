@@ -27,6 +27,11 @@ static inline struct request request_on_stack(void)
     return (struct request){.state = REQUEST_PENDING};
 }
 
+static inline bool request_is_on_stack(const struct request *request)
+{
+    return !request->comm;
+}
+
 /* Pending, or NULL once the cause has been printed. */
 static inline struct request *request_new(struct comm *comm, bool is_receive)
 {
@@ -77,6 +82,13 @@ void request_abandon(struct request *request);
 
 /* The same, for one that is a part of `whole`. */
 void request_join(struct request *part, struct request *whole);
+
+/*
+ * Between these, any number of operations may start with a pending request as their context. It
+ * ends with the last of them. The first needs no gate.
+ */
+void request_open_pieces(struct request *request);
+void request_close_pieces(struct request *request, size_t started);
 
 /* Ends a pending request that Weir does not have. Returns `code`. */
 int request_end(struct request *request, int code);

@@ -24,6 +24,26 @@ static inline bool is_theirs(MPI_Request handle)
     return !request_in_use(handle) && handle != MPI_REQUEST_NULL;
 }
 
+ASIDE static bool has_ours(struct array array)
+{
+    int i = 0;
+    while (i < array.count && !request_of(array.handles[i]))
+        i++;
+    return i < array.count;
+}
+
+static inline bool is_ours_to_serve(struct array array)
+{
+    if (array.count <= 0 || !array.handles)
+        return false;
+    if (LIKELY(!layer.has_strangers))
+        return true;
+    layer_enter();
+    const bool found = has_ours(array);
+    layer_leave();
+    return found;
+}
+
 static bool separate(struct theirs *theirs, struct array array)
 {
     theirs->handles = array.count <= FEW_REQUESTS
@@ -323,7 +343,7 @@ static inline int some(struct array array, bool waits, int *found, int *indices,
 /* clang-format off */
 #define ARRAY (struct array){count, requests}
 #define IF_VALID(pointers, served) \
-    count > 0 && requests && (pointers) && status_is_valid(statuses) ? (served) : FORWARD
+    is_ours_to_serve(ARRAY) && (pointers) && status_is_valid(statuses) ? (served) : FORWARD
 
 #define TESTS(all_name, any_name, some_name, keeps) \
     SERVE(all_name, (int count, MPI_Request *requests, int *flag, MPI_Status *statuses), \

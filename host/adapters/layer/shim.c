@@ -91,7 +91,8 @@ static void start_layer(void)
     static atomic_flag started = ATOMIC_FLAG_INIT;
     if (weir_job_is_claimed || atomic_flag_test_and_set(&started))
         return;
-    struct introduction introduction = {.find = symbol_find};
+    struct introduction introduction = {
+        .find = symbol_find, .has_session = upper[CALL_Session_init] || lower[CALL_Session_init]};
     const char *file = back_end_file();
     bool has_tool[CALLS];
     for (size_t i = 0; file && i < CALLS; i++) {

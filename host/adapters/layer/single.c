@@ -4,6 +4,8 @@
 /* Weir goes on meanwhile, which it would hardly do in a blocking call of the library's. */
 ASIDE static int await_theirs(MPI_Request *handle, MPI_Status *status)
 {
+    if (layer.has_strangers)
+        return comm_leave(NULL, FORWARD);
     for (int done = false;;) {
         layer_leave();
         const int code = library.Test(handle, &done, status);
@@ -36,7 +38,7 @@ static inline int test(MPI_Request *handle, int *flag, MPI_Status *status, bool 
     layer_enter();
     struct request *request = request_in_use(*handle);
     if (UNLIKELY(!request)) {
-        if (*handle != MPI_REQUEST_NULL)
+        if (*handle != MPI_REQUEST_NULL && !layer.has_strangers)
             progress_poll();
         return comm_leave(NULL, FORWARD);
     }

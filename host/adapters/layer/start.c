@@ -8,7 +8,9 @@
 #include "host/adapters/common/close.h"
 #include "host/adapters/common/gpu.h"
 #include "host/adapters/common/settings.h"
+#include "host/adapters/layer/carriers.h"
 #include "host/adapters/layer/communicators.h"
+#include "host/adapters/layer/freeing.h"
 #include "host/adapters/layer/request.h"
 #include "host/adapters/layer/timing.h"
 
@@ -96,11 +98,11 @@ static bool open_endpoint(const struct introduction *introduction)
 {
     if (introduction->bypassed)
         return decline("a PMPI tool finds MPI's functions by dlsym(); put it in LD_PRELOAD");
-    if (!types_start())
-        return decline("it has no room for an attribute of datatypes");
+    if (!types_start() || !freeing_start())
+        return decline("it has no room for two more keys of attributes");
     int level = MPI_THREAD_MULTIPLE;
     library.Query_thread(&level);
-    layer.threaded = level == MPI_THREAD_MULTIPLE;
+    layer.threaded = level == MPI_THREAD_MULTIPLE || introduction->has_session;
     gate_init(&layer.gate, true);
     const struct weir_options options = {
         sizeof options, WEIR_AS_LAYER | (layer.threaded ? WEIR_THREAD_SAFE : 0), NULL};
@@ -170,12 +172,21 @@ bool weir_layer_start(struct introduction *introduction)
     return true;
 }
 
+/* A session has a thread level of its own, and its calls too pass the layer's tables. */
+ENTRY(Session_init, (MPI_Info info, MPI_Errhandler handler, void *session))
+{
+    if (!layer.threaded)
+        layer.has_strangers = layer.threaded = true;
+    return THEIRS(Session_init)(info, handler, session);
+}
+
 /*
  * The library goes first, since the callbacks of attributes may still communicate. Weir's service
  * thread hands over this rank's last messages while it waits there.
  */
 ENTRY(Finalize, (void))
 {
+    carriers_end();
     const int code = THEIRS(Finalize)();
     if (!layer.endpoint)
         return code;

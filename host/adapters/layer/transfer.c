@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "host/adapters/layer/cursor.h"
+
 /*
- * A message in the layer's memory. It is also the last resort for a type that has no layout:
- * Weir's callbacks would not run while the program waits in the library.
+ * A message in the layer's memory. It is also the last resort for a type that has no layout, unless
+ * the call blocks: Weir's callbacks would not run while the program waits in the library.
  */
 struct copy {
     struct sequel sequel;
@@ -58,10 +60,46 @@ ASIDE int transfer_send_copy(struct transfer transfer, uint32_t flags, struct se
                                request);
 }
 
+/* A message that Weir packs or unpacks by callbacks. */
+struct stream {
+    struct sequel sequel;
+    struct cursor *cursor;
+    struct type *type;
+};
+
+static void after_stream(struct sequel *sequel, struct request *request)
+{
+    (void)request;
+    struct stream *stream = CONTAINER_OF(sequel, struct stream, sequel);
+    free(stream->cursor);
+    type_release(stream->type);
+    free(stream);
+}
+
+/* False if the message must be copied. */
+static bool describe(const struct data *data, struct request *request,
+                     struct weir_buffer *description)
+{
+    *description = data_description(data);
+    if (description->layout || !request || !request_is_on_stack(request))
+        return description->layout;
+    struct stream *stream = malloc(sizeof *stream);
+    struct cursor *cursor =
+        stream ? cursor_new(&data->type->outline, data->type->extent, data->start) : NULL;
+    if (!cursor) {
+        free(stream);
+        return false;
+    }
+    *stream = (struct stream){{after_stream}, cursor, type_hold(data->type)};
+    request->sequel = &stream->sequel;
+    *description = cursor_buffer(cursor);
+    return true;
+}
+
 ASIDE int transfer_send_described(struct transfer transfer, uint32_t flags, struct request *request)
 {
-    const struct weir_buffer description = data_description(&transfer.data);
-    if (description.layout)
+    struct weir_buffer description;
+    if (describe(&transfer.data, request, &description))
         return transfer_send_bytes(&transfer.envelope, &description, transfer.data.length,
                                    flags | WEIR_DESCRIBED, request);
     return flags & WEIR_INJECT ? NOT_SENT : transfer_send_copy(transfer, flags, NULL, request);
@@ -70,8 +108,8 @@ ASIDE int transfer_send_described(struct transfer transfer, uint32_t flags, stru
 ASIDE int transfer_receive_described(struct transfer transfer, uint32_t flags,
                                      struct request *request)
 {
-    struct weir_buffer description = data_description(&transfer.data);
-    if (description.layout)
+    struct weir_buffer description;
+    if (describe(&transfer.data, request, &description))
         return transfer_receive_bytes(&transfer, &description, flags | WEIR_DESCRIBED, request);
     struct copy *copy = copy_new(&transfer.data, after_receive);
     if (!copy)

@@ -31,14 +31,6 @@ static void forget(struct type *type)
     type_release(type);
 }
 
-static int copy_nothing(MPI_Datatype handle, int own_key, void *state, void *value, void *copy,
-                        int *copied)
-{
-    (void)handle, (void)own_key, (void)state, (void)value, (void)copy;
-    *copied = false;
-    return MPI_SUCCESS;
-}
-
 static int type_has_ended(MPI_Datatype handle, int own_key, void *value, void *state)
 {
     (void)handle, (void)own_key, (void)state;
@@ -50,7 +42,8 @@ static int type_has_ended(MPI_Datatype handle, int own_key, void *value, void *s
 
 bool types_start(void)
 {
-    return library.Type_create_keyval(copy_nothing, type_has_ended, &key, NULL) == MPI_SUCCESS;
+    return library.Type_create_keyval(library_copy_nothing, type_has_ended, &key, NULL) ==
+           MPI_SUCCESS;
 }
 
 static struct type describe(MPI_Datatype handle, const struct flat *flat)

@@ -1,15 +1,11 @@
-/*
- * The windows that Weir serves: those on its own communicators. The program's
- * handle is that of an empty window of the library's, of this rank alone, which carries the name,
- * the attributes and the error handler.
- */
+/* The windows that Weir serves: those on its own communicators. */
 #ifndef WEIR_LAYER_WINDOW_H
 #define WEIR_LAYER_WINDOW_H
 
 #include "host/adapters/layer/comm.h"
 
 struct window {
-    MPI_Win handle;
+    MPI_Win handle; /* see carriers.h */
     struct window *next;
     weir_window *weir;
     struct comm *comm;
@@ -17,6 +13,8 @@ struct window {
     void *base;
     MPI_Aint size;
     int unit, flavor, model;
+    bool is_apart;  /* a shared one whose parts need not lie end to end */
+    bool is_as_new; /* its carrier */
 };
 
 extern __attribute__((visibility("hidden"))) struct window *window_buckets[1 << HANDLE_BITS];

@@ -1,24 +1,30 @@
 /* The calls that make, describe and free windows. */
-#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "host/adapters/common/log.h"
+#include "host/adapters/layer/carriers.h"
 #include "host/adapters/layer/lookup.h"
 #include "host/adapters/layer/window.h"
 
-/* Every library can allocate a window on one rank, which is not so of the other flavours. */
 static bool make_carrier(struct window *window, MPI_Info info, MPI_Comm comm)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* it is a collective of `quiet` */
-    void *unused;
     if (library.Comm_group(comm, &window->group) != MPI_SUCCESS)
         return false;
-    pthread_mutex_lock(&lock);
-    const int code = library.Win_allocate(0, 1, info, library.quiet, &unused, &window->handle);
-    pthread_mutex_unlock(&lock);
-    if (code)
-        library.Group_free(&window->group);
-    return !code;
+    window->is_as_new = info == MPI_INFO_NULL;
+    if (carrier_take(info, &window->handle))
+        return true;
+    library.Group_free(&window->group);
+    return false;
+}
+
+static bool allows_gaps(MPI_Info info)
+{
+    char value[8] = "";
+    int found = false;
+    if (info != MPI_INFO_NULL)
+        library.Info_get(info, "alloc_shared_noncontig", sizeof value - 1, value, &found);
+    return found && strcmp(value, "true") == 0;
 }
 
 /* A collective, which fails on every rank if one gives no `window`. */
@@ -30,7 +36,8 @@ static bool open_together(struct comm *comm, struct window *window, struct windo
                   : given.flavor == MPI_WIN_FLAVOR_ALLOCATE ? WEIR_ALLOCATED
                   : given.flavor == MPI_WIN_FLAVOR_SHARED   ? WEIR_SHARED
                                                             : WEIR_DYNAMIC,
-        .flags = OF_THIS_ABI(0, WEIR_CLOSE_FENCES, 0), /* as the library would */
+        .flags = (given.is_apart ? WEIR_NONCONTIGUOUS : 0) |
+                 OF_THIS_ABI(0, WEIR_CLOSE_FENCES, 0), /* as the library would */
         .base = given.base,
         .length = (size_t)given.size,
         .unit = (uint64_t)given.unit,
@@ -53,12 +60,13 @@ static int make(struct window given, MPI_Aint unit, MPI_Info info, MPI_Comm hand
     given.unit = (int)unit;
     given.model = MPI_WIN_UNIFIED;
     given.comm = comm;
+    given.is_apart = given.flavor == MPI_WIN_FLAVOR_SHARED && allows_gaps(info);
     struct window *window = unit == given.unit ? malloc(sizeof *window) : NULL;
     const bool is_carried = window && (*window = given, make_carrier(window, info, handle));
     if (!open_together(comm, is_carried ? window : NULL, given) || !is_carried) {
         if (is_carried) {
             library.Group_free(&window->group);
-            library.Win_free(&window->handle);
+            carrier_give(&window->handle, window->is_as_new);
         }
         free(window);
         return FORWARD;
@@ -98,7 +106,7 @@ ENTRY(Win_free, (MPI_Win * handle))
     layer_leave();
     window->next = dying;
     dying = window;
-    const int code = THEIRS(Win_free)(handle);
+    const int code = carrier_give(handle, window->is_as_new);
     dying = window->next;
     library.Group_free(&window->group);
     layer_enter();
@@ -113,6 +121,37 @@ ENTRY(Win_get_group, (MPI_Win handle, MPI_Group *group))
     const struct window *window = group ? find_even_dying(handle) : NULL;
     return window ? library.Group_union(window->group, MPI_GROUP_EMPTY, group)
                   : THEIRS(Win_get_group)(handle, group);
+}
+
+static MPI_Win marked(MPI_Win handle)
+{
+    layer_enter();
+    struct window *window = window_known(handle);
+    if (window)
+        window->is_as_new = false;
+    layer_leave();
+    return handle;
+}
+
+ENTRY(Win_set_attr, (MPI_Win handle, int key, void *value))
+{
+    return THEIRS(Win_set_attr)(marked(handle), key, value);
+}
+
+ENTRY(Win_set_name, (MPI_Win handle, const char *name))
+{
+    return THEIRS(Win_set_name)(marked(handle), name);
+}
+
+ENTRY(Win_set_info, (MPI_Win handle, MPI_Info info))
+{
+    return THEIRS(Win_set_info)(marked(handle), info);
+}
+
+/* Fortran's bindings set attributes past the C interface. */
+ENTRY(Win_c2f, (MPI_Win handle))
+{
+    return THEIRS(Win_c2f)(marked(handle));
 }
 
 static int *integer_attribute(struct window *window, int key)
@@ -160,7 +199,7 @@ static int query(MPI_Win handle, int rank, MPI_Aint *size, void *unit, size_t un
     struct weir_window_part part = {.size = sizeof part};
     const int status = weir_window_query(
         window->weir, rank == MPI_PROC_NULL ? WEIR_ALL_RANKS : (uint32_t)rank, &part);
-    *base = part.base;
+    *base = part.length || !window->is_apart ? part.base : NULL;
     *size = part.base ? (MPI_Aint)part.length : 0;
     if (unit_size == sizeof(int))
         *(int *)unit = (int)part.unit;

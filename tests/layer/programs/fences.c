@@ -258,6 +258,10 @@ static void errors(void)
     CHECK(raised(MPI_Put(&value, -1, MPI_INT, PEER, 0, -1, MPI_INT, win), MPI_ERR_COUNT));
     CHECK(raised(MPI_Put(&value, 1, MPI_DATATYPE_NULL, PEER, 0, 1, MPI_DATATYPE_NULL, win),
                  MPI_ERR_TYPE));
+#ifndef OPEN_MPI
+    CHECK(raised(MPI_Compare_and_swap(&value, &value, &(float){0}, MPI_FLOAT, PEER, 0, win),
+                 MPI_ERR_TYPE));
+#endif
     CHECK(MPI_Win_fence(1 << 20, win) != MPI_SUCCESS && handled--);
     CHECK(put(&value, PEER, 0) == MPI_SUCCESS && MPI_Win_fence(0, win) == MPI_SUCCESS);
     CHECK(!handled && memory[0] == value && memory[1] == 0);
@@ -299,6 +303,58 @@ static void attributes(void)
     MPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, &flavor, &found);
     CHECK(members == size && *flavor == MPI_WIN_FLAVOR_DYNAMIC);
     MPI_Win_free(&win);
+}
+
+static int count_deletion(MPI_Win window, int key, void *count, void *state)
+{
+    (void)window, (void)key, (void)state;
+    ++*(int *)count;
+    return MPI_SUCCESS;
+}
+
+/* A window inherits nothing from an earlier one, whose handle it may have. */
+static void fresh_handles(void)
+{
+    int key, deletions = 0;
+    MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, count_deletion, &key, NULL);
+    for (int round = 0; round < 5; round++) {
+        char name[MPI_MAX_OBJECT_NAME];
+        MPI_Errhandler handler;
+        void *value;
+        int found, length;
+        MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+        MPI_Win_get_attr(win, key, &value, &found);
+        MPI_Win_get_name(win, name, &length);
+        MPI_Win_get_errhandler(win, &handler);
+        CHECK(!found && strcmp(name, "used") != 0 && handler == MPI_ERRORS_ARE_FATAL);
+        MPI_Errhandler_free(&handler);
+        if (round == 1)
+            MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+        else if (round == 2)
+            MPI_Win_set_name(win, "used");
+        else if (round == 3)
+            MPI_Win_set_attr(win, key, &deletions);
+        MPI_Win_free(&win);
+        CHECK(win == MPI_WIN_NULL && deletions == (round >= 3));
+    }
+    MPI_Win_free_keyval(&key);
+}
+
+/* Rank 0's part is empty, and then has no address. */
+static void apart(void)
+{
+    MPI_Info info;
+    MPI_Aint bytes;
+    int *base, unit;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "alloc_shared_noncontig", "true");
+    MPI_Win_allocate_shared(rank * sizeof *cells, sizeof *cells, info, WORLD, &cells, &win);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &base);
+    CHECK(bytes == 0 && !base);
+    MPI_Win_shared_query(win, 1, &bytes, &unit, &base);
+    CHECK(bytes == sizeof *cells && base && (rank == 0 || base == cells));
+    MPI_Win_free(&win);
+    MPI_Info_free(&info);
 }
 
 /* Each side has more blocks than a layout can. */
@@ -400,6 +456,8 @@ int main(int count, char **arguments)
         {"other-flavours", other_flavours},
         {"gaps", gaps},
         {"attributes", attributes},
+        {"fresh-handles", fresh_handles},
+        {"apart", apart},
         {"many-blocks", many_blocks},
         {"errors", errors},
         {"bad-buffer", bad_buffer},

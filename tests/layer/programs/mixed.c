@@ -128,7 +128,7 @@ static void errors(void)
     MPI_Comm_create_errhandler(handle, &handler);
     MPI_Comm_set_errhandler(comm, handler);
     MPI_Type_contiguous(2, MPI_INT, &uncommitted);
-    /* These are the library's to refuse. conda-forge's MPICH is built to check no argument. */
+    /* These are the library's to refuse. conda-forge's MPICH does not, even by itself. */
 #if defined(OPEN_MPI) || MPI_VERSION < 5
     CHECK(raised(MPI_Send(two, 1, MPI_INT, size, 0, comm), comm, MPI_ERR_RANK));
     CHECK(raised(MPI_Send(two, 1, MPI_INT, 0, -5, comm), comm, MPI_ERR_TAG));
@@ -138,6 +138,23 @@ static void errors(void)
     CHECK(raised(MPI_Bcast(two, 1, MPI_INT, size, comm), comm, MPI_ERR_ROOT));
     CHECK(raised(MPI_Allreduce(&(double){0}, two, 1, MPI_DOUBLE, MPI_BOR, comm), comm, MPI_ERR_OP));
 #endif
+#if !defined(OPEN_MPI) && !defined(MPI_ABI_VERSION)
+    /* These are the layer's, where the library would refuse them. */
+    const int ones[] = {1, 1}, places[] = {0, 1};
+    CHECK(raised(MPI_Allreduce(two, two, 1, MPI_INT, MPI_SUM, comm), comm, MPI_ERR_BUFFER));
+    CHECK(raised(MPI_Ireduce(two, two, 1, MPI_INT, MPI_SUM, rank, comm, &request), comm,
+                 MPI_ERR_BUFFER));
+    CHECK(
+        raised(MPI_Allgather(two + rank, 1, MPI_INT, two, 1, MPI_INT, comm), comm, MPI_ERR_BUFFER));
+    CHECK(raised(MPI_Scatterv(two, ones, places, MPI_INT, two + rank, 1, MPI_INT, rank, comm), comm,
+                 MPI_ERR_BUFFER));
+    CHECK(raised(MPI_Alltoall(two, 1, MPI_INT, two, 1, MPI_INT, comm), comm, MPI_ERR_BUFFER));
+#endif
+    /* No error has left a trace, and what is not an alias is not taken for one. */
+    two[rank] = rank + 1;
+    CHECK(MPI_Allreduce(two, two, 0, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS);
+    CHECK(MPI_Reduce(two + rank, two + 1, 1, MPI_INT, MPI_SUM, 0, comm) == MPI_SUCCESS);
+    CHECK(rank == 1 || two[1] == 3);
     MPI_Irecv(two, 1, MPI_INT, 1 - rank, 0, comm, &request);
     MPI_Send((int[]){1, 2}, 2, MPI_INT, 1 - rank, 0, comm);
     CHECK(raised(MPI_Wait(&request, MPI_STATUS_IGNORE), comm, MPI_ERR_TRUNCATE));
@@ -173,6 +190,142 @@ static void callbacks(void)
     MPI_Send(&rank, 1, MPI_INT, 1 - rank, 7, WORLD);
     MPI_Comm_free(&comm);
     CHECK(last_words == 1);
+}
+
+static int greet(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)key, (void)state;
+    MPI_Send(&rank, 1, MPI_INT, 1 - rank, 7, comm);
+    MPI_Recv(value, 1, MPI_INT, 1 - rank, 7, comm, MPI_STATUS_IGNORE);
+    return MPI_SUCCESS;
+}
+
+/* MPICH runs the callback only when its own request has gone: here, on rank 0 alone. */
+static void late_callbacks(void)
+{
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, greet, &key, NULL);
+    for (int round = 0; round < 3; round++) {
+        MPI_Comm comm;
+        MPI_Request request;
+        int got = -1, sum;
+        MPI_Comm_dup(WORLD, &comm);
+        MPI_Comm_set_attr(comm, key, &got);
+        MPI_Iscan(&size, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+        if (rank == 1)
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(got == 1 - rank);
+        if (round == 0)
+            continue;
+        /* Those of the library's that take the same handle are not mistaken for it. */
+        MPI_Comm across[] = {theirs(), theirs()};
+        for (int i = 0; i < COUNT_OF(across); i++) {
+            MPI_Sendrecv(&rank, 1, MPI_INT, 0, 0, &sum, 1, MPI_INT, 0, 0, across[i],
+                         MPI_STATUS_IGNORE);
+            CHECK(sum == 1 - rank);
+            MPI_Comm_free(&across[i]);
+        }
+    }
+    MPI_Comm_free_keyval(&key);
+}
+
+/* The ranks' agreement on a duplicate is a minimum of one integer too. */
+static void beside_duplicates(void)
+{
+    for (int round = 0; round < 6; round++) {
+        MPI_Comm comm;
+        MPI_Request requests[4];
+        int word = rank == round % 2 ? round : -1, least, most;
+        MPI_Comm_idup(WORLD, &comm, &requests[0]);
+        for (int done = rank == round / 3; !done;)
+            done = MPI_Request_get_status(requests[0], &done, MPI_STATUS_IGNORE) || below(50) == 0;
+        MPI_Ibcast(&word, 1, MPI_INT, round % 2, WORLD, &requests[1]);
+        MPI_Iallreduce(&rank, &least, 1, MPI_INT, MPI_MIN, WORLD, &requests[2]);
+        MPI_Iallreduce(&rank, &most, 1, MPI_INT, MPI_MAX, WORLD, &requests[3]);
+        MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+        CHECK(word == round && least == 0 && most == 1);
+        MPI_Barrier(comm);
+        MPI_Comm_free(&comm);
+    }
+}
+
+/* A type with more blocks than a layout can have, round which there are loops. */
+static void irregular(void)
+{
+    enum { BLOCKS = 70001, STEP = 5, TURNS = 8, COUNT = 3, SPAN = BLOCKS * STEP * 8 };
+    int *lengths = allocate(BLOCKS, sizeof(int)), *places = allocate(BLOCKS, sizeof(int));
+    size_t words = 0, bytes = (size_t)SPAN * TURNS * COUNT;
+    MPI_Datatype blocks, padded, type;
+    for (int i = 0; i < BLOCKS; i++)
+        lengths[i] = 3 + i % 2, places[i] = STEP * i, words += (size_t)lengths[i] * TURNS * COUNT;
+    MPI_Type_indexed(BLOCKS, lengths, places, MPI_UINT64_T, &blocks);
+    MPI_Type_create_resized(blocks, 0, SPAN, &padded);
+    MPI_Type_contiguous(TURNS, padded, &type);
+    MPI_Type_commit(&type);
+    uint64_t *buffer = allocate(bytes, 1);
+    for (size_t i = 0; i < bytes / 8; i++)
+        buffer[i] = rank ? i : UINT64_MAX;
+    MPI_Send(buffer, 1, type, MPI_PROC_NULL, 0, WORLD); /* the type's description is no copy */
+    FILE *peak = fopen("/proc/self/clear_refs", "w");
+    CHECK(peak && fputs("5", peak) >= 0 && fclose(peak) == 0);
+    const long before = status_kib("VmHWM:");
+    if (rank == 1)
+        MPI_Send(buffer, COUNT, type, 0, 0, WORLD);
+    else
+        MPI_Recv(buffer, COUNT, type, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    CHECK(words * 8 > 32 << 20 && status_kib("VmHWM:") - before < 16 << 10);
+    for (size_t i = 0; rank == 0 && i < bytes / 8; i++)
+        CHECK(buffer[i] == ((int)(i % STEP) < lengths[i / STEP % BLOCKS] ? i : UINT64_MAX));
+    MPI_Type_free(&type), MPI_Type_free(&padded), MPI_Type_free(&blocks);
+    free(buffer), free(places), free(lengths);
+}
+
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+static void *exchange_on(void *comm)
+{
+    for (int round = 0, got; round < 300; round++) {
+        MPI_Request requests[2];
+        MPI_Irecv(&got, 1, MPI_INT, rank, 0, *(MPI_Comm *)comm, &requests[0]);
+        MPI_Issend(&round, 1, MPI_INT, rank, 0, *(MPI_Comm *)comm, &requests[1]);
+        for (int i = 0, done; i < 100; i++)
+            MPI_Request_get_status(requests[i % 2], &done, MPI_STATUS_IGNORE);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        CHECK(got == round);
+    }
+    return NULL;
+}
+#endif
+
+/* A session may allow threads although MPI_Init() did not. */
+static void threaded_session(void)
+{
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+    MPI_Session session;
+    MPI_Info info;
+    MPI_Group group;
+    MPI_Comm comm, world = WORLD;
+    pthread_t thread;
+    char level[64] = "";
+    int found;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", "MPI_THREAD_MULTIPLE");
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Info_free(&info);
+    MPI_Session_get_info(session, &info);
+    MPI_Info_get_string(info, "thread_level", &(int){sizeof level}, level, &found);
+    MPI_Info_free(&info);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    const bool at_once = strcmp(level, "MPI_THREAD_MULTIPLE") == 0;
+    CHECK(at_once ? pthread_create(&thread, NULL, exchange_on, &comm) == 0 : !exchange_on(&comm));
+    exchange_on(&world);
+    CHECK(!at_once || pthread_join(thread, NULL) == 0);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    MPI_Session_finalize(&session);
+#endif
 }
 
 /* The library's MPI-IO sends its own messages through the layer. */
@@ -268,7 +421,7 @@ static void rare_requests(void)
         MPI_Precv_init(parts, 2, 1, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &requests[1]);
     MPI_Recv_init(&got, 1, MPI_INT, 1 - rank, 5, WORLD, &requests[2]);
     requests[3] = MPI_REQUEST_NULL;
-    for (int round = 1; round <= 3; round++) {
+    for (int round = 1; round <= 4; round++) {
         sum = got = 0;
         parts[0] = parts[1] = round * rank;
         MPI_Startall(3, requests);
@@ -279,10 +432,19 @@ static void rare_requests(void)
             MPI_Waitall(4, requests, statuses);
             CHECK(statuses[2].MPI_TAG == 5 && statuses[3].MPI_TAG == MPI_ANY_TAG);
         }
-        for (int left = round < 3 ? 0 : 3, count; left > 0; left -= count) {
-            MPI_Waitsome(4, requests, &count, indices, statuses);
+        /* To MPICH 4, a persistent collective is active for ever. */
+        for (int left = round == 3 ? 2 : 0, count; left > 0; left -= count) {
+            MPI_Waitsome(3, requests + 1, &count, indices, statuses);
             CHECK(count > 0);
         }
+        for (int i = 0; round == 4 && i < 2; i++) {
+            MPI_Waitany(3, requests + 1, &indices[i], statuses);
+            CHECK(indices[i] != MPI_UNDEFINED && (!i || indices[1] != indices[0]));
+        }
+        if (round >= 3)
+            MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        MPI_Waitany(3, requests + 1, indices, statuses);
+        CHECK(indices[0] == MPI_UNDEFINED);
         CHECK(sum == rank + 1 && parts[1] == round && got == round);
     }
     for (int i = 0; i < 3; i++)
@@ -452,6 +614,10 @@ int main(int count, char **arguments)
         {"progress", progress},
         {"errors", errors},
         {"callbacks", callbacks},
+        {"late-callbacks", late_callbacks},
+        {"beside-duplicates", beside_duplicates},
+        {"irregular", irregular},
+        {"threaded-session", threaded_session},
         {"files", files},
         {"later-calls", later_calls},
         {"rare-requests", rare_requests},
