@@ -4,6 +4,8 @@
 
 #include "host/collective/failure.h"
 #include "host/collective/help.h"
+#include "host/collective/inquiry.h"
+#include "host/collective/offloaded.h"
 #include "host/collective/plan.h"
 #include "host/collective/run.h"
 #include "host/collective/team.h"
@@ -23,12 +25,22 @@ static int review(struct task *task)
     return 1;
 }
 
-void collectives_init(struct collectives *collectives, struct messenger *messenger)
+static void on_message(void *context, struct peer *peer, const union wire_header *header,
+                       const void *payload, size_t length)
+{
+    (header->type == WIRE_TEAM_FAILED ? failure_on_report : offloaded_on_message)(
+        context, peer, header, payload, length);
+}
+
+void collectives_init(struct collectives *collectives, struct messenger *messenger,
+                      void (*resume_watch)(struct collectives *collectives))
 {
     collectives->messenger = messenger;
     collectives->review.run = review;
-    messenger->worker.teams =
-        (struct worker_client){.message = failure_on_report, .context = collectives};
+    collectives->attend_offload = offloaded_attend;
+    collectives->resume_watch = resume_watch;
+    messenger->worker.teams = (struct worker_client){
+        .message = on_message, .peer_ended = offloaded_on_peer_ended, .context = collectives};
 }
 
 void collectives_tick(struct collectives *collectives, uint64_t now)
@@ -67,6 +79,8 @@ void collectives_destroy(struct collectives *collectives)
     }
     for (struct failure *failure; (failure = collectives->failures); free(failure))
         collectives->failures = failure->next;
+    inquiries_destroy(collectives);
+    free(collectives->offloads);
     free(collectives->spare);
 }
 

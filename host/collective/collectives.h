@@ -5,7 +5,8 @@
 #include "host/collective/state.h"
 
 /* It starts as zeros. */
-void collectives_init(struct collectives *collectives, struct messenger *messenger);
+void collectives_init(struct collectives *collectives, struct messenger *messenger,
+                      void (*resume_watch)(struct collectives *collectives));
 void collectives_tick(struct collectives *collectives, uint64_t now);
 /* Before messenger_destroy(), which ends their requests; and after it. */
 void collectives_stop(struct collectives *collectives);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/wire/schedules.h"
 #include "host/worker/connect.h"
 
 struct failure *failure_of(const struct collectives *collectives, uint64_t tag)
@@ -72,13 +73,10 @@ void failure_on_report(void *context, struct peer *peer, const union wire_header
         peer_reject(peer, "an impossible failure of a collective");
         return;
     }
-    /* What has befallen another endpoint is, to this one, the failure of a peer. */
-    const int status = -(int)header->data;
-    const bool shared = status == WEIR_ECLOSED || status == WEIR_ETRUNCATED;
     char reason[ERROR_TEXT_SIZE];
     snprintf(reason, sizeof reason, "a collective has failed at %s: %.*s", peer_name(peer).text,
              (int)smaller(length, sizeof reason * 3 / 4), length ? (const char *)payload : "");
-    record(context, header->tag, shared ? status : WEIR_EPEER, reason, strlen(reason));
+    record(context, header->tag, run_shared_status(-(int64_t)header->data), reason, strlen(reason));
 }
 
 /* A sender that waits learns the cause first, or it would take the refusal for a closing. */

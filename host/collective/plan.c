@@ -4,6 +4,8 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "host/collective/inquiry.h"
+#include "host/collective/offload.h"
 #include "host/collective/straight.h"
 #include "host/collective/team.h"
 
@@ -19,6 +21,8 @@ ASIDE void plan_discard(struct weir_plan *plan)
 {
     if ((plan->unwanted = plan->busy))
         return;
+    if (plan->offload)
+        offload_discard(plan);
     LIST_REMOVE(plan, among_all);
     team_release(plan->team);
     call_close(&plan->call);
@@ -103,6 +107,8 @@ static int build(struct weir_plan *plan, const struct weir_collective *given)
     int status = call_open(&plan->call, given, team->rank, team->ranks, &problem);
     if (status || (status = team_find_nodes(team)))
         return status;
+    if (!inquiry_enrol(team))
+        return out_of_memory();
     problem.map = &team->map;
     build_schedule(&problem, &draft);
     plan->steps = draft.steps;

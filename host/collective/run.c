@@ -7,7 +7,9 @@
 
 #include "host/collective/direct.h"
 #include "host/collective/failure.h"
+#include "host/collective/inquiry.h"
 #include "host/collective/observe.h"
+#include "host/collective/offload.h"
 #include "host/collective/plan.h"
 #include "host/collective/straight.h"
 #include "host/protocol/sending.h"
@@ -15,9 +17,6 @@
 #define LENGTHS_DISAGREE                                                                           \
     "the lengths of a collective disagree; what one rank sends must be as long as what the other " \
     "expects"
-#define CALLS_DISAGREE                                                                             \
-    "the ranks disagree on the kind, the root or the lengths of a collective; they must make the " \
-    "same calls in the same order"
 
 static uint32_t state_count(const struct weir_plan *plan)
 {
@@ -46,6 +45,8 @@ ASIDE void run_abort(struct weir_plan *plan, int status, const char *reason)
         direct_close(plan);
         count_by(&plan->team->collectives->on_host, plan->completion != NULL);
     }
+    if (plan->in_daemon)
+        offload_command(plan, PLAN_ABORT, 0, 0, status);
     for (uint32_t i = 0; i < state_count(plan); i++) {
         struct request *request = plan->states[i].continuation.request;
         if (request && request->state == REQUEST_POSTED)
@@ -83,6 +84,8 @@ static inline void end_step(struct weir_plan *plan, uint32_t index)
 {
     if (UNLIKELY(plan->slot)) {
         slot_end_step(plan->slot, index);
+    } else if (UNLIKELY(plan->in_daemon)) {
+        offload_command(plan, PLAN_STEP_ENDED, plan->status ? RUN_SPOILT : 0, index, WEIR_OK);
     } else {
         schedule_end(&plan->steps[index], plan->counters, true);
         plan->left--;
@@ -185,8 +188,12 @@ static inline void finish(struct weir_plan *plan)
 {
     struct collectives *collectives = plan->team->collectives;
     struct requests *requests = &collectives->messenger->worker.requests;
+    const bool offloaded = plan->in_daemon;
+    plan->in_daemon = false;
     if (UNLIKELY(plan->slot))
         direct_close(plan);
+    else if (UNLIKELY(offloaded))
+        offload_set_watched(plan, false);
     else if (plan->completion)
         count_by(&collectives->on_host, -1);
     if (UNLIKELY(checker_is_present))
@@ -197,7 +204,7 @@ static inline void finish(struct weir_plan *plan)
     plan->over = true;
     if (!plan->completion)
         return;
-    count_by(&collectives->events, 1);
+    count_by(&collectives->events, !offloaded);
     if (UNLIKELY(plan->status))
         request_fail(requests, plan->completion, plan->status, plan->reason);
     else
@@ -277,44 +284,113 @@ static int on_request_end(struct task *task)
 }
 
 /* The first message of the run in each direction. */
-ASIDE static void trade_whereabouts(struct weir_plan *plan)
+static void trade_whereabouts(struct weir_plan *plan, struct pair *pair)
+{
+    struct peer *peer = plan->team->peers[pair->rank];
+    const uint32_t index = plan->schedule.step_count + 2 * (uint32_t)(pair - plan->pairs);
+    send(plan, index, peer, &pair->ours, sizeof pair->ours, DATA_WHEREABOUTS);
+    if (!plan->aborted)
+        post(plan, index + 1, peer, &pair->theirs, sizeof pair->theirs);
+}
+
+ASIDE static void open_pairs(struct weir_plan *plan)
 {
     direct_open(plan);
     count_by(&plan->team->collectives->on_host, -(plan->slot && plan->completion));
-    for (uint32_t i = 0; i < plan->pair_count && !plan->aborted; i++) {
-        struct pair *pair = &plan->pairs[i];
-        struct peer *peer = plan->team->peers[pair->rank];
-        const uint32_t index = plan->schedule.step_count + 2 * i;
-        send(plan, index, peer, &pair->ours, sizeof pair->ours, DATA_WHEREABOUTS);
-        if (!plan->aborted)
-            post(plan, index + 1, peer, &pair->theirs, sizeof pair->theirs);
-    }
+    for (uint32_t i = 0; i < plan->pair_count && !plan->aborted; i++)
+        trade_whereabouts(plan, &plan->pairs[i]);
 }
 
 /* `ended`: the steps that are behind it. */
-ASIDE static void run_the_rest(struct weir_plan *plan, struct request *completion, uint32_t ended)
+static inline void run_on_host(struct weir_plan *plan, uint32_t ended)
 {
     struct collectives *collectives = plan->team->collectives;
-    plan->busy = true;
-    plan->over = plan->aborted = false;
-    plan->completion = completion;
-    plan->task.run = resume;
     plan->left = plan->schedule.step_count;
     plan->counters = plan->own_counters;
     for (uint32_t i = 0; i < plan->schedule.counter_count; i++)
         atomic_store_explicit(&plan->counters[i], 0, memory_order_relaxed);
     for (plan->cursor = 0; plan->cursor < ended; plan->cursor++)
         end_step(plan, plan->cursor);
-    LIST_INSERT_HEAD(&collectives->running, plan, among_running);
-    if (completion) {
+    if (plan->completion) {
         count_by(&collectives->on_host, 1);
         count_by(&collectives->events, 1);
     }
     if (UNLIKELY(plan->call.disagrees))
         spoil(plan);
     if (UNLIKELY(plan->pair_count))
-        trade_whereabouts(plan);
-    advance(plan, completion != NULL);
+        open_pairs(plan);
+    advance(plan, plan->completion != NULL);
+}
+
+/* A rank that waits has a core to spare, and a faster one than the daemon's. */
+ASIDE static bool run_in_daemon(struct weir_plan *plan)
+{
+    plan->starts += plan->persistent;
+    const bool asked = inquiry_end(plan);
+    if (!plan->completion || !offload_start(plan)) {
+        if (asked)
+            inquiry_answer_all(plan);
+        return false;
+    }
+    plan->in_daemon = true;
+    plan->requests++;
+    plan->left = 0;
+    plan->cursor = plan->schedule.step_count;
+    for (uint32_t i = 0; i < plan->pair_count; i++) {
+        plan->pairs[i].state = PAIR_UNDECIDED;
+        plan->pairs[i].ours = (struct whereabouts){0};
+    }
+    return true;
+}
+
+void run_start_step(struct weir_plan *plan, uint32_t index, bool spoilt)
+{
+    struct pair *pair = plan->states[index].pair;
+    if (spoilt)
+        spoil(plan);
+    if (pair && pair->state == PAIR_UNDECIDED && !plan->aborted) {
+        pair->state = PAIR_BY_MESSAGES;
+        trade_whereabouts(plan, pair);
+    }
+    if (!plan->aborted)
+        start_message(plan, index);
+}
+
+void run_leave_daemon(struct weir_plan *plan, int status, const char *reason)
+{
+    if (reason)
+        fail(plan, status, reason);
+    else if (status)
+        spoil(plan);
+    task_cancel(&plan->offload->task);
+    plan->requests--;
+    advance(plan, false);
+}
+
+void run_take_back(struct weir_plan *plan)
+{
+    struct collectives *collectives = plan->team->collectives;
+    if (plan->aborted) {
+        run_leave_daemon(plan, WEIR_OK, NULL);
+        return;
+    }
+    offload_set_watched(plan, false);
+    plan->in_daemon = false;
+    plan->requests--;
+    inquiry_answer_all(plan);
+    run_on_host(plan, 0);
+    collectives->resume_watch(collectives);
+}
+
+ASIDE static void run_the_rest(struct weir_plan *plan, struct request *completion, uint32_t ended)
+{
+    plan->busy = true;
+    plan->over = plan->aborted = false;
+    plan->completion = completion;
+    plan->task.run = resume;
+    LIST_INSERT_HEAD(&plan->team->collectives->running, plan, among_running);
+    if (LIKELY(!worker_of(plan->team)->links.engine) || !run_in_daemon(plan))
+        run_on_host(plan, ended);
 }
 
 static inline int open_run(struct weir_plan *plan)

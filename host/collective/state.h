@@ -42,6 +42,14 @@ struct collectives {
     struct absentee *absentees;
     struct task help;
     char *bounce;
+
+    /* With the engine in weir-dpu. */
+    bool may_offload;
+    struct offloads *offloads;
+    struct inquiry *inquiries;
+    struct hashed *tag_uses; /* how many teams have had each tag */
+    int (*attend_offload)(struct task *task);
+    void (*resume_watch)(struct collectives *collectives); /* a run has come to need the host */
 };
 
 struct weir_team {
@@ -49,6 +57,7 @@ struct weir_team {
     uint64_t tag;
     uint32_t rank, ranks, number;
     uint32_t calls, persistent_plans; /* so far; both wrap */
+    uint32_t use;                     /* of its tag, from one; zero until it is needed */
     const struct failure *failure;
     struct weir_plan *kept[KEPT_PLANS]; /* for repeated calls, the likeliest first */
     void (*idle)(void *context);
@@ -103,6 +112,7 @@ struct weir_plan {
 
     /* The run. */
     bool over, aborted;
+    bool in_daemon; /* which keeps the counters, and counts as one of the requests */
     int status;
     const char *reason;
     uint64_t tag;
@@ -120,6 +130,8 @@ struct weir_plan {
     _Atomic uint32_t *own_counters;
     char *block;                      /* the scratch, and then the sides that are packed */
     size_t block_bytes, block_needed; /* what it has, and what it must have */
+    struct offload *offload;          /* may be NULL */
+    uint32_t starts;                  /* of a persistent plan, with the engine in weir-dpu; wraps */
     struct call call;
     LIST_ENTRY(weir_plan) among_all;
 };
@@ -160,6 +172,12 @@ static inline void step_compute(const struct weir_plan *plan, const struct sched
 static inline uint64_t plan_data(const struct weir_plan *plan, unsigned flags)
 {
     return (uint64_t)plan->signature << DATA_SHIFT | flags;
+}
+
+/* Tells apart the runs that have one tag. */
+static inline uint64_t plan_serial(const struct weir_plan *plan)
+{
+    return (uint64_t)plan->team->use << 32 | plan->starts;
 }
 
 /* For the counts that only the thread inside the endpoint changes. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/base/random.h"
+#include "host/core/watch.h"
 #include "host/report/report.h"
 #include "host/report/tally.h"
 #include "host/rma/rma.h"
@@ -65,7 +66,7 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
     memset(endpoint, 0, sizeof *endpoint);
     endpoint->nudge_fd = -1;
     gate_init(&endpoint->gate, options.flags & WEIR_THREAD_SAFE);
-    collectives_init(&endpoint->collectives, &endpoint->messenger);
+    collectives_init(&endpoint->collectives, &endpoint->messenger, watch_resume);
     const struct settings *settings = &endpoint->settings;
 
     status = settings_load(&endpoint->settings, options.settings);
@@ -80,6 +81,7 @@ int weir_open(const struct weir_options *given, weir_endpoint **result)
             trace_open(settings, endpoint->messenger.worker.address.identity);
         endpoint->live = live_open(LIVE_ENDPOINT, settings);
         endpoint->messenger.worker.observed = report_is_wanted(settings) || checker_is_present;
+        endpoint->collectives.may_offload = settings->dpu_collectives;
         rma_listen(&endpoint->messenger.worker);
         status = service_start(endpoint);
     }

@@ -28,6 +28,12 @@ static void on_tuple(struct messenger *messenger, struct peer *peer,
         peer_reject(peer, "an impossible message about a published receive");
 }
 
+static bool is_for_teams(const union wire_header *header)
+{
+    return header->type == WIRE_TEAM_FAILED ||
+           (header->type >= WIRE_FIRST_SCHEDULE && header->type < WIRE_FIRST_RMA);
+}
+
 ASIDE static void on_other(struct messenger *messenger, struct peer *peer,
                            const union wire_header *header, const void *payload, size_t length)
 {
@@ -49,7 +55,7 @@ ASIDE static void on_other(struct messenger *messenger, struct peer *peer,
         credits_on_grant(peer, header);
     else if (header->type == WIRE_CREDIT_REQUEST)
         credits_on_request(peer);
-    else if (header->type == WIRE_TEAM_FAILED && teams->message)
+    else if (is_for_teams(header) && teams->message)
         teams->message(teams->context, peer, header, payload, length);
     else if (header->type == WIRE_ADDRESS)
         peer_on_address(peer, payload, length);
@@ -80,7 +86,9 @@ ASIDE static void on_link_message(struct messenger *messenger, struct connection
     struct link *link = link_of(worker, connection);
     if (!link || link->status || worker->status || link_on_message(link, header, payload, length))
         return;
-    if (header->type >= WIRE_FIRST_TUPLE) {
+    if (header->type >= WIRE_FIRST_SCHEDULE && link == worker->links.engine) {
+        worker->teams.message(worker->teams.context, NULL, header, payload, length);
+    } else if (header->type >= WIRE_FIRST_TUPLE) {
         if (link_peer(link, header->id))
             on_tuple(messenger, link_peer(link, header->id), header, payload, length);
     } else if (link != worker->links.engine ||

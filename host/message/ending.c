@@ -95,6 +95,8 @@ int peer_settle(struct task *ending)
                  peer->reason ? peer->reason : weir_strerror(peer->status));
     if (worker->rma.peer_ended)
         worker->rma.peer_ended(worker->rma.context, peer);
+    if (worker->teams.peer_ended)
+        worker->teams.peer_ended(worker->teams.context, peer);
     return 1;
 }
 

@@ -20,7 +20,7 @@ struct worker_handlers {
     int (*settle)(struct task *ending);
 };
 
-/* What host/rma hears of, or host/collective, which has only `message`. Each may be NULL. */
+/* What host/rma hears of, or host/collective. Each may be NULL. */
 struct worker_client {
     void (*message)(void *context, struct peer *peer, const union wire_header *header,
                     const void *payload, size_t length);
