@@ -19,6 +19,8 @@ add_library(weir_service STATIC arena.c background.c client.c commands.c direct.
     routes.c service.c turn.c
     # Again, so that the optimiser can put them in line.
     ../engine/engine.c ../engine/hashed.c ../engine/protocol.c)
+# Collectives.
+target_sources(weir_service PRIVATE hearing.c plans.c reducer.c run.c siblings.c steps.c)
 target_link_libraries(weir_service PUBLIC weir_internal weir_dpdk)
 
 add_executable(weir-dpu control.c main.c supervise.c)

@@ -4,6 +4,7 @@
 
 #include "dpu/client.h"
 #include "dpu/endpoint.h"
+#include "dpu/plans.h"
 
 ASIDE static bool reject(struct client *client, const char *what)
 {
@@ -228,6 +229,13 @@ static inline bool on_traffic(struct client *client, const union wire_header *he
     return true;
 }
 
+static bool on_plan(struct client *client, const union wire_header *header, const void *payload,
+                    size_t length)
+{
+    const char *fault = plans_execute(client, header, payload, length);
+    return !fault || reject(client, fault);
+}
+
 bool command_execute(struct client *client, const union wire_header *header, const void *payload,
                      size_t length)
 {
@@ -254,6 +262,8 @@ bool command_execute(struct client *client, const union wire_header *header, con
     case LINK_OPEN:
         return on_open(client, header, payload, length);
     default:
+        if (plans_take_type(header->type))
+            return on_plan(client, header, payload, length);
         return reject(client, "a message of a type that clients do not send");
     }
 }

@@ -5,6 +5,9 @@
 
 #include "dpu/client.h"
 #include "dpu/endpoint.h"
+#include "dpu/hearing.h"
+#include "dpu/run.h"
+#include "dpu/siblings.h"
 
 enum { LONG_WAIT_SECONDS = LONG_WAIT_NS / SECOND };
 
@@ -35,6 +38,9 @@ FLAT static void on_message(void *context, struct connection *connection,
     if (UNLIKELY(!client || client->status))
         return;
     client->silent_seconds = 0;
+    if (UNLIKELY(!client->greeted) &&
+        hearing_on_message(client, (const union wire_header *)raw, payload, length))
+        return;
     if (UNLIKELY(header.type == LINK_PING)) {
         service->pings++;
         client->pinged = true;
@@ -149,6 +155,8 @@ static void check(struct client *client, bool is_crowded)
     if (client->status) {
         if (client->silent_seconds > 1) /* it will not take it */
             client_forget_last_word(client);
+    } else if (sibling_is_idle(client)) {
+        sibling_close(client);
     } else if (most && larger(client->silent_seconds, client->blocked_seconds) > most) {
         client_drop(client, WEIR_EPEER,
                     "this client has %s for %" PRIu64
@@ -172,6 +180,7 @@ void service_tick(struct service *service, uint64_t now)
     for (size_t kind = 0; kind < PATHS; kind++)
         if (service->transports[kind])
             service->transports[kind]->ops->tick(service->transports[kind], now);
+    runs_tick(service);
     if (now < service->next_check)
         return;
     service->next_check = now + SECOND;

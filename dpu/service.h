@@ -64,7 +64,8 @@ TAILQ_HEAD(clients, client);
 /* Of a client whose engine runs here. */
 struct attachment {
     struct endpoint *endpoint;
-    size_t bytes; /* of its user's memory */
+    struct room *room; /* for collectives, once it has had one */
+    size_t bytes;      /* of its user's memory */
     LIST_ENTRY(attachment) sibling;
     bool publishes;
     uint32_t last_source;
@@ -85,7 +86,8 @@ struct client {
     uint64_t identity;
     int status; /* not zero once it has ended or been dropped: it is sent nothing more */
     bool admitted, greeted, active;
-    bool ignored; /* its inbox no longer counts */
+    bool is_sibling; /* another lcore or daemon: see siblings.h */
+    bool ignored;    /* its inbox no longer counts */
 
     uint32_t unreturned; /* of its credits */
     uint32_t earned;     /* the part of that which has been acted on */
@@ -123,6 +125,9 @@ struct client {
     X(direct_bytes)                                                                                \
     X(aliases)                                                                                     \
     X(alias_failures)                                                                              \
+    X(schedules)                                                                                   \
+    X(dpu_collectives)                                                                             \
+    X(refused_collectives)                                                                         \
     X(refused)                                                                                     \
     X(dropped)
 
@@ -155,6 +160,9 @@ struct service {
     struct client *served;     /* the waiter whose turn has come */
     struct connection *strays; /* to disconnect, for lack of memory; chained through `owner` */
     struct index identities;
+
+    LIST_HEAD(, plan) runs;
+    uint64_t next_review; /* of those */
 
     struct index route_ids, route_pairs;
     /* The last endpoints that ended without closing: a table of why, and a ring in their order. */

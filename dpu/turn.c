@@ -3,6 +3,9 @@
 
 #include "dpu/client.h"
 #include "dpu/endpoint.h"
+#include "dpu/hearing.h"
+#include "dpu/plans.h"
+#include "dpu/steps.h"
 
 static int read_inbox(struct client *client)
 {
@@ -84,9 +87,12 @@ static void release(struct client *client)
     ASSERT(!client->connection && !client->inbox.count && !client->outbox.count);
     ASSERT(LIST_EMPTY(&client->routes) && !client->awaited && !client->last_word);
     if (client->attachment) {
+        plans_close(client);
         routes_lose_receiver(client);
         endpoint_detach(client);
     }
+    if (client->is_sibling)
+        hearing_lose_sibling(client);
     if (client->admitted) {
         index_remove(&service->identities, client->identity, 0);
         quotas_dismiss(service->quotas, client->user);
@@ -113,7 +119,7 @@ static bool wind_up(struct client *client)
     if (client->inbox.count)
         return false;
     routes_lose_sender(client);
-    if (!is_let_go || client->relays ||
+    if (!is_let_go || client->relays || steps_are_due(client) ||
         (client->attachment && !TAILQ_EMPTY(&client->attachment->waiters)))
         return false;
     release(client);
@@ -125,7 +131,7 @@ static bool has_more(const struct client *client)
 {
     const struct attachment *attachment = client->attachment;
     return ((client->status || client->inbox.count) && !client->awaited) || client->outbox.count ||
-           is_in_use(attachment) ||
+           steps_are_due(client) || is_in_use(attachment) ||
            (attachment &&
             (!LIST_EMPTY(&attachment->departed) || !TAILQ_EMPTY(&attachment->waiters)));
 }
@@ -137,6 +143,7 @@ int client_attend(struct client *client)
     steps += read_inbox(client);
     give_credit(client);
     if (client->attachment) {
+        steps += steps_attend(client);
         steps += relay_read(client);
         steps += announce_departed(client);
         steps += serve_waiters(client);
