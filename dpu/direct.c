@@ -100,8 +100,9 @@ bool direct_submit(struct direct_move *move)
     if (!(move->target = import_hold(&move->to, move->length)))
         return false;
     struct direct *direct = move->to.client->service->direct;
-    move->source =
-        importer_copy_limit(direct->importer) ? import_hold(&move->from, move->length) : NULL;
+    move->source = importer_copy_limit(direct->importer) && !move->from.detoured
+                       ? import_hold(&move->from, move->length)
+                       : NULL;
     move->moved = move->flushes = 0;
     STAILQ_INSERT_TAIL(&direct->ready, move, link);
     return true;

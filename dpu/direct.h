@@ -18,6 +18,7 @@ struct client_bytes {
     struct client *client;
     uint64_t address;
     uint32_t key;
+    bool detoured; /* the key came another way than its exports, so an alias of it may be stale */
 };
 
 struct direct_move {

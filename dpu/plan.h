@@ -2,7 +2,6 @@
 #ifndef WEIR_DPU_PLAN_H
 #define WEIR_DPU_PLAN_H
 
-#include "dpu/relay.h"
 #include "dpu/service.h"
 #include "host/wire/schedules.h"
 
@@ -69,7 +68,8 @@ struct plan {
     uint32_t cursor, left;
     uint32_t first_queued, queued;
     uint32_t undecided, unanswered;
-    uint32_t moving; /* payloads, copies and chunks of reductions */
+    uint32_t moving;          /* payloads, copies and chunks of reductions */
+    uint32_t relayed, direct; /* payloads and copies: all, and those in one step */
     uint64_t greet_at, patience;
     struct wire_ending ending;
     LIST_ENTRY(plan) in_room, in_service;

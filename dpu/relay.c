@@ -286,8 +286,8 @@ void relay_start(struct route *route, const struct move *move)
     payload->route = route;
     payload->relay = (struct relay){
         .done = on_payload_moved,
-        .from = {route->sender, move->from, move->from_key},
-        .to = {route->receiver, move->to, move->to_key},
+        .from = {route->sender, move->from, .key = move->from_key},
+        .to = {route->receiver, move->to, .key = move->to_key},
         .length = move->length,
         .notifies = true,
         .sent = move->send,

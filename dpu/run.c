@@ -102,7 +102,7 @@ void run_start(struct plan *plan, uint64_t tag, uint64_t serial)
     plan->spoilt = plan->parted = false;
     plan->tag = tag;
     plan->serial = serial;
-    plan->cursor = plan->unanswered = 0;
+    plan->cursor = plan->unanswered = plan->relayed = plan->direct = 0;
     plan->left = schedule->step_count;
     plan->undecided = plan->head.pair_count;
     plan->patience = FIRST_PATIENCE_NS;

@@ -47,10 +47,10 @@ static struct operand operand_at(const struct plan *plan, struct schedule_place 
     return (struct operand){buffer->address + place.offset + offset, buffer->key};
 }
 
-static struct place own_place(const struct plan *plan, struct schedule_place place)
+static struct client_bytes own_bytes(const struct plan *plan, struct schedule_place place)
 {
     const struct operand operand = operand_at(plan, place, 0);
-    return (struct place){plan->client, operand.address, operand.key};
+    return (struct client_bytes){plan->client, operand.address, .key = operand.key};
 }
 
 /* One at a time while the host is behind, so that its outbox stays bounded. */
@@ -96,6 +96,8 @@ static void on_moved(struct relay *relay, int status)
     const struct schedule_step *step = &plan->steps[index];
     const bool receives = step->action == SCHEDULE_RECEIVE;
     payload->plan = NULL;
+    plan->relayed += !status;
+    plan->direct += relay->direct;
     plan->moving--;
     run_wake(plan);
     if (status && receives && !plan->client->status) {
@@ -110,7 +112,7 @@ static void on_moved(struct relay *relay, int status)
     }
 }
 
-static bool move(struct plan *plan, uint32_t index, struct place from)
+static bool move(struct plan *plan, uint32_t index, struct client_bytes from)
 {
     struct payload *payloads = plan->client->attachment->room->payloads;
     for (struct payload *payload = payloads; payload < payloads + MOVES_PER_ROOM; payload++) {
@@ -118,7 +120,7 @@ static bool move(struct plan *plan, uint32_t index, struct place from)
             continue;
         *payload = (struct payload){{.done = on_moved,
                                      .from = from,
-                                     .to = own_place(plan, plan->steps[index].to),
+                                     .to = own_bytes(plan, plan->steps[index].to),
                                      .length = plan->steps[index].length},
                                     plan,
                                     index};
@@ -139,8 +141,10 @@ static bool fetch(struct plan *plan, uint32_t index)
     if (!route)
         return false;
     struct client *sender = route->sender;
+    const bool detoured = !sibling_is_self(plan->client, pair);
     if (sender && !sender->status && sender->transport == plan->client->transport)
-        return move(plan, index, (struct place){sender, state->address, state->key});
+        return move(plan, index,
+                    (struct client_bytes){sender, state->address, state->key, detoured});
     run_fail(plan, RUN_RANK_GONE, pair->rank, sender ? sender->status : route->status);
     return true;
 }
@@ -199,7 +203,7 @@ static bool carry_out(struct plan *plan, uint32_t index)
         run_end_step(plan, index);
         return true;
     }
-    return step->action == SCHEDULE_COPY ? move(plan, index, own_place(plan, step->from))
+    return step->action == SCHEDULE_COPY ? move(plan, index, own_bytes(plan, step->from))
                                          : reduce(plan, index);
 }
 
@@ -217,11 +221,15 @@ static void part(struct plan *plan)
 /* A host that has failed tells the others, so it must be woken. */
 static void finish(struct plan *plan)
 {
-    const union wire_header header = {
-        .type = PLAN_ENDED, .flags = plan->spoilt ? RUN_SPOILT : 0, .id = plan->id};
+    const union wire_header header = {.type = PLAN_ENDED,
+                                      .flags = plan->spoilt ? RUN_SPOILT : 0,
+                                      .id = plan->id,
+                                      .tag = plan->relayed,
+                                      .data = plan->direct};
     plan->running = plan->due = false;
     LIST_REMOVE(plan, in_room);
     LIST_REMOVE(plan, in_service);
+    plan->client->service->counts.relayed += plan->relayed;
     plan->client->service->counts.dpu_collectives += !plan->ending.cause;
     client_send(plan->client, &header, &plan->ending, sizeof plan->ending,
                 plan->ending.cause ? TRANSPORT_URGENT : 0);

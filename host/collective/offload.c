@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/worker/aliasing.h"
 #include "host/worker/connect.h"
 
 enum { REST_AFTER_REFUSAL = 16 };
@@ -176,7 +177,8 @@ static bool make_keys(struct weir_plan *plan, struct wire_buffer buffers[SCHEDUL
             memory_acquire(link_of_plan(plan)->path->memory, plan->memory[key],
                            plan->schedule.extents[key], offload->access[key], &region))
             return false;
-        offload->regions[key] = region;
+        if ((offload->regions[key] = region))
+            link_offer(link_of_plan(plan), region, offload->access[key] & TRANSPORT_REMOTE_WRITE);
         buffers[key] = (struct wire_buffer){region ? (uintptr_t)plan->memory[key] : 0,
                                             .key = region ? region->key : 0};
     }

@@ -57,6 +57,8 @@ static bool on_event(struct collectives *collectives, const union wire_header *h
     task_schedule(&collectives->messenger->worker.tasks, &offload->task);
     if (header->type == PLAN_STEP)
         return take_step(offload, header->tag);
+    collectives->messenger->worker.counters.relayed += header->tag;
+    collectives->messenger->worker.counters.direct_moves += header->data;
     return (header->type == PLAN_ENDED || header->type == PLAN_REFUSED) &&
            take_last_word(offload, header->type, payload, length);
 }

@@ -32,8 +32,9 @@ enum plan_type {
     PLAN_ABORT,      /* data: the negated status */
 
     /* From the daemon to its host. */
-    PLAN_STEP,    /* tag: a send or a receive that the host must start now; RUN_SPOILT */
-    PLAN_ENDED,   /* no daemon touches the buffers any more. RUN_SPOILT; a struct wire_ending */
+    PLAN_STEP,  /* tag: a send or a receive that the host must start now; RUN_SPOILT */
+    PLAN_ENDED, /* no daemon touches the buffers any more. tag, data: the payloads moved, and those
+                   in one step; RUN_SPOILT; a struct wire_ending */
     PLAN_REFUSED, /* answers a start: there was no room for the plan, and nothing has been done */
     PLAN_INQUIRY, /* id: the host's rank; tag, data: a run; RUN_BY_HOST; who has asked for it */
 

@@ -24,7 +24,7 @@ weir_test(dpu-clients system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-chec
 # DPDK starts slowly under the sanitizers, so they get the one test that keeps three lcores busy.
 weir_test(dpu-lcores unit $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> life endpoints_are*)
 weir_test(dpu-life system $<TARGET_FILE:test-dpu> $<TARGET_FILE:weir-dpu-checked> life)
-weir_unit_test(dpu-chance chance.c fuzz.c stepped.c)
+weir_unit_test(dpu-chance chance.c fuzz.c fuzz_plans.c stepped.c)
 target_link_libraries(test-dpu-chance PRIVATE weir_service_checked)
 weir_test_program(dpu-collectives collectives.c collectives_support.c)
 target_link_libraries(test-dpu-collectives PRIVATE weir_test_job weir_checked)

@@ -22,6 +22,9 @@ static void random_clients_break_no_rule(void **state)
     print_message("matched %zu, published %zu, relayed %zu, dropped %zu\n", (size_t)counts->matched,
                   (size_t)counts->published, (size_t)counts->relayed, (size_t)counts->dropped);
     assert_true(counts->matched && counts->published && counts->relayed && counts->dropped);
+    print_message("schedules %zu, run %zu, refused %zu\n", (size_t)counts->schedules,
+                  (size_t)counts->dpu_collectives, (size_t)counts->refused_collectives);
+    assert_true(counts->schedules && counts->dpu_collectives && counts->refused_collectives);
 }
 
 int main(void)

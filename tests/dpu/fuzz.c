@@ -11,6 +11,7 @@
 
 #include "dpu/arena.h"
 #include "host/base/random.h"
+#include "tests/dpu/fuzz_plans.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (fputs(#condition "\n", stderr), abort()))
 
@@ -19,6 +20,7 @@ enum { PLAYERS = 3, BYSTANDER = PLAYERS, LAST_TURNS = 4096 };
 struct player {
     struct connection connection;
     bool connected, ended, deaf;
+    unsigned routes; /* a bit for each that it has opened */
     uint64_t headers, messages, receives, sources;
     struct transport_operation *first, *last;
 };
@@ -28,6 +30,7 @@ static struct service service;
 static struct transport transport;
 static struct player players[PLAYERS + 1];
 static const uint8_t *input, *input_end;
+static bool forged; /* the input may have named the keys of schedules by itself */
 
 static uint8_t take(void)
 {
@@ -62,6 +65,7 @@ static void fake_submit(struct connection *connection, struct transport_operatio
 {
     struct player *player = (struct player *)connection;
     REQUIRE(player->connected && player != &players[BYSTANDER]);
+    REQUIRE(forged || fuzz_plans_allow(operation));
     memset(operation->local, 0, operation->length);
     operation->next = NULL;
     *(player->first ? &player->last->next : &player->first) = operation;
@@ -136,7 +140,21 @@ static void say_anything(struct player *player)
     const size_t size = take();
     for (size_t i = 0; i < smaller(size, WEIR_ADDRESS_SIZE); i++)
         payload[i] = take();
+    forged |= header.type == WIRE_RTS || header.type == LINK_POST ||
+              (header.type >= PLAN_DEFINE && header.type <= RUN_ABORT);
     say(player, header, payload, size < 128 ? size : (size - 127) * 64);
+}
+
+static void open_route(struct player *player, uint32_t other)
+{
+    player->routes |= 1U << other;
+    uint8_t address[WEIR_ADDRESS_SIZE];
+    address_pack(&(struct address){.version = WIRE_VERSION,
+                                   .identity = player->connection.identity,
+                                   .has_path = {true}},
+                 address);
+    say(player, (union wire_header){.type = LINK_OPEN, .id = other, .tag = other}, address,
+        sizeof address);
 }
 
 /* Messages of the right form, with small numbers, reach the states that lie behind the parser. */
@@ -148,13 +166,7 @@ static void say_something_likely(struct player *player, unsigned kind)
     const uint64_t length = (uint64_t)b << 11;
     union wire_header header = {.id = other, .tag = a / 64};
     if (kind == 0) {
-        uint8_t address[WEIR_ADDRESS_SIZE];
-        address_pack(&(struct address){.version = WIRE_VERSION,
-                                       .identity = player->connection.identity,
-                                       .has_path = {true}},
-                     address);
-        say(player, (union wire_header){.type = LINK_OPEN, .id = other, .tag = other}, address,
-            sizeof address);
+        open_route(player, other);
     } else if (kind <= 2) {
         header.type = LINK_POST;
         header.flags = (b % 16 == 1) | (a & 8 ? LINK_HAS_SLOT : 0);
@@ -177,6 +189,33 @@ static void say_something_likely(struct player *player, unsigned kind)
     }
 }
 
+static void say_if_there(unsigned index, union wire_header header, const void *payload,
+                         size_t length)
+{
+    if (players[index].connected && !players[index].ended)
+        say(&players[index], header, payload, length);
+}
+
+static void open_route_once(unsigned index, unsigned other)
+{
+    struct player *player = &players[index];
+    if (player->connected && !player->ended && !(player->routes & 2U << other))
+        open_route(player, other + 1);
+}
+
+/* The daemon takes a player that is away for another daemon. */
+static int fake_connect(struct transport *base, const struct transport_contact *contact,
+                        struct connection **connection)
+{
+    if (contact->identity - 1 >= PLAYERS)
+        return FAIL(WEIR_EPEER, "nobody is there");
+    struct player *player = &players[contact->identity - 1];
+    if (!player->connected)
+        *player = (struct player){{base, .identity = contact->identity}, .connected = true};
+    *connection = &player->connection;
+    return WEIR_OK;
+}
+
 static void step(void)
 {
     const unsigned choice = take(), index = choice % PLAYERS, action = choice / PLAYERS;
@@ -193,6 +232,8 @@ static void step(void)
         leave(player, take() % 2 ? WEIR_ECLOSED : WEIR_EPEER);
     else if (action == 32)
         say_anything(player);
+    else if (action >= 78)
+        fuzz_plans_move(&(struct fuzz_stage){take, say_if_there, open_route_once}, index);
     else
         say_something_likely(player, action < 36 ? 0 : action % 5 + 1);
 }
@@ -206,13 +247,15 @@ void fuzz_start_arena(void)
 
 static void start(void)
 {
-    static const struct transport_ops ops = {.disconnect = fake_disconnect,
+    static const struct transport_ops ops = {.connect = fake_connect,
+                                             .disconnect = fake_disconnect,
                                              .send = fake_send,
                                              .submit = fake_submit,
                                              .open_slot = fake_open_slot,
                                              .poll = fake_poll};
     static struct options options;
     transport.ops = &ops;
+    transport.contact.identity = FUZZ_DAEMON;
     REQUIRE(
         !options_parse((char *[]){"--clients=4", "--endpoints=4", "--posted=6", NULL}, &options));
     fuzz_start_arena();
@@ -227,6 +270,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!transport.ops)
         start();
+    const uint64_t memory = quotas.used[QUOTA_MEMORY];
+    forged = false;
     for (input = data, input_end = data + size; input < input_end;)
         step();
     for (size_t index = 0; index < PLAYERS; index++)
@@ -243,6 +288,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(service.counts.routes == 0 && chunks == CHUNKS);
     REQUIRE(quotas.used[QUOTA_CLIENTS] == 1 && quotas.used[QUOTA_ENDPOINTS] == 1);
     REQUIRE(!quotas.used[QUOTA_ROUTES] && !quotas.strangers && quotas.users.count == 1);
+    REQUIRE(quotas.used[QUOTA_MEMORY] == memory && LIST_EMPTY(&service.runs));
     REQUIRE(players[BYSTANDER].connected && players[BYSTANDER].messages == 1);
     return 0;
 }
