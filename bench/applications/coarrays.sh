@@ -1,5 +1,5 @@
 #!/bin/sh
-# OpenCoarrays (Fortran): a Jacobi halo by coarray puts, sync all and co_sum.
+# OpenCoarrays: a Jacobi halo in Fortran, by coarray puts, sync all and co_sum.
 # Debian 12 packages: libcoarrays-openmpi-dev gfortran
 # shellcheck source=bench/applications/scratch
 . "$(dirname "$0")/scratch"

@@ -9,9 +9,10 @@
 Stacks take turns within each run. Each figure has its best and its median over the runs, since on a
 shared machine one lucky run can decide the best. "whole" is the launcher's time from start to end;
 "own" is the time that LAMMPS or a NAS benchmark reports for its main loop.
-A script names its Debian packages in its header, takes a launcher as its arguments, and prints
-RESULT lines, which must be the same in every run. Its time is the median of the launcher's, less
-that of an empty job on the same stack.
+A script names its program and Debian packages in its header, takes a launcher as its arguments, and
+prints RESULT lines, which must be the same in every run. Its time is the median of the launcher's,
+less that of an empty job on the same stack. Its spread is the middle half of the ratios between
+single runs. plot.py draws the table that --json keeps.
 The last column is Weir's time over the fastest peer's: below 1 is a win. OMPI5_PREFIX adds the
 ucx_perftest of that prefix. With --wire, which needs root, the ranks are shared between two test
 hosts, and every stack uses TCP between those.
@@ -28,6 +29,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -135,11 +137,36 @@ def run_script(script: Path, launcher: list[str], stats: Path) -> tuple[float, s
 
 def time_script(
     script: Path, stacks: dict[str, list[str]], stats: Path, runs: int
-) -> tuple[Figures, bool]:
-    """Each stack's median, and whether every run gave the same results."""
-    turns = [(n, *run_script(script, stacks[n], stats)) for _ in range(runs) for n in stacks]
-    times = {n: statistics.median(t for name, t, _ in turns if name == n) for n in stacks}
-    return times, len({results for _, _, results in turns}) == 1
+) -> tuple[dict[str, list[float]], bool]:
+    """Each stack's times, and whether every run gave the same results."""
+    times: dict[str, list[float]] = {name: [] for name in stacks}
+    results = set()
+    names = deque(stacks)
+    for _ in range(runs):
+        for name in names:
+            seconds, result = run_script(script, stacks[name], stats)
+            times[name].append(seconds)
+            results.add(result)
+        names.rotate()  # a run can profit from the one before it
+    return times, len(results) == 1
+
+
+def medians(times: dict[str, list[float]]) -> Figures:
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def summary_of(times: dict[str, list[float]]) -> Figures:
+    """Each stack's median, and Weir's ratio to the fastest stock stack, with its spread."""
+    row = medians(times)
+    peer = min((name for name in row if name != "weir"), key=row.__getitem__)
+    singles = [ours / theirs for ours in times["weir"] for theirs in times[peer]]
+    low, _, high = statistics.quantiles(singles) if len(singles) > 1 else singles * 3
+    return row | {"ratio": row["weir"] / row[peer], "low": low, "high": high}
+
+
+def title_of(script: Path) -> str:
+    named = re.match(r"#!.*\n# ([^:\n]+):", script.read_text())
+    return named[1] if named else script.stem
 
 
 def missing_packages(script: Path) -> list[str]:
@@ -153,24 +180,31 @@ def missing_packages(script: Path) -> list[str]:
 
 def suite(
     scripts: list[Path], stacks: dict[str, list[str]], stats: Path, runs: int
-) -> dict[str, Figures]:
+) -> dict[str, dict[str, object]]:
     if missing := [name for script in scripts for name in missing_packages(script)]:
-        sys.exit(f"compare.py: first run: apt-get install {' '.join(missing)}")
-    start_up, _ = time_script(FOLDER / "empty", stacks, stats, runs)
-    print(f"{'seconds':14}" + "".join(f"{name:>12}" for name in [*stacks, "ratio"]))
-    print(f"{'(start-up)':14}" + "".join(f"{value:12.2f}" for value in start_up.values()))
-    table = {}
+        sys.exit(f"compare.py: first run: apt-get install {' '.join(dict.fromkeys(missing))}")
+    # Every program's time has this one's error in it, and it is quick.
+    start_up = medians(time_script(FOLDER / "empty", stacks, stats, 2 * runs + 1)[0])
+    print(f"{'seconds':14}" + "".join(f"{name:>12}" for name in [*stacks, "ratio"]) + "  spread")
+    print(f"{'(start-up)':14}" + "".join(f"{value:12.3f}" for value in start_up.values()))
+    table: dict[str, dict[str, object]] = {}
+    ratios = []
     for script in scripts:
         whole, same = time_script(script, stacks, stats, runs)
-        row = {name: whole[name] - start_up[name] for name in stacks}
-        if min(row.values()) <= 0:
+        times = {name: [each - start_up[name] for each in whole[name]] for name in stacks}
+        if min(map(min, times.values())) <= 0:
             sys.exit(f"compare.py: {script} took no longer than an empty job; give it more work")
-        row["ratio"] = SHARED["ratios"](row)["best"]
-        cells = "".join(f"{value:12.2f}" for value in row.values())
-        print(f"{script.stem:14}{cells}  {'same' if same else 'DIFFERENT'}", flush=True)
-        table[script.stem] = row | {"same": same}
-    mean = statistics.geometric_mean(row["ratio"] for row in table.values())
-    print(f"{'geometric mean':14}{mean:{12 * (len(stacks) + 1)}.2f}")
+        row = summary_of(times)
+        ratios.append(row["ratio"])
+        print(
+            f"{script.stem:14}"
+            + "".join(f"{row[name]:12.3f}" for name in stacks)
+            + f"{row['ratio']:12.2f}  {row['low']:.2f} to {row['high']:.2f}"
+            + f"  {'same' if same else 'DIFFERENT'}",
+            flush=True,
+        )
+        table[script.stem] = {"title": title_of(script), **row, "same": same, "runs": times}
+    print(f"{'geometric mean':14}{statistics.geometric_mean(ratios):{12 * (len(stacks) + 1)}.2f}")
     return table
 
 
@@ -230,6 +264,7 @@ def main() -> None:
     parser.add_argument("--weir", default="build/bin/weir", help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--ranks", type=int, default=2, help="default: %(default)s")
+    parser.add_argument("--stock", choices=("ob1", "ucx"), help="only this stock stack")
     parser.add_argument("--wire", metavar="RATE|none", help="the link between two test hosts")
     parser.add_argument("--mpich", metavar="PATH", help="the program, built with Debian's MPICH")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the suite's table here")
@@ -256,6 +291,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         stats = Path(scratch, "stats.json")
         stacks = launchers(weir, options.ranks, stats, bool(options.wire))
+        if options.stock:
+            stacks = {name: stacks[name] for name in (f"ompi4-{options.stock}", "weir")}
         if options.what == "native":
             report(native_contestants(weir), options.runs)
         elif options.what == "suite":

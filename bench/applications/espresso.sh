@@ -1,5 +1,5 @@
 #!/bin/sh
-# Quantum ESPRESSO (Fortran): SCF of silicon.
+# Quantum ESPRESSO: SCF of silicon.
 # Debian 12 packages: quantum-espresso quantum-espresso-data
 # shellcheck source=bench/applications/scratch
 . "$(dirname "$0")/scratch"

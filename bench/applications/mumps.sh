@@ -1,5 +1,5 @@
 #!/bin/sh
-# MUMPS (Fortran): its simple test on a 3-D Laplacian of 22^3.
+# MUMPS: its simple test on a 3-D Laplacian of 22^3.
 # Debian 12 packages: mumps-test
 # shellcheck source=bench/applications/scratch
 . "$(dirname "$0")/scratch"

@@ -1,5 +1,5 @@
 #!/bin/sh
-# NWChem over Global Arrays and ARMCI-MPI (passive-target one-sided): CCSD of water.
+# NWChem: CCSD of water, over Global Arrays and ARMCI-MPI (passive-target one-sided).
 # Debian 12 packages: nwchem-openmpi
 # shellcheck source=bench/applications/scratch
 . "$(dirname "$0")/scratch"

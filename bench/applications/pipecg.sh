@@ -1,5 +1,5 @@
 #!/bin/sh
-# PETSc's pipelined CG on a thin 3-D slab: a large halo for each rank's rows, as in strong scaling.
+# PETSc, pipelined CG: a thin 3-D slab, with a large halo for each rank's rows, as in strong scaling.
 # Debian 12 packages: python3-petsc4py-real python3-numpy
 # shellcheck source=bench/applications/scratch
 . "$(dirname "$0")/scratch"
