@@ -7,7 +7,7 @@ from harness import SOURCE, Case
 DEV = SOURCE / "dev"
 HAVE = "cmake ninja-build gcc libc6-dev pkgconf libfabric-dev openmpi-bin python3 iproute2"
 HAVE += " libjson-c-dev libelf-dev"
-LACK = "lammps lammps-examples libopenmpi-dev"
+LACK = "lammps lammps-examples libopenmpi-dev nwchem-openmpi"
 
 
 class Dev(Case):
