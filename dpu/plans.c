@@ -157,7 +157,7 @@ static const char *start(struct plan *plan, const union wire_header *header, con
     for (size_t key = 0; key < SCHEDULE_KEYS; key++)
         if (plan->head.schedule.extents[key] > UINT64_MAX - plan->buffers[key].address)
             return "the start of a schedule with an impossible buffer";
-    run_start(plan, header->tag, header->data);
+    run_launch(plan, header->tag, header->data);
     return NULL;
 }
 

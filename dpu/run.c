@@ -93,7 +93,7 @@ void run_leave_to_hosts(struct plan *plan, uint32_t index, int status)
         run_fail(plan, RUN_RANK_GONE, plan->pairs[index].rank, status);
 }
 
-void run_start(struct plan *plan, uint64_t tag, uint64_t serial)
+void run_launch(struct plan *plan, uint64_t tag, uint64_t serial)
 {
     struct client *client = plan->client;
     const struct schedule *schedule = &plan->head.schedule;

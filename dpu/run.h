@@ -8,7 +8,7 @@
 #include "dpu/plan.h"
 
 /* For a plan that has been checked. All but runs_tick() are then for one that is running. */
-void run_start(struct plan *plan, uint64_t tag, uint64_t serial);
+void run_launch(struct plan *plan, uint64_t tag, uint64_t serial);
 void run_end_step(struct plan *plan, uint32_t index);
 /* The first cause stays. */
 void run_fail(struct plan *plan, enum run_cause cause, uint32_t rank, int status);
