@@ -34,8 +34,8 @@
     SUM(fences, "fences that completed") \
     SUM(fence_messages, "messages and immediates that fences sent") \
     SUM(relayed, "payloads that weir-dpu moved") \
-    SUM(dpu_collectives, "collective calls that weir-dpu ran") \
     SUM(direct_moves, "those that it moved in one step, by alias keys") \
+    SUM(dpu_collectives, "collective calls that weir-dpu ran") \
     SUM(dpu_fallbacks, "endpoints that match in process because weir-dpu could not take them") \
     SUM(rtl_cycles, "clock cycles of the RTL match unit") \
     SUM(service_runs, "times that the service thread made progress for the application") \
