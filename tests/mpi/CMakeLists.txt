@@ -51,7 +51,8 @@ foreach(library ompi5 mpich5)
 endforeach()
 # These have the back end, or the library, of the tests above.
 weir_test(mpi-layer-others mpi ${checked_suite} --library mpich4 --library abi5 --library ompi4
-    matchcheck/2-ranks/capacity-4 layer/modes layer/datatypes/staged coll/check/3-ranks/default)
+    matchcheck/2-ranks/capacity-4 layer/modes layer/datatypes/staged coll/check/3-ranks/default
+    osc/check/default/3-ranks)
 weir_test(mpi-mpich4-features mpi ${suite} --library mpich4 features/fortran features/windows/single)
 weir_test(mpi-ompi4-workloads mpi ${suite} --library ompi4 workloads)
 if(TARGET weir-pml)

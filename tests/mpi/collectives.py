@@ -50,7 +50,8 @@ def collectives() -> Iterator[Case]:
     yield case("asleep", ["asleep"], 5, 3, "service_runs > 0")
     logged = ["--log", "info"]
     yield case("staggered", ["staggered"], 5, 1, options=logged, verify=patience_was_paid_once)
-    yield case("no-destination", ["no-destination"], 3, 1)
+    yield case("nothing-to-move", ["no-destination", "empty"], 3, 4)
+    yield case("empty-class", ["empty-class", "sums"], 2, 20, libraries=COMPONENTS)
     yield case("datatypes", ["ragged", "huge"], 2, 7)
     yield case("communicators", ["first-call", "freed", "idup"], 3, 47)
     yield case("progress", ["others-progress"], 3, 3)

@@ -10,7 +10,7 @@ from pathlib import Path
 from checkers import checkers
 from collectives import collectives
 from components import components
-from harness import LIBRARIES, PROGRAMS, SEED, Case, Result, main, require
+from harness import LIBRARIES, OPEN_MPI_5, PROGRAMS, SEED, Case, Result, main, require
 from profiled import profiled
 from stuck import stuck
 from windows import windows
@@ -301,6 +301,13 @@ def features() -> Iterator[Case]:
             libraries=[*OPEN_MPI, "mpich4", *(["mpich5"] if binding == "MPIF_H" else [])],
             expect=["matched >= 200"],
         )
+    yield Case(
+        "features/fortran/persistent",
+        ["bindings.F90"],
+        defines=["USE_MPI", "PERSISTENT"],
+        libraries=["ompi5", "mpich4", *(DEBIAN if OPEN_MPI_5 else [])],
+        expect=["collectives >= 2 * (8 + 3)"],
+    )
     yield Case(
         "features/mpi4py",
         [PYTHON, PROGRAMS / "bindings.py"],

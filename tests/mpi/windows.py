@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from harness import SEED, Case, Result, require
+from harness import LIBRARIES, SEED, Case, Result, require
 
 SERVED = ["ompi4"]  # by the component
 ALSO_BY_THE_LAYER = [*SERVED, "ompi5", "mpich5"]
@@ -26,7 +26,7 @@ def check(name: str, ranks: int, rounds: int, options: list[str], *expect: str) 
         ranks,
         options,
         [f"endpoints == {ranks}", "fences > 0", *expect],
-        libraries=ALSO_BY_THE_LAYER if (name, ranks) == ("osc/check/default", 3) else SERVED,
+        libraries=LIBRARIES if (name, ranks) == ("osc/check/default", 3) else SERVED,
         verify=all_were_served,
     )
 

@@ -1,4 +1,5 @@
-! Messages, collectives and a window from Fortran. Define MPIF_H, USE_MPI or USE_MPI_F08.
+! Messages, collectives and a window from Fortran. Define MPIF_H, USE_MPI or USE_MPI_F08, and
+! PERSISTENT if the library has MPI 4's persistent collectives.
 program bindings
 #if defined(USE_MPI_F08)
     use mpi_f08
@@ -20,6 +21,7 @@ program bindings
     integer, parameter :: longest = 50000
     integer, asynchronous :: outgoing(longest), incoming(longest)
     integer, asynchronous :: own(2), got(14), ones(2) = 1, places(2) = [0, 1], offsets(2) = [0, 4]
+    integer, asynchronous :: zeros(2) = 0
     integer :: rank, peer, round, length, received, i, error
     integer(kind=MPI_ADDRESS_KIND) :: bytes = 4 * longest, origin = 0
 
@@ -63,6 +65,22 @@ program bindings
     call MPI_Waitany(7, requests, i, status, error)
     call MPI_Waitall(7, requests, MPI_STATUSES_IGNORE, error)
     if (any(got /= [1, 2, 1, 2, 1, 2, peer, 2 * peer, 2, 0, 3, 0, 1, 2])) error stop 'wrong blocks'
+
+#if defined(PERSISTENT)
+    ! They also write into persistent ones, even if those move nothing.
+    call MPI_Allgatherv_init(own, 0, MPI_INTEGER, got(1:2), zeros, places, MPI_INTEGER, &
+                             MPI_COMM_WORLD, MPI_INFO_NULL, requests(1), error)
+    call MPI_Allgatherv_init(own, 1, MPI_INTEGER, got(3:4), ones, places, MPI_INTEGER, &
+                             MPI_COMM_WORLD, MPI_INFO_NULL, requests(2), error)
+    do round = 1, 3
+        got = 0
+        call MPI_Startall(2, requests, error)
+        call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, error)
+        if (any(got(1:4) /= [0, 0, 1, 2])) error stop 'wrong persistent blocks'
+    end do
+    call MPI_Request_free(requests(1), error)
+    call MPI_Request_free(requests(2), error)
+#endif
 
     incoming = 0
     call MPI_Win_create(incoming, bytes, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window, error)

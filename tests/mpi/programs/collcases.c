@@ -372,6 +372,49 @@ static void sums(void)
         check_sum(WORLD, round);
 }
 
+/* Persistent collectives that move nothing start and end as often as any other, and beside one. */
+static void empty(void)
+{
+    int *zeros = allocate(size, sizeof(int)), untouched = -1, sum = 0, done = 0;
+    MPI_Request requests[4];
+    MPI_Status statuses[COUNT_OF(requests)];
+    PERSISTENT(Bcast)(&untouched, 0, MPI_INT, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+    PERSISTENT(Allreduce)(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &requests[1]);
+    PERSISTENT(Allreduce)
+    (&rank, &untouched, 0, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &requests[2]);
+    PERSISTENT(Allgatherv)
+    (&rank, 0, MPI_INT, &untouched, zeros, zeros, MPI_INT, WORLD, MPI_INFO_NULL, &requests[3]);
+    MPI_Test(&requests[0], &done, MPI_STATUS_IGNORE);
+    CHECK(done);
+    for (int round = 0; round < 3; round++, sum = 0) {
+        MPI_Startall(COUNT_OF(requests), requests);
+        MPI_Waitall(COUNT_OF(requests), requests, statuses);
+        CHECK(sum == sum_of_ranks() && untouched == -1);
+    }
+    for (int i = 0; i < COUNT_OF(requests); i++) {
+        CHECK(requests[i] != MPI_REQUEST_NULL);
+        MPI_Request_free(&requests[i]);
+    }
+    free(zeros);
+}
+
+/*
+ * Open MPI 5's Fortran bindings write to fields that only a collective's request has, so an empty
+ * one must be of that class. The first word of any object of Open MPI's is its class.
+ */
+static void empty_class(void)
+{
+    MPI_Request requests[2];
+    void *classes[2];
+    for (int count = 0; count < 2; count++) {
+        PERSISTENT(Bcast)(&seed, count, MPI_UNSIGNED, 0, WORLD, MPI_INFO_NULL, &requests[count]);
+        memcpy(&classes[count], (void *)(uintptr_t)requests[count], sizeof *classes);
+    }
+    CHECK(classes[0] == classes[1]);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
 /* The last rank dies while the others wait for it, each in another way. */
 static _Noreturn void dying(void)
 {
@@ -421,6 +464,8 @@ int main(int count, char **arguments)
         {"disagreeing", disagreeing},
         {"threads", threads},
         {"merged", merged},
+        {"empty", empty},
+        {"empty-class", empty_class},
         {"sums", sums},
         {"one-rank-off", sums},
         {"dying", dying},
