@@ -20,6 +20,24 @@ SHOW_PROVIDER = """#include <stdio.h>
 int main(void) { printf("%s %s\\n", getenv("FI_PROVIDER"), getenv("FI_PROVIDER_PATH")); }"""
 CALLER = "int MPI_Win_fence(int, long); int run(void) { return MPI_Win_fence(40, 1L << 40); }"
 
+# A library that lacks the large-count calls, and a program that asks which calls there are.
+OLD = """int PMPI_Get_library_version(void) { return 1; }
+int MPI_Init(void) { return 0; }
+int MPI_Send(void) { return 0; }"""
+ASKING = """#include <dlfcn.h>
+#include <stdio.h>
+__attribute__((weak)) int MPI_Init(), MPI_Send(), MPI_Send_c(), PMPI_Send_c();
+int (*table[])() = {MPI_Send, MPI_Send_c};
+int main(void)
+{
+    if (MPI_Init)
+        MPI_Init(0, 0);
+    printf("%d%d%d%d%d\\n", !!MPI_Send, !!table[0], !!MPI_Send_c, !!PMPI_Send_c, !!table[1]);
+    if (MPI_Init)
+        printf("%d%d\\n", !!dlsym(RTLD_DEFAULT, "MPI_Send"), !!dlsym(RTLD_DEFAULT, "MPI_Send_c"));
+    return fflush(stdout);
+}"""
+
 
 class Shim(unittest.TestCase):
     def setUp(self):
@@ -69,6 +87,22 @@ class Shim(unittest.TestCase):
         self.call(WEIR, "run", "./app")
         late = "import ctypes; print(ctypes.CDLL('./libcaller.so').run())"
         self.assertEqual(self.call(WEIR, "run", sys.executable, "-c", late), "41\n")
+
+    def test_a_call_that_the_library_lacks_is_seen_to_be_missing(self):
+        self.compile(OLD, "-shared", "-fPIC", "-o", "libold.so")
+        asking = [ASKING, "-D_GNU_SOURCE", "-fPIC", "-Wl,--no-as-needed,-z,relro,-z,now"]
+        self.compile(*asking, "-pie", "-lold", "-o", "linked")
+        self.compile(*asking, "-pie", "-o", "serial")
+        self.compile(*asking, "-shared", "-lold", "-o", "libfirst.so")
+        self.compile(*asking, "-shared", "-lold", "-o", "libsecond.so")
+        late = "from ctypes import *; CDLL('./libfirst.so').main(); CDLL('./libsecond.so').main()"
+        for command, answers in (
+            (["./linked"], "11000\n10\n"),
+            (["./serial"], "00000\n"),
+            ([sys.executable, "-c", late], "11000\n10\n" * 2),
+        ):
+            self.assertEqual(self.call(*command), answers)
+            self.assertEqual(self.call(WEIR, "run", *command), answers)
 
     def test_a_program_with_address_sanitizer_starts(self):
         self.compile("int main(void) { return 0; }", "-fsanitize=address", "-o", "app")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harness import Case, Result, require
 
-KINDS = "send receive request barrier reduction alltoall collective window".split()
+KINDS = ["send", "receive", "request", "barrier", "reduction", "alltoall", "collective", "window"]
 
 
 def explained(result: Result) -> None:

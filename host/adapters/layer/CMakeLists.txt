@@ -1,10 +1,10 @@
 # No part needs an MPI library or its headers: see constants.h.
 
 # The shim enters every process of a job, so it must not bring a sanitizer's runtime along.
-add_library(weir-pmpi MODULE shim.c symbols.c)
+add_library(weir-pmpi MODULE exports.c shim.c symbols.c)
 target_link_libraries(weir-pmpi PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(weir-pmpi PRIVATE -fno-sanitize=all -g1)
-target_link_options(weir-pmpi PRIVATE -fno-sanitize=all)
+target_link_options(weir-pmpi PRIVATE -fno-sanitize=all LINKER:--hash-style=both)
 
 # One back end for each binary interface, from the same sources.
 set(back_ends weir-mpi-mpich weir-mpi-openmpi weir-mpi)

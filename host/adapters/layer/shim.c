@@ -16,6 +16,7 @@
 
 #include "host/adapters/common/arity.h"
 #include "host/adapters/layer/calls.h"
+#include "host/adapters/layer/exports.h"
 #include "host/adapters/layer/symbols.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -111,7 +112,7 @@ static void start_layer(void)
 }
 
 /* A program on libfabric itself gets the provider, whose variables an MPI library must not see. */
-__attribute__((constructor)) static void offer_provider(void)
+static void offer_provider(void)
 {
     const char *route = getenv("WEIR_ADAPTER"), *others = getenv("FI_PROVIDER_PATH");
     if ((!route || strcmp(route, "auto") == 0) && symbol_find("fi_getinfo") &&
@@ -124,6 +125,12 @@ __attribute__((constructor)) static void offer_provider(void)
             setenv("FI_PROVIDER_PATH", list, true);
         setenv("FI_PROVIDER", "weir", false);
     }
+}
+
+__attribute__((constructor)) static void enter_process(void)
+{
+    offer_provider();
+    exports_withdraw_missing();
     dlerror();
 }
 
@@ -135,6 +142,7 @@ static uintptr_t refuse(void)
 static void *bind_slot(void *_Atomic *slot, const char *name)
 {
     void *next = symbol_search(name), *earlier = NULL;
+    exports_withdraw_missing(); /* a library that was loaded late has only now been seen */
     dlerror();
     if (next)
         return atomic_compare_exchange_strong(slot, &earlier, next) ? next : earlier;

@@ -38,7 +38,12 @@ static inline int test(MPI_Request *handle, int *flag, MPI_Status *status, bool 
     layer_enter();
     struct request *request = request_in_use(*handle);
     if (UNLIKELY(!request)) {
-        if (*handle != MPI_REQUEST_NULL && !layer.has_strangers)
+        if (*handle == MPI_REQUEST_NULL) {
+            *flag = true;
+            status_set_empty(status);
+            return comm_leave(NULL, MPI_SUCCESS);
+        }
+        if (!layer.has_strangers)
             progress_poll();
         return comm_leave(NULL, FORWARD);
     }

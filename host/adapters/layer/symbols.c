@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -62,20 +61,32 @@ void *symbol_search(const char *name)
     return found;
 }
 
+uintptr_t symbol_own_base(void)
+{
+    const struct link_map *object = object_of(&scope);
+    return object ? object->l_addr : 0;
+}
+
+uintptr_t dynamic_value(const ElfW(Dyn) * section, intptr_t tag)
+{
+    for (const ElfW(Dyn) *entry = section; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+void *dynamic_table(const ElfW(Dyn) * section, uintptr_t base, intptr_t tag)
+{
+    const uintptr_t address = dynamic_value(section, tag);
+    /* The loader relocates the entry only where the section is writable. */
+    return (void *)(address && address < base ? address + base : address);
+}
+
 static bool links_to(const struct link_map *object, const char *name)
 {
-    ElfW(Addr) strings = 0;
-    size_t size = 0;
-    for (const ElfW(Dyn) *entry = object->l_ld; entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_STRTAB)
-            strings = entry->d_un.d_ptr;
-        else if (entry->d_tag == DT_STRSZ)
-            size = entry->d_un.d_val;
-    }
-    /* The loader relocates the entry only where the section is writable. */
-    if (strings < object->l_addr)
-        strings += object->l_addr;
-    return strings && memmem((const void *)strings, size, name, strlen(name) + 1) != NULL;
+    const char *strings = dynamic_table(object->l_ld, object->l_addr, DT_STRTAB);
+    return strings &&
+           memmem(strings, dynamic_value(object->l_ld, DT_STRSZ), name, strlen(name) + 1) != NULL;
 }
 
 bool symbol_is_tools(const void *function, const char *profiling_name, bool *bypassed)

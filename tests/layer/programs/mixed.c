@@ -70,6 +70,10 @@ static void waits(void)
     for (enum way way = 0; way < WAYS; way++)
         wait_in(way, across);
     MPI_Comm_free(&across);
+    MPI_Status status = {.MPI_ERROR = MPI_ERR_OTHER};
+    int done = 0;
+    MPI_Request_get_status(MPI_REQUEST_NULL, &done, &status);
+    CHECK(done && status.MPI_ERROR == MPI_SUCCESS && status.MPI_TAG == MPI_ANY_TAG);
 }
 
 /* Rank 0 blocks on one side, and rank 1 answers there only when the other side has moved. */
