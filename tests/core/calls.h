@@ -60,7 +60,9 @@
     CALL(if_indextoname, 0, EMFILE) CALL(getcpu, -1, ENOSYS) \
     \
     CALL(rte_eal_init, -1, ENOMEM) CALL(rte_eal_remote_launch, -EBUSY, EBUSY) \
-    CALL(rte_hash_create, 0, ENOMEM) CALL(rte_ring_create_elem, 0, ENOMEM)
+    CALL(rte_hash_create, 0, ENOMEM) CALL(rte_ring_create_elem, 0, ENOMEM) \
+    CALL(rte_malloc_heap_create, -1, ENOSPC) CALL(rte_malloc_heap_memory_add, -1, ENOSPC) \
+    CALL(rte_malloc_get_socket_stats, -1, EINVAL)
 
 /* Patterns, as for a shell. */
 static const char *const INFALLIBLE_CALLS[] = {
@@ -68,13 +70,14 @@ static const char *const INFALLIBLE_CALLS[] = {
     "free", "freeaddrinfo", "close", "fclose", "dlclose", "munmap", "shmdt", "shmctl",
     "fi_freeinfo", "ibv_ack_*", "ibv_close_*", "ibv_de*", "ibv_free_*", "rte_hash_free",
     "freeifaddrs", "globfree", "malloc_trim", "shutdown", "tdelete",
-    /* They compute, or look up what the process has. The tables of rte_hash are sized for all. */
+    /* They compute, or look up what the process has. A table of rte_hash grows before it is full. */
     "_*", "mem*", "str*", "bcmp", "to*er", "qsort", "bsearch", "rand_r", "*snprintf", "inet_?to?",
     "gai_strerror", "dladdr*", "basename", "dlerror", "dlsym", "dlvsym", "dl_iterate_phdr", "*getenv", "unsetenv",
     "environ", "program_invocation_*", "getauxval", "getpagesize", "sysconf", "feof", "ferror",
     "fileno", "sig*set", "fi_param_define", "fi_version", "ibv_*_str", "ibv_get_device_name",
-    "ibv_is_fork_initialized", "per_lcore_*", "rte_get_next_lcore", "rte_hash_*_key*",
+    "ibv_is_fork_initialized", "ibv_qp_to_qp_ex", "per_lcore_*", "rte_hash_*_key*",
     "rte_hash_lookup*", "rte_ring_get_*", "rte_ring_init", "rte_strerror", "tfind", "nettle_*",
+    "rte_bus_find_by_name", "rte_hash_iterate", "rte_lcore_count", "rte_malloc_heap_get_socket",
     /* They fail only for a wrong argument, or end a pause early. */
     "clock_gettime", "get*id", "getrlimit", "getrusage", "uname", "sched_getcpu", "sched_yield",
     "*sleep", "pthread_cond_*", "pthread_detach", "pthread_join", "pthread_mutex*", "pthread_once",
