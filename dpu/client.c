@@ -13,6 +13,22 @@ void client_activate(struct client *client)
     TAILQ_INSERT_TAIL(&client->service->active, client, among_active);
 }
 
+/* A stranger that waits for an endpoint has that one's address, so it is part of the same job. */
+void client_settle(struct client *client)
+{
+    struct quotas *quotas = client->service->quotas;
+    const uint32_t bytes = client->inbox.bytes + client->outbox.bytes;
+    if (!client->paid)
+        client->payer = client->user || !client->awaited ? client->user : client->awaited->user;
+    if (bytes < client->paid) {
+        quotas_release(quotas, client->payer, client->paid - bytes);
+    } else if (bytes > client->paid && quotas_hold(quotas, client->payer, bytes - client->paid)) {
+        client_drop(client, WEIR_ELIMIT, "%s", weir_last_error());
+        return;
+    }
+    client->paid = bytes;
+}
+
 ASIDE void client_queue(struct client *client, const union wire_header *header, const void *payload,
                         size_t length, unsigned flags)
 {
@@ -23,6 +39,7 @@ ASIDE void client_queue(struct client *client, const union wire_header *header, 
         record->flags = flags;
     else
         client_drop(client, WEIR_ENOMEM, "it has no memory for what this client has yet to read");
+    client_settle(client);
     client_activate(client);
 }
 

@@ -27,6 +27,9 @@ static inline bool client_transmit(struct client *client, const union wire_heade
            WEIR_EAGAIN;
 }
 
+/* After its queues have changed: charges a user for them. It may drop the client. */
+void client_settle(struct client *client);
+
 /* Appends to the outbox. */
 void client_queue(struct client *client, const union wire_header *header, const void *payload,
                   size_t length, unsigned flags);

@@ -48,6 +48,7 @@ static const struct row rows[] = {
     {"endpoints", "N", "256", NUMBER, AT(endpoints), 0, 1 << 16, "the most endpoints whose engines it runs"},
     {"clients", "N", "1048576", NUMBER, AT(clients), 1, 1 << 24, "the most connections: those endpoints, and all that send to them, once for each lcore"},
     {"user-share", "PERCENT", "auto", NUMBER, AT(user_share), 1, 100, "quota: how much of the last three one user may have; auto is 50, and 100 for the daemon's own user"},
+    {"backlog", "SIZE", "4GiB", NUMBER, AT(backlog), 64 << 10, UINT64_C(1) << 40, "quota: the memory for one user's messages that wait for clients to read"},
     {"posted", "N", "16384", NUMBER, AT(posted), 0, 1 << 20, "quota: the most receives that one engine may hold"},
     {"unexpected", "N", "16384", NUMBER, AT(unexpected), 0, 1 << 20, "quota: the most unexpected headers that one engine may hold"},
     {"routes", "N", "65536", NUMBER, AT(routes), 1, 1 << 16, "quota: the most endpoints of an lcore that one client may send to"},

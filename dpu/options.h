@@ -24,7 +24,7 @@ struct options {
     uint64_t link_delay;
     uint64_t lcores;
     unsigned cores[MOST_LCORES], core_count;
-    uint64_t memory, clients, endpoints, posted, unexpected, routes;
+    uint64_t memory, clients, endpoints, posted, unexpected, routes, backlog;
     uint64_t user_share; /* in percent; UINT64_MAX: choose */
     uint64_t silence, drain;
     uint64_t log;

@@ -27,6 +27,7 @@ ASIDE static struct queue_block *add_block(struct queue *queue, uint32_t least)
     if (!block)
         return NULL;
     *block = (struct queue_block){.size = (uint32_t)size};
+    queue->bytes += block->size;
     *(queue->last ? &queue->last->next : &queue->first) = block;
     return queue->last = block;
 }
@@ -62,6 +63,7 @@ void queue_remove(struct queue *queue)
         return;
     if (!(queue->first = block->next))
         queue->last = NULL;
+    queue->bytes -= block->size;
     free(block);
 }
 

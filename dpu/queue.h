@@ -17,6 +17,7 @@ _Static_assert(sizeof(struct record) <= LINK_OVERHEAD, "a message pays for its r
 struct queue {
     struct queue_block *first, *last;
     uint32_t count;
+    uint32_t bytes; /* of its blocks */
 };
 
 /* The caller fills in `due` and `flags`. NULL without memory. Other records stay where they are. */

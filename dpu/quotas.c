@@ -22,7 +22,7 @@ struct user {
     uint64_t ticket;
     uint32_t uid;
     uint32_t share; /* in percent */
-    uint64_t used[QUOTAS];
+    uint64_t used[QUOTAS], backlog;
 };
 
 static const struct {
@@ -48,7 +48,7 @@ void quotas_open(struct quotas *quotas, const struct options *options)
 
 void quotas_close(struct quotas *quotas)
 {
-    ASSERT(!quotas->users.count && !quotas->strangers);
+    ASSERT(!quotas->users.count && !quotas->strangers && !quotas->strangers_backlog);
     index_close(&quotas->users, NULL);
     index_close(&quotas->callers, NULL);
     index_close(&quotas->tickets, free);
@@ -105,7 +105,7 @@ static int check_share(const struct quotas *quotas, const struct user *user, enu
 static void forget_if_idle(struct quotas *quotas, struct user *user)
 {
     for (size_t quota = 0; quota < QUOTAS; quota++)
-        if (user->used[quota])
+        if (user->used[quota] || user->backlog)
             return;
     index_remove(&quotas->users, user->ticket, user->uid);
     free(user);
@@ -178,7 +178,8 @@ static int redeem(struct quotas *quotas, const struct wire_ticket *shown, struct
             free(user);
             return FAIL(WEIR_ELIMIT, "it has no memory for another user");
         }
-        *user = (struct user){ticket->secret, uid, share_of(quotas->options, &ticket->caller), {0}};
+        *user =
+            (struct user){ticket->secret, uid, .share = share_of(quotas->options, &ticket->caller)};
     }
     const int status = adopt(quotas, user);
     if (status)
@@ -215,5 +216,31 @@ void quotas_give(struct quotas *quotas, struct user *user, enum quota quota, uin
     quotas->used[quota] -= amount;
     user->used[quota] -= amount;
     forget_if_idle(quotas, user);
+    pthread_mutex_unlock(&quotas->lock);
+}
+
+int quotas_hold(struct quotas *quotas, struct user *user, uint64_t bytes)
+{
+    const uint64_t most = quotas->options->backlog;
+    pthread_mutex_lock(&quotas->lock);
+    uint64_t *backlog = user ? &user->backlog : &quotas->strangers_backlog;
+    const bool fits = bytes <= most - *backlog;
+    *backlog += fits ? bytes : 0;
+    pthread_mutex_unlock(&quotas->lock);
+    return fits ? WEIR_OK
+                : FAIL(WEIR_ELIMIT,
+                       "this user's messages have used up their %" PRIu64
+                       " KiB there, waiting for ranks that do not read; raise its --backlog",
+                       most / 1024);
+}
+
+void quotas_release(struct quotas *quotas, struct user *user, uint64_t bytes)
+{
+    pthread_mutex_lock(&quotas->lock);
+    uint64_t *backlog = user ? &user->backlog : &quotas->strangers_backlog;
+    ASSERT(bytes <= *backlog);
+    *backlog -= bytes;
+    if (user)
+        forget_if_idle(quotas, user);
     pthread_mutex_unlock(&quotas->lock);
 }

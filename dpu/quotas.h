@@ -1,6 +1,6 @@
 /*
  * What the lcores share: the daemon's limits, and each user's part of them. Any thread may call
- * these. They take a lock, so they are for a client's coming and going, never for a message.
+ * these. They take a lock, so they are never called for a message that does not wait.
  *
  * A control socket learns who is calling, and answers with a random ticket, which that caller's
  * endpoint shows when it attaches. A sender from elsewhere has no ticket, but holds an endpoint's
@@ -22,6 +22,7 @@ struct quotas {
     pthread_mutex_t lock;
     uint64_t most[QUOTAS], used[QUOTAS];
     uint64_t strangers; /* clients that are charged to nobody */
+    uint64_t strangers_backlog;
     struct index callers, tickets, users;
 };
 
@@ -55,5 +56,12 @@ int quotas_adopt(struct quotas *quotas, struct user *user);
 /* A user stays valid for as long as it has anything. */
 int quotas_take(struct quotas *quotas, struct user *user, enum quota quota, uint64_t amount);
 void quotas_give(struct quotas *quotas, struct user *user, enum quota quota, uint64_t amount);
+
+/*
+ * The bytes of queues. Only each user's part is limited, so that none fails for what others hold.
+ * Strangers count as one user.
+ */
+int quotas_hold(struct quotas *quotas, struct user *user, uint64_t bytes);
+void quotas_release(struct quotas *quotas, struct user *user, uint64_t bytes);
 
 #endif

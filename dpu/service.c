@@ -25,6 +25,7 @@ ASIDE static void put_off(struct client *client, const union wire_header *header
         record->due = service->round_trip ? service->clock() + service->round_trip : 0;
     else
         client_drop(client, WEIR_ENOMEM, "it has no memory for this client's messages");
+    client_settle(client);
     client_activate(client);
 }
 

@@ -92,7 +92,9 @@ struct client {
     uint32_t unreturned; /* of its credits */
     uint32_t earned;     /* the part of that which has been acted on */
     struct queue inbox, outbox;
-    bool credit_waits; /* in the outbox */
+    struct user *payer; /* for those two, while they hold anything */
+    uint32_t paid;      /* bytes */
+    bool credit_waits;  /* in the outbox */
     bool pinged, dropped;
     uint64_t round; /* of its last ping */
     uint32_t silent_seconds, blocked_seconds, stranger_seconds;

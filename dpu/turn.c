@@ -86,6 +86,7 @@ static void release(struct client *client)
     struct service *service = client->service;
     ASSERT(!client->connection && !client->inbox.count && !client->outbox.count);
     ASSERT(LIST_EMPTY(&client->routes) && !client->awaited && !client->last_word);
+    client_settle(client);
     if (client->attachment) {
         plans_close(client);
         routes_lose_receiver(client);
@@ -150,6 +151,7 @@ int client_attend(struct client *client)
     }
     if (client->status && wind_up(client))
         return steps + 1;
+    client_settle(client);
     client->active = false;
     if (has_more(client) || (client_is_owed_credit(client) && !client->status))
         client_activate(client);

@@ -289,6 +289,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(quotas.used[QUOTA_CLIENTS] == 1 && quotas.used[QUOTA_ENDPOINTS] == 1);
     REQUIRE(!quotas.used[QUOTA_ROUTES] && !quotas.strangers && quotas.users.count == 1);
     REQUIRE(quotas.used[QUOTA_MEMORY] == memory && LIST_EMPTY(&service.runs));
+    REQUIRE(!quotas.strangers_backlog);
     REQUIRE(players[BYSTANDER].connected && players[BYSTANDER].messages == 1);
     return 0;
 }

@@ -251,7 +251,7 @@ static void a_queue_keeps_its_order_and_gives_its_memory_back(void **state)
         assert_int_equal(record->length, record->header.data);
         assert_memory_equal(record->payload, bytes + (uint8_t)taken++, record->length);
         queue_remove(&queue);
-        assert_true(queue.count || (!queue.first && !queue.last));
+        assert_true(queue.count || (!queue.first && !queue.last && !queue.bytes));
     }
 }
 
@@ -308,6 +308,42 @@ static void senders_are_charged_to_the_user_that_they_send_to(void **state)
     greet(&senders[4], &daemon);
     open_route(&senders[4], &modest);
     assert_int_equal(modest.heard[LINK_INTRODUCE], 1);
+    stop(&daemon);
+}
+
+/* Strangers, whose routes wait too, are charged to the receiver's user. */
+static void one_user_cannot_fill_the_memory_with_messages(void **state)
+{
+    enum { SENDERS = 16 };
+    static struct daemon daemon;
+    struct host receivers[2], senders[SENDERS + 1];
+    (void)state;
+    start(&daemon, "--backlog=512K");
+    for (uint32_t i = 0; i < 2; i++) {
+        attach_as(&receivers[i], &daemon, (struct caller){.uid = geteuid() + 1 + i}, 0);
+    }
+    for (int round = 0; round < 2; round++) {
+        unsigned kept = 0;
+        receivers[0].stopped = receivers[1].stopped = true;
+        receivers[0].heard[WIRE_EAGER] = receivers[1].heard[WIRE_EAGER] = 0;
+        for (size_t i = 0; i <= SENDERS; i++) {
+            greet(&senders[i], &daemon);
+            open_route(&senders[i], &receivers[i == SENDERS]);
+            send_burst(&senders[i]);
+            run(&daemon, 0);
+            kept += i < SENDERS && !senders[i].disconnected;
+        }
+        assert_in_range(kept, 3, 7);
+        assert_refusal("their 512 KiB there");
+        receivers[0].stopped = receivers[1].stopped = false;
+        run(&daemon, 0);
+        assert_int_equal(receivers[0].heard[WIRE_EAGER], kept * BURST_OF_WORDS);
+        assert_int_equal(receivers[1].heard[WIRE_EAGER], BURST_OF_WORDS);
+        for (size_t i = 0; i <= SENDERS; i++)
+            if (!senders[i].disconnected)
+                leave(&senders[i], WEIR_ECLOSED);
+        run(&daemon, 0);
+    }
     stop(&daemon);
 }
 
@@ -394,6 +430,7 @@ int run_stepped_tests(void)
         cmocka_unit_test(a_queue_keeps_its_order_and_gives_its_memory_back),
         cmocka_unit_test(one_user_cannot_take_every_endpoint),
         cmocka_unit_test(senders_are_charged_to_the_user_that_they_send_to),
+        cmocka_unit_test(one_user_cannot_fill_the_memory_with_messages),
         cmocka_unit_test(a_flood_from_many_senders_loses_nothing),
         cmocka_unit_test(nobody_is_left_waiting_at_a_full_daemon),
         cmocka_unit_test(two_services_follow_one_virtual_clock),
