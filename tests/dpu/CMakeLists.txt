@@ -30,6 +30,7 @@ weir_test_program(dpu-collectives collectives.c collectives_support.c)
 target_link_libraries(test-dpu-collectives PRIVATE weir_test_job weir_checked)
 target_compile_definitions(test-dpu-collectives PRIVATE DAEMON="$<TARGET_FILE:weir-dpu-checked>")
 add_dependencies(test-dpu-collectives weir-dpu-checked)
+weir_test(dpu-collectives system $<TARGET_FILE:test-dpu-collectives> --capacities default)
 add_executable(dpu-checkpoint checkpoint.c)
 target_link_libraries(dpu-checkpoint PRIVATE weir)
 set_target_properties(dpu-checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -39,7 +40,7 @@ function(weir_add_dpu_system_tests)
     set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
     set(with_daemon ${here}/with-daemon $<TARGET_FILE:weir-dpu-checked>)
     set(suite $<TARGET_FILE:test-conformance>)
-    set(groups dpu)
+    set(groups dpu collectives)
     weir_test(conformance-dpu system ${PROJECT_SOURCE_DIR}/tests/rigs/as-plain-user
               $<TARGET_FILE:weir-command> run --engine dpu --dpu-fallback off --
               ${suite} --capacities 4,default --divide 4)
@@ -56,6 +57,17 @@ function(weir_add_dpu_system_tests)
             -Wl,--wrap=exporter_card,--wrap=exporter_share,--wrap=exporter_next_ended)
         weir_test(dpu-alias system $<TARGET_FILE:with-mlx5-model> $<TARGET_FILE:test-dpu-alias>
                   $<TARGET_FILE:weir-dpu-checked>)
+        weir_test(dpu-collectives-mlx5 system $<TARGET_FILE:with-mlx5-model> env WEIR_TRANSPORT=mlx5
+                  $<TARGET_FILE:test-dpu-collectives> --capacities default stopped_on_three_lcores)
+        weir_test_program(dpu-device ${here}/device.c ${here}/daemon.c)
+        target_link_libraries(test-dpu-device PRIVATE mlx5_model_counts)
+        weir_test(dpu-device system $<TARGET_FILE:with-mlx5-model> $<TARGET_FILE:test-dpu-device>
+                  $<TARGET_FILE:weir-dpu-checked>)
+        weir_test_program(dpu-flood ${here}/flood.c ${here}/daemon.c)
+        target_link_libraries(test-dpu-flood PRIVATE weir_test_crowd mlx5_model_counts)
+        # On arm64, DPDK's mlx5 driver asks for completions of this size as it is loaded.
+        weir_test(dpu-flood system $<TARGET_FILE:with-mlx5-model> env MLX5_CQE_SIZE=128
+                  $<TARGET_FILE:test-dpu-flood> $<TARGET_FILE:weir-dpu-checked> mlx5 256 32 2)
         weir_test(conformance-dpu-mlx5 system $<TARGET_FILE:with-mlx5-model> ${with_daemon} --
                   env WEIR_TRANSPORT=mlx5 WEIR_TUPLE_THRESHOLD=0
                   ${suite} --capacities 4 --divide 8 --except dead_before_first_contact)

@@ -1,6 +1,6 @@
 """jobs.py BUILD GROUP...: MPI jobs with the engine in weir-dpu or on the RTL model.
 
-The groups are dpu, rtl, mlx5 and hosts. tests/mpi must be on PYTHONPATH.
+The groups are dpu, collectives, rtl, mlx5 and hosts. tests/mpi must be on PYTHONPATH.
 """
 
 import sys
@@ -37,6 +37,27 @@ def dpu() -> Iterator[Job]:
     yield from jobs("dpu", STANDARD[:-1], DPU, "matched_engine > 0")
     yield from jobs("dpu", [MELT], DPU, "relayed > 0")
     yield from jobs("dpu/delay", [FEW], [*DPU, "--link-delay", "20"], "matched_engine > 0")
+
+
+def collectives() -> Iterator[Job]:
+    """Through Open MPI's components, and through the layer."""
+    ran = "dpu_collectives > 0"
+    checked = replace(STOCK["coll/check/3-ranks/default"], expect=[ran])
+    # Rank 1 finds no daemon, and rank 2 keeps its collectives.
+    differ = "case ${PMIX_RANK-$PMI_RANK} in 1) export WEIR_DPU=@none;; "
+    differ += '2) export WEIR_DPU_COLLECTIVES=off;; esac; exec "$@"'
+    mixed = replace(
+        STOCK["coll/check/5-ranks/default"],
+        name="coll/mixed",
+        under=["sh", "-c", differ, "rank"],
+        expect=[ran, "dpu_fallbacks == 1"],
+        warns="this endpoint matches in process",
+    )
+    five = Case("coll/unattended", ["collcases.c", "unattended"], 3, expect=["dpu_collectives >= 60"])
+    yield from jobs("dpu", [checked, five, STOCK["coll/dying"]], DPU)
+    yield from jobs("dpu", [mixed], ["--engine", "dpu"])
+    layered = Runner(BUILD, find_library("mpich4"), DPU)
+    yield layered, replace(five, name="dpu/coll/unattended")
 
 
 def rtl() -> Iterator[Job]:
@@ -83,7 +104,7 @@ def hosts() -> Iterator[Job]:
 
 
 def main() -> int:
-    groups = {"dpu": dpu, "rtl": rtl, "mlx5": mlx5, "hosts": hosts}
+    groups = {"dpu": dpu, "collectives": collectives, "rtl": rtl, "mlx5": mlx5, "hosts": hosts}
     print(f"TEST_SEED={SEED}", flush=True)
     try:
         chosen = [job for name in sys.argv[2:] for job in groups[name]()]

@@ -183,6 +183,20 @@ class Commands(unittest.TestCase):
         self.assertEqual((done.returncode, done.stdout), (1, ""))
         self.assertRegex(done.stderr, r"\Aweir-dpu: --cores: core 1023 is absent.*\n\Z")
 
+    def test_dpdk_leaves_a_sub_function_alone(self):
+        """DPDK complains of this NUMA node if it scans the device."""
+        device = "/sys/bus/auxiliary/devices/mlx5_core.sf.2"
+        fake = f"mount -t tmpfs none /sys/bus && mkdir -p {device} && echo x >{device}/numa_node"
+        alone = ["unshare", "-rm", "sh", "-c", f'{fake} && exec "$@" 2>&1', "-"]
+        if run(*alone, "true").returncode:
+            print("LIMIT: this machine allows no mount namespace")
+            return
+        place = f"@weir-bus-{os.getpid()}"
+        daemon = self.start(*alone, DAEMON, "--listen", place, "--transport", "shm")
+        self.eventually(lambda: run(DAEMON, "--health", place).returncode == 0)
+        daemon.terminate()
+        self.assertEqual((daemon.stdout.read(), daemon.wait(30)), ("", 0))
+
     def test_callers_wait_for_a_descriptor_while_it_sleeps(self):
         place = f"@weir-descriptors-{os.getpid()}"
         limit = ["prlimit", "--nofile=12:32"]

@@ -59,6 +59,61 @@ static void asleep(void)
     }
 }
 
+enum unattended_kind { ALLTOALL, ALLGATHER, BROADCAST, ALLREDUCE, BARRIER, UNATTENDED_KINDS };
+
+/* Rank r gives r + 1, so this is the result's element at a place. */
+static int unattended_result(enum unattended_kind kind, int count, int place)
+{
+    return kind == BROADCAST ? 1 : kind == ALLREDUCE ? size + sum_of_ranks() : place / count + 1;
+}
+
+static void start_unattended(enum unattended_kind kind, enum form form, int count, const int *in,
+                             int *out, MPI_Request *request)
+{
+    if (kind == ALLTOALL)
+        IN_FORM(form, request, Alltoall, alltoall, in, count, MPI_INT, out, count, MPI_INT, WORLD);
+    else if (kind == ALLGATHER)
+        IN_FORM(form, request, Allgather, allgather, in, count, MPI_INT, out, count, MPI_INT,
+                WORLD);
+    else if (kind == BROADCAST)
+        IN_FORM(form, request, Bcast, bcast, out, count, MPI_INT, 0, WORLD);
+    else if (kind == ALLREDUCE)
+        IN_FORM(form, request, Allreduce, allreduce, in, out, count, MPI_INT, MPI_SUM, WORLD);
+    else
+        IN_FORM(form, request, Barrier, barrier, WORLD);
+    if (form == FORM_PERSISTENT)
+        MPI_Start(request);
+}
+
+/* Five kinds, in two forms and two sizes. No rank calls until all have seen their results. */
+static void unattended(void)
+{
+    for (int round = 0; round < 4 * UNATTENDED_KINDS; round++) {
+        const enum unattended_kind kind = round / 4;
+        const enum form form = FORM_NON_BLOCKING + round % 2;
+        const int count = round & 2 ? 50000 : 2, all = count * size;
+        const int results = kind == BARRIER ? 0 : kind <= ALLGATHER ? all : count;
+        int *in = allocate(all, sizeof(int)), *out = allocate(all, sizeof(int));
+        MPI_Request request;
+        char event[32];
+        for (int j = 0; j < all; j++) {
+            in[j] = rank + 1;
+            out[j] = kind == BROADCAST && rank == 0;
+        }
+        start_unattended(kind, form, count, in, out, &request);
+        for (int j = 0, naps = 0; j < results; j++)
+            for (; ((volatile int *)out)[j] != unattended_result(kind, count, j); usleep(1000))
+                CHECK(naps++ < PATIENCE_MS);
+        snprintf(event, sizeof event, "seen-%d", round);
+        await_all(event);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (form == FORM_PERSISTENT)
+            MPI_Request_free(&request);
+        free(in);
+        free(out);
+    }
+}
+
 /* Each rank starts long after the one before it, and then makes no call. */
 static void staggered(void)
 {
@@ -453,6 +508,7 @@ int main(int count, char **arguments)
 {
     static const struct test tests[] = {
         {"asleep", asleep},
+        {"unattended", unattended},
         {"staggered", staggered},
         {"no-destination", no_destination},
         {"first-call", first_call},
