@@ -60,7 +60,8 @@ enum weir_pair_type {
  *  - reduce, allreduce, all-to-all: the output is also the input, and `input` is ignored;
  *  - gather, allgather: this rank's block is in the output already, and `input` is ignored;
  *  - scatter: the root's block stays in the input, and `output` is ignored;
- *  - reduce-scatter: the result overwrites the input from its start, and `output` is ignored.
+ *  - reduce-scatter: the result overwrites the input from its start, and `output` is ignored. The
+ *    rest stays as it was, unless blocks differ in length and have more than 4 MiB in all.
  */
 #define WEIR_IN_PLACE 0x01u
 /*

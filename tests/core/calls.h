@@ -12,8 +12,8 @@
     CALL(setenv, -1, ENOMEM) CALL(dlopen, 0, ENOMEM) CALL(fi_dupinfo, 0, ENOMEM) \
     CALL(on_exit, -1, ENOMEM) CALL(tsearch, 0, ENOMEM) \
     \
-    CALL(madvise, -1, EAGAIN) CALL(mmap, -1, ENOMEM) CALL(shmat, -1, ENOMEM) \
-    CALL(shmget, -1, ENOSPC) CALL(process_vm_readv, -1, ENOMEM) \
+    CALL(madvise, -1, EAGAIN) CALL(mmap, -1, ENOMEM) CALL(mprotect, -1, ENOMEM) \
+    CALL(shmat, -1, ENOMEM) CALL(shmget, -1, ENOSPC) CALL(process_vm_readv, -1, ENOMEM) \
     CALL(process_vm_writev, -1, ENOMEM) \
     \
     CALL(fgets, 0, EIO) CALL(fmemopen, 0, ENOMEM) CALL(fopen, 0, EMFILE) CALL(fwrite, 0, ENOMEM) \

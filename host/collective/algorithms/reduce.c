@@ -202,7 +202,7 @@ static void scatter_parts(struct draft *draft, const struct problem *problem,
         work[levels->block] = result;
     tree_scatter(draft, &node, (struct vector){work, false});
     draft_copy(draft, result, work[levels->block]);
-    draft_release(draft, 0);
+    draft_fence(draft);
 }
 
 /* `to` starts before `from`, in the same buffer, and the two may overlap. */
@@ -239,15 +239,24 @@ void build_reduce_scatter(const struct problem *problem, struct draft *draft)
     /* While they are few, parts that do not adjoin are sent one by one, which saves packing them.
      */
     const bool apart = !levels.two && (ranks <= 3 || (count > 1 && ranks <= ROUND_STEPS));
-    /* In place, the output is still other ranks' input until the last segment. */
-    const struct span result = problem->in_place ? own : output;
+    /*
+     * In place, the output is still other ranks' input, and programs expect what lies beyond it to
+     * stay. So each segment's result waits in scratch, if its place is free once that segment has
+     * ended. If not, only this rank's own block can hold them all.
+     */
+    const bool waits = problem->in_place && !span_same(own, output) &&
+                       (count == 1 || side_length(&problem->input, 0) == own.length);
+    const struct span result = problem->in_place && !waits ? own : output;
     struct span *parts = draft_allocate(draft, 2 * (size_t)ranks, sizeof *parts);
     for (uint64_t i = 0; parts && i < count && !draft->failed; i++) {
         for (uint32_t block = 0; block < ranks; block++)
             parts[block] = span_share(side_span(&problem->input, problem->map->members[block]), i,
                                       count, element);
-        scatter_parts(draft, problem, &levels, span_share(result, i, count, element), parts,
-                      parts + ranks, apart);
+        const struct span share = span_share(result, i, count, element);
+        const struct span sum = waits ? draft_scratch(draft, share.length) : share;
+        scatter_parts(draft, problem, &levels, sum, parts, parts + ranks, apart);
+        draft_copy(draft, share, sum);
+        draft_release(draft, 0);
     }
     free(parts);
     move_down(draft, output, result);
