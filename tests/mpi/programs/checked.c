@@ -165,7 +165,8 @@ int main(int count, char **words)
         strided();
         windows(false);
         windows(true);
-        puts("ok");
+        if (rank == 0)
+            puts("ok");
     }
     return MPI_Finalize();
 }
