@@ -16,11 +16,12 @@ static struct extent all_bytes(struct block_list *list)
     return (struct extent){0, INT64_MAX};
 }
 
+static struct block_list contiguous = {stay, all_bytes};
+
 static int start(const struct window *window, const struct weir_transfer *whole,
                  const struct type *const types[SIDES], struct pieces *pieces)
 {
     const bool is_there[SIDES] = {true, whole->origin, whole->result};
-    struct block_list contiguous = {stay, all_bytes};
     struct cursor *cursors[SIDES] = {0};
     int code = MPI_SUCCESS;
     for (enum access_side side = 0; side < SIDES && !code; side++) {

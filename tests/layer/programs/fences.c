@@ -348,7 +348,8 @@ static void apart(void)
     int *base, unit;
     MPI_Info_create(&info);
     MPI_Info_set(info, "alloc_shared_noncontig", "true");
-    MPI_Win_allocate_shared(rank * sizeof *cells, sizeof *cells, info, WORLD, &cells, &win);
+    MPI_Win_allocate_shared(rank * (MPI_Aint)sizeof *cells, sizeof *cells, info, WORLD, &cells,
+                            &win);
     MPI_Win_shared_query(win, 0, &bytes, &unit, &base);
     CHECK(bytes == 0 && !base);
     MPI_Win_shared_query(win, 1, &bytes, &unit, &base);
