@@ -468,7 +468,8 @@ static void a_closed_endpoint_is_written_no_more(void **state)
 {
     (void)state;
     start_on(SLOW_DPU " MAX_MESSAGE=16384", "");
-    const struct transfer transfer = prepare(open_remote_sender(), open_on(HOST, ""), LARGE);
+    weir_endpoint *sender = open_remote_sender(); /* first, so that the receiver is the last */
+    const struct transfer transfer = prepare(sender, open_on(HOST, ""), LARGE);
     const int64_t before = mlx5_model_count("alias_bytes");
     post(&transfer);
     send_off(&transfer);

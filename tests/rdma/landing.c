@@ -92,24 +92,40 @@ static int64_t count_of(pid_t process, const char *name)
     return mlx5_model_count(qualified);
 }
 
+struct traffic {
+    int64_t sends, bytes;
+};
+
+/* Without the bare headers by which the transport returns credits, whenever it likes. */
+static struct traffic traffic_of(pid_t process)
+{
+    for (;;) {
+        const int64_t bare = count_of(process, "requests.xrc.send.upto_32");
+        const struct traffic traffic = {count_of(process, "requests.xrc.send") - bare,
+                                        count_of(process, "bytes.xrc.send") -
+                                            bare * (int64_t)sizeof(struct wire_message)};
+        if (bare == count_of(process, "requests.xrc.send.upto_32"))
+            return traffic;
+    }
+}
+
 static void send_one(pid_t receiver, uint8_t *data, size_t length)
 {
     assert_true(WIFSTOPPED(wait_for(receiver)));
-    int64_t adverts = count_of(receiver, "requests.xrc.send");
-    int64_t sends = count_of(getpid(), "requests.xrc.send");
-    int64_t bytes = count_of(getpid(), "bytes.xrc.send");
+    const int64_t adverts = traffic_of(receiver).sends;
+    const struct traffic before = traffic_of(getpid());
     kill(receiver, SIGCONT);
     assert_true(WIFSTOPPED(wait_for(receiver)));
-    SLEEP_UNTIL(count_of(receiver, "requests.xrc.send") > adverts);
+    SLEEP_UNTIL(traffic_of(receiver).sends > adverts);
 
     memset(data, __builtin_ctzl(length), length);
     assert_int_equal(weir_send(endpoint, peer, data, length, TAG, 0, 0, NULL), WEIR_OK);
-    SLEEP_UNTIL(count_of(getpid(), "requests.xrc.send") > sends);
+    SLEEP_UNTIL(traffic_of(getpid()).sends > before.sends);
     assert_true(memcmp(shared->buffer, data, length) == 0);
-    assert_int_equal(count_of(receiver, "requests.xrc.send"), adverts + 1);
-    assert_int_equal(count_of(getpid(), "requests.xrc.send"), sends + 1);
-    assert_int_equal(count_of(getpid(), "bytes.xrc.send"),
-                     bytes + sizeof(struct wire_message) + length);
+    assert_int_equal(traffic_of(receiver).sends, adverts + 1);
+    const struct traffic after = traffic_of(getpid());
+    assert_int_equal(after.sends, before.sends + 1);
+    assert_int_equal(after.bytes, before.bytes + sizeof(struct wire_message) + length);
     next_completion();
     kill(receiver, SIGCONT);
 }

@@ -54,7 +54,14 @@ static void refused(void)
     if (self.index == 1 && fault == RETIRED_KEY) {
         /* The same memory under a new key must not revive the old one. */
         self.transport->ops->deregister_memory(self.transport, mine);
-        CHECK(register_bytes(bytes + WINDOW, WINDOW, ALL_ACCESS)->key != MINE->key);
+        struct transport_region *next = register_bytes(bytes + WINDOW, WINDOW, ALL_ACCESS);
+        /* A card may give out the very same key at once. */
+        if (self.transport->pins && next->key == MINE->key) {
+            struct transport_region *same = next;
+            next = register_bytes(bytes + WINDOW, WINDOW, ALL_ACCESS);
+            self.transport->ops->deregister_memory(self.transport, same);
+        }
+        CHECK(next->key != MINE->key);
     }
     MEET();
     if (self.index == 0)

@@ -88,7 +88,7 @@ static void ring_for_a_neighbour(void)
         assert_int_equal(mlx5dv_init_obj(&object, MLX5DV_OBJ_QP), 0);
     }
     struct end *neighbour = &others[count - 1];
-    end_enter(neighbour, IBV_QPS_INIT);
+    end_connect(neighbour, far.own);
     end_enter(neighbour, IBV_QPS_ERR);
     post(neighbour, IBV_WR_RDMA_WRITE, 8);
     expect(neighbour, IBV_WC_WR_FLUSH_ERR);
@@ -100,7 +100,12 @@ static void ring_for_a_neighbour(void)
 static void a_neighbours_doorbell_need_not_make_up_for_a_missed_one(STATE)
 {
     set_model("NAMED_DOORBELLS", "1");
+    /* Or libmlx5 gives the first queue pair a register that it never shares. */
+    setenv("MLX5_TOTAL_UUARS", "4", 1);
+    setenv("MLX5_NUM_LOW_LAT_UUARS", "0", 1);
     struct write_entry *entry = prepare();
+    unsetenv("MLX5_TOTAL_UUARS");
+    unsetenv("MLX5_NUM_LOW_LAT_UUARS");
     set_record(1);
     ring_for_a_neighbour();
     assert_true(is_clear(far.buffer, 8));
