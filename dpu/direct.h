@@ -1,7 +1,7 @@
 /*
  * Moves bytes from one client to another in one step: the daemon reads them from the sender
- * straight into an alias of the receiver's buffer, or copies between two aliases. docs/dpu.md has
- * the design.
+ * straight into an alias of the receiver's buffer, or copies between two aliases. docs/internals.md
+ * has the design.
  */
 #ifndef WEIR_DPU_DIRECT_H
 #define WEIR_DPU_DIRECT_H

@@ -35,6 +35,7 @@ install(TARGETS weir)
 install(FILES include/weir.h include/weir_coll.h TYPE INCLUDE)
 
 add_subdirectory(adapters)
+add_subdirectory(selftest)
 add_subdirectory(cli)
 
 # All that `weir run` uses with the embedded engine, as far as this machine can build it.

@@ -1,11 +1,11 @@
 add_library(weir_commands STATIC
     env.c info.c perf.c run.c
-    child.c collector.c complain.c environment.c figures.c help.c info_line.c info_machine.c
-    info_mpi.c info_tcp.c json.c launcher.c library.c linkage.c mpi_environment.c options.c
-    perf_pair.c perf_patterns.c
+    child.c collector.c complain.c environment.c figures.c help.c info_daemon.c info_line.c
+    info_machine.c info_mpi.c info_tcp.c json.c launcher.c library.c linkage.c
+    mpi_environment.c options.c perf_pair.c perf_patterns.c
     places.c preload.c private_daemon.c reach.c result_file.c selection.c sheet.c)
 pkg_check_modules(LIBELF REQUIRED IMPORTED_TARGET GLOBAL libelf)
-target_link_libraries(weir_commands PUBLIC weir_trace_reader PRIVATE PkgConfig::LIBELF)
+target_link_libraries(weir_commands PUBLIC weir_trace_reader PRIVATE weir_selftest PkgConfig::LIBELF)
 add_subdirectory(compare)
 add_subdirectory(explain)
 add_subdirectory(size)

@@ -11,8 +11,8 @@
 #include "host/cli/library.h"
 #include "host/cli/places.h"
 #include "host/report/courier.h"
+#include "host/selftest/selftest.h"
 #include "host/transport/rdma/config.h"
-#include "host/transport/rdma/selftest.h"
 
 enum { OPTION_SELF_TEST };
 
@@ -23,8 +23,6 @@ static void show_endpoint(void)
         info_line("endpoint", "unavailable: %s", weir_last_error());
         return;
     }
-    /* This endpoint is part of no job. */
-    unsetenv(COLLECTOR_VARIABLE);
     struct weir_options options = {.size = sizeof options, .settings = "stats="};
     weir_endpoint *endpoint = NULL;
     if (library.open(&options, &endpoint) < 0 || library.close(endpoint) < 0)
@@ -114,17 +112,29 @@ static void show_settings(const struct invocation *invocation)
 static int self_test(const struct settings *settings)
 {
     const struct rdma_config only = rdma_config_from(settings);
+    struct findings findings = {.line = print_device};
+    const int *counts = findings.counts;
     puts("RDMA self-test");
-    if (rdma_self_test(&only, print_device, NULL)) {
+    if (self_test_ports(&only, &findings)) {
         complain("%s", weir_last_error());
         return EXIT_FAILURE;
     }
+    info_daemon(settings, &findings);
+    if (counts[VERDICT_FAILED]) {
+        complain("%d of %d checks failed", counts[VERDICT_FAILED],
+                 counts[VERDICT_OK] + counts[VERDICT_MISSING] + counts[VERDICT_FAILED]);
+        return EXIT_FAILURE;
+    }
     puts("Every path works.");
+    if (counts[VERDICT_MISSING])
+        puts("Weir runs without what is MISSING, at the price that its line names.");
     return EXIT_SUCCESS;
 }
 
 static int show_info(struct invocation *invocation)
 {
+    /* The endpoints that it opens are part of no job. */
+    unsetenv(COLLECTOR_VARIABLE);
     if (invocation->values[OPTION_SELF_TEST])
         return self_test(&invocation->settings);
     printf("Weir %s\n", weir_version());
@@ -151,10 +161,9 @@ const struct command info_command = {
     .description = "Tries what Weir needs of this machine, and says why anything is unavailable. "
                    "Also lists the MPI libraries on the PATH, and the settings in force with "
                    "their sources.",
-    .options =
-        {[OPTION_SELF_TEST] =
-             {"self-test", NULL,
-              "instead, move data over every RDMA path of this machine, and say which work"}},
+    .options = {[OPTION_SELF_TEST] = {"self-test", NULL,
+                                      "instead, try every RDMA port, alias keys and this host's "
+                                      "weir-dpu, and say what is missing"}},
     .takes_settings = true,
     .run = show_info,
 };

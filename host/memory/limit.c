@@ -13,10 +13,6 @@
 /* The kernel gives the first user namespace this fixed inode number. */
 #define FIRST_USER_NAMESPACE 0xEFFFFFFDU
 
-#define RAISE_MEMLOCK                                                                              \
-    "raise `ulimit -l` (memlock in /etc/security/limits.conf, LimitMEMLOCK for a systemd "         \
-    "service, --ulimit memlock for a container)"
-
 /* One part in this many stays free, for the queues of connections that are yet to be made. */
 enum { HEADROOM = 8 };
 

@@ -4,6 +4,10 @@
 
 #include <stddef.h>
 
+#define RAISE_MEMLOCK                                                                              \
+    "raise `ulimit -l` (memlock in /etc/security/limits.conf, LimitMEMLOCK for a systemd "         \
+    "service, --ulimit memlock for a container)"
+
 /* The part of `ulimit -l` that is left for the application's buffers; SIZE_MAX if none binds. */
 size_t limit_of_system(void);
 

@@ -1,10 +1,9 @@
-/* Choosing a port, the memory that it takes, and the self-test. */
+/* Choosing a port, and the memory that it takes. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "host/transport/rdma/selftest.h"
 #include "tests/rdma/rig.h"
 
 static char lines[8192];
@@ -137,25 +136,6 @@ static void a_forked_child_leaves_its_parent_alone(void **state)
     send_and_receive(other, one, TRANSPORT_MAX_PAYLOAD);
 }
 
-static void self_test_with_a_fault(int request)
-{
-    *lines = '\0';
-    set_model_number("FAIL_REQUEST", request);
-    set_model_number("FAIL_STATUS", IBV_WC_LOC_QP_OP_ERR);
-    assert_int_equal(rdma_self_test(&rig_config, collect, NULL), WEIR_ESYSTEM);
-    assert_mentions(lines, "send: FAILED: ");
-    assert_mentions(lines, "atomics: ok");
-}
-
-static void self_test_tells_good_from_bad(void **state)
-{
-    (void)state;
-    *lines = '\0';
-    assert_int_equal(rdma_self_test(&rig_config, collect, NULL), WEIR_OK);
-    assert_mentions(lines, rig_config.kind == RDMA_MLX5 ? "mlx5, slots: ok" : "verbs, slots: ok");
-    in_new_process(self_test_with_a_fault, 100);
-}
-
 int run_opening_tests(void)
 {
     const struct CMUnitTest opening[] = {
@@ -165,7 +145,6 @@ int run_opening_tests(void)
         RIG_TEST(any_lock_limit_gives_a_clear_error),
         RIG_TEST(small_device_limits_are_kept),
         RIG_TEST(a_forked_child_leaves_its_parent_alone),
-        RIG_TEST(self_test_tells_good_from_bad),
     };
     return cmocka_run_group_tests(opening, NULL, NULL);
 }

@@ -13,4 +13,4 @@ target_sources(weir_sources INTERFACE
     buffers.c choice.c destination.c health.c mailbox.c map.c
     completion.c control.c datagram.c device.c disconnect.c handshake.c libmlx5.c link.c
     liveness.c operation.c peer.c pinning.c post.c progress.c queues.c receive.c responder.c
-    resume.c schedule.c selftest.c send.c slot_queues.c slots.c status.c transport.c watch.c)
+    resume.c schedule.c send.c slot_queues.c slots.c status.c transport.c watch.c)

@@ -1,7 +1,6 @@
 /* The RDMA entry points of a build without rdma-core. */
 #include "host/base/error.h"
 #include "host/transport/rdma/rdma.h"
-#include "host/transport/rdma/selftest.h"
 
 static const char reason[] =
     "this build of Weir has no RDMA support: install libibverbs-dev and build it again";
@@ -29,13 +28,4 @@ size_t rdma_pinned_bytes(void)
 void rdma_on_growth(void (*hook)(void))
 {
     (void)hook;
-}
-
-int rdma_self_test(const struct rdma_config *only, void (*line)(void *context, const char *text),
-                   void *context)
-{
-    (void)only;
-    (void)line;
-    (void)context;
-    return FAIL(WEIR_ENOTFOUND, "%s", reason);
 }

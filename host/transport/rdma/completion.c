@@ -41,7 +41,7 @@ void rdma_retire(struct rdma_link *link, const struct rdma_record *record)
     }
 }
 
-static bool is_refusal(enum ibv_wc_status status)
+bool rdma_is_refusal(enum ibv_wc_status status)
 {
     return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
            status == IBV_WC_REM_OP_ERR || status == IBV_WC_RNR_RETRY_EXC_ERR;
@@ -53,7 +53,7 @@ static bool is_refusal(enum ibv_wc_status status)
  */
 static bool stopped_cleanly(const struct rdma_record *record, enum ibv_wc_status status)
 {
-    return is_refusal(status) ||
+    return rdma_is_refusal(status) ||
            (status == IBV_WC_LOC_PROT_ERR && record->purpose == RDMA_FOR_OPERATION);
 }
 
@@ -72,7 +72,7 @@ static int explain(const struct rdma_record *record, enum ibv_wc_status status,
     } else if (operation && status == IBV_WC_LOC_PROT_ERR) {
         *meaning = "the local buffer lies outside its region, or the region lacks a right";
         return WEIR_EACCESS;
-    } else if (!is_refusal(status) && status != IBV_WC_WR_FLUSH_ERR) {
+    } else if (!rdma_is_refusal(status) && status != IBV_WC_WR_FLUSH_ERR) {
         *meaning = "the card failed a request; see the kernel's log";
         return WEIR_ESYSTEM;
     }
@@ -97,7 +97,7 @@ void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion)
 
     const char *meaning;
     int status = explain(&failed, completion.status, &meaning);
-    if (failed.peer && (failed.purpose != RDMA_FOR_CHECK || is_refusal(completion.status)))
+    if (failed.peer && (failed.purpose != RDMA_FOR_CHECK || rdma_is_refusal(completion.status)))
         blame(failed.peer, status, meaning, completion);
     /* Silence is the whole node's, and only a shared link can be replaced. */
     bool fatal = completion.status == IBV_WC_RETRY_EXC_ERR || !link->replaceable;

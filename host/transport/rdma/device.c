@@ -32,6 +32,11 @@ static bool is_ipv4(const uint8_t gid[16])
     return memcmp(gid, prefix, sizeof prefix) == 0;
 }
 
+static bool is_link_local(const uint8_t gid[16])
+{
+    return gid[0] == 0xfe && gid[1] == 0x80;
+}
+
 /* RoCE v2 crosses routers, and clusters are most often numbered by IPv4. */
 static int gid_score(const struct ibv_gid_entry *entry)
 {
@@ -41,8 +46,7 @@ static int gid_score(const struct ibv_gid_entry *entry)
         return 1;
     if (is_ipv4(entry->gid.raw))
         return BEST_GID_SCORE;
-    bool link_local = entry->gid.raw[0] == 0xfe && entry->gid.raw[1] == 0x80;
-    return link_local ? 2 : 3;
+    return is_link_local(entry->gid.raw) ? 2 : 3;
 }
 
 static bool is_named(const struct ibv_gid_entry *entry, const char *interface)
@@ -228,6 +232,11 @@ int rdma_survey(const struct rdma_config *config,
                                 "driver and ib_uverbs, and install ibverbs-providers)");
 }
 
+bool rdma_port_is_limited(const struct rdma_port *port)
+{
+    return port->pkey < FULL_MEMBER;
+}
+
 /* Both attributes are single bits, in the order of the InfiniBand specification. */
 unsigned rdma_port_rate(const struct rdma_port *port)
 {
@@ -252,7 +261,7 @@ void rdma_port_text(const struct rdma_port *port, char text[RDMA_PORT_TEXT_SIZE]
     if (rdma_port_is_ethernet(port))
         snprintf(class, sizeof class, "traffic class %u", port->traffic_class);
     else
-        snprintf(class, sizeof class, "%sP_Key %#x", port->pkey < FULL_MEMBER ? "limited " : "",
+        snprintf(class, sizeof class, "%sP_Key %#x", rdma_port_is_limited(port) ? "limited " : "",
                  port->pkey);
     snprintf(text, RDMA_PORT_TEXT_SIZE,
              "%s port %d: %s, %g Gbit/s, MTU %d, %s (GID index %d), %s, %s%s", port->device,
@@ -332,6 +341,11 @@ struct wire_route rdma_port_route(const struct rdma_port *port, uint32_t queue_p
     if (route.fabric == WIRE_INFINIBAND)
         memcpy(route.address, &port->attributes.lid, sizeof port->attributes.lid);
     return route;
+}
+
+bool rdma_route_is_link_local(const struct wire_route *route)
+{
+    return route->fabric == WIRE_ROCE && is_link_local(route->address);
 }
 
 uint32_t rdma_route_queue_pair(const struct wire_route *route)

@@ -34,7 +34,8 @@ static inline bool rdma_port_is_ethernet(const struct rdma_port *port)
     return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
 }
 
-unsigned rdma_port_rate(const struct rdma_port *port); /* in Mbit/s */
+bool rdma_port_is_limited(const struct rdma_port *port); /* as a member of its partition */
+unsigned rdma_port_rate(const struct rdma_port *port);   /* in Mbit/s */
 void rdma_port_text(const struct rdma_port *port, char text[RDMA_PORT_TEXT_SIZE]);
 
 enum rdma_port_health {
@@ -58,6 +59,8 @@ struct ibv_ah_attr rdma_port_address(const struct rdma_port *port, const struct 
 /* WEIR_EUNREACHABLE if no packet can pass between the two. */
 int rdma_routes_check(const struct rdma_port *port, const char *host, const struct wire_route *own,
                       const struct wire_route *theirs);
+/* As that of a RoCE port whose interface has no IP address. */
+bool rdma_route_is_link_local(const struct wire_route *route);
 uint32_t rdma_route_queue_pair(const struct wire_route *route);
 void rdma_route_text(const struct wire_route *route, char text[RDMA_ADDRESS_TEXT_SIZE]);
 

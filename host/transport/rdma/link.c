@@ -11,9 +11,6 @@
 /* How long peers wait for a link whose first member does not answer. */
 #define FOUNDER_PATIENCE (500 * MILLISECOND)
 
-/* By then a card has flushed a dead link, and its number may be used again. */
-#define TIME_WAIT (100 * MILLISECOND)
-
 /* With many links each carries little, so the later ones are short: their queue fits a page. */
 enum { DEEP_LINKS = 32, SHALLOW_DEPTH = 16 };
 
@@ -152,7 +149,7 @@ void rdma_link_leave(struct rdma_peer *peer)
 static bool is_finished(const struct rdma_link *link, uint64_t time)
 {
     const bool may_hold_buffer = !link->rdma->xrc && link->target && !link->flushed;
-    return time > link->since + (may_hold_buffer ? RDMA_FLUSH_WAIT : TIME_WAIT);
+    return time > link->since + (may_hold_buffer ? RDMA_FLUSH_WAIT : RDMA_TIME_WAIT);
 }
 
 void rdma_links_reap(struct rdma *rdma, uint64_t time)

@@ -184,6 +184,8 @@ bool rdma_handed_over(struct transport *transport);
 /* completion.c */
 
 void rdma_retire(struct rdma_link *link, const struct rdma_record *record);
+/* Whether the other end has turned a request down, which proves that it is there. */
+bool rdma_is_refusal(enum ibv_wc_status status);
 void rdma_link_failed(struct rdma_link *link, struct rdma_completion completion);
 void rdma_link_time_out(struct rdma_link *link);
 /* Handles all that is in the queue now. */

@@ -36,6 +36,8 @@ enum {
 #define RDMA_HANDOVER_WAIT (5 * SECOND)
 
 #define RDMA_SWEEP_INTERVAL (500 * MILLISECOND)
+/* By then a card has flushed a dead link, and its number may be used again. */
+#define RDMA_TIME_WAIT (100 * MILLISECOND)
 /* The longest wait for a failed queue pair's last event, which not every driver sends. */
 #define RDMA_FLUSH_WAIT (2 * SECOND)
 

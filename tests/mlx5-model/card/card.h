@@ -63,7 +63,8 @@ void key_release(struct region *region);
 bool key_is_plain(const struct region *region); /* it leads to memory, and not to other keys */
 bool key_reach(const struct region *region, uint64_t offset, uint8_t *bytes, uint64_t length,
                unsigned access);
-bool key_write(struct context *context, uint64_t address, const uint8_t *bytes, uint64_t length);
+bool key_write(struct context *context, uint64_t address, const uint8_t *bytes, uint64_t length,
+               unsigned access);
 void keys_settle(void); /* lands a write by an alias that is still on its way */
 
 /* copy.c */

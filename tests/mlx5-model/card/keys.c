@@ -90,9 +90,11 @@ void key_release(struct region *region)
 
 static unsigned depth, crossings;
 
-bool key_write(struct context *context, uint64_t address, const uint8_t *bytes, uint64_t length)
+bool key_write(struct context *context, uint64_t address, const uint8_t *bytes, uint64_t length,
+               unsigned access)
 {
-    if (!crossings)
+    bool lags = access == IBV_ACCESS_REMOTE_WRITE && context->settings.quirk == QUIRK_stale_data;
+    if (!crossings && !lags)
         return memory_write(context, address, bytes, length);
     keys_settle();
     size_t held = MIN(length, sizeof late.bytes);

@@ -189,8 +189,9 @@ bool memory_reach(const struct object *domain, uint32_t key, uint64_t address, u
         return key_reach(region, offset, bytes, length, access);
     if (!bytes)
         return true;
-    return access & WRITING ? key_write(domain->context, region->start + offset, bytes, length)
-                            : memory_read(domain->context, region->start + offset, bytes, length);
+    return access & WRITING
+               ? key_write(domain->context, region->start + offset, bytes, length, access)
+               : memory_read(domain->context, region->start + offset, bytes, length);
 }
 
 bool segments_allow(const struct segments *segments, const struct object *domain, uint64_t length,

@@ -123,7 +123,8 @@ static void advance_list(struct shared_queue *shared, const struct mlx5_wqe_srq_
     shared->head = be16toh(link->next_wqe_index) & (shared->queue.entries - 1);
     if (shared->limit && waiting(&shared->queue, shared->limit) < shared->limit) {
         shared->limit = 0;
-        async_event(&shared->object, IBV_EVENT_SRQ_LIMIT_REACHED);
+        if (shared->object.context->settings.quirk != QUIRK_no_limit_event)
+            async_event(&shared->object, IBV_EVENT_SRQ_LIMIT_REACHED);
     }
 }
 
@@ -162,7 +163,7 @@ static struct completion_queue *release(struct queue_pair *pair, struct mlx5_cqe
         !(shared = number_find(&pair->host->shared_queues, pair->receive.shared_number)))
         return NULL;
     entry->srqn_uidx = htobe32(shared ? shared->user_index : pair->user_index);
-    entry->sop_drop_qpn = htobe32(pair->number);
+    entry->sop_drop_qpn = pair->settings.quirk == QUIRK_wrong_arrival ? 0 : htobe32(pair->number);
     entry->wqe_counter = htobe16(pair->receive.index);
     return shared ? shared->completions : pair->receive_completions;
 }

@@ -73,7 +73,8 @@ static struct queue_pair *target_of(const struct queue_pair *pair, const struct 
     if (!target || !ports_linked(&pair->settings, &target->settings) ||
         !fabric_carries(pair, &path, target))
         return NULL;
-    return target->state >= IBV_QPS_RTR && target->state != IBV_QPS_ERR ? target : NULL;
+    bool has_failed = target->state == IBV_QPS_ERR && pair->settings.quirk != QUIRK_failed_accepts;
+    return target->state >= IBV_QPS_RTR && !has_failed ? target : NULL;
 }
 
 static unsigned most_reads(const struct queue_pair *pair)
@@ -163,7 +164,7 @@ static uint64_t refusal_wait_ns(unsigned code)
 static uint8_t retry_when_ready(struct queue_pair *pair, const struct queue_pair *target)
 {
     count(pair->creator, COUNT_rnr_events, 1);
-    if (pair->attributes.rnr_retry != RETRY_FOR_EVER &&
+    if ((pair->attributes.rnr_retry != RETRY_FOR_EVER || pair->settings.quirk == QUIRK_impatient) &&
         pair->send.refusals++ == pair->attributes.rnr_retry)
         return NOT_READY;
     pair->send.timeouts = 0;
@@ -173,7 +174,7 @@ static uint8_t retry_when_ready(struct queue_pair *pair, const struct queue_pair
 
 static uint8_t retry_after_timeout(struct queue_pair *pair)
 {
-    uint8_t exponent = pair->attributes.timeout;
+    uint8_t exponent = pair->settings.quirk == QUIRK_hasty ? 1 : pair->attributes.timeout;
     count(pair->creator, COUNT_timeouts, 1);
     pair->send.timeouts++;
     pair->send.resume_at = exponent ? now_ns() + (4096ULL << exponent) : UINT64_MAX;
@@ -221,8 +222,9 @@ static uint8_t *gather_next_early(struct queue_pair *pair, const struct request 
     uint16_t index = pair->send.done + request->blocks;
     struct request next;
     if (index == pair->send.posted || request_decode(pair, index, &next) ||
-        request_has_response(&next) || next.flags & MLX5_WQE_CTRL_FENCE || !next.segments.length ||
-        next.segments.length > BURST_BYTES)
+        request_has_response(&next) ||
+        (next.flags & MLX5_WQE_CTRL_FENCE && pair->settings.quirk != QUIRK_no_fence) ||
+        !next.segments.length || next.segments.length > BURST_BYTES)
         return NULL;
     uint8_t *data = allocate(next.segments.length);
     if (segments_move(&next.segments, pair->domain, 0, data, next.segments.length, 0))
@@ -271,6 +273,9 @@ static uint8_t advance(struct queue_pair *pair, const struct request *request, u
         send_datagram(pair, &burst);
         return 0;
     }
+    if (pair->settings.quirk == QUIRK_torn_entry && request->blocks > 2 &&
+        (uint16_t)(send->posted - send->done) > 2 * request->blocks)
+        burst.data[burst.length - 1] ^= 1;
     burst.last &= !send->stalls;
     uint8_t result = send_reliably(pair, &burst);
     if (result)
@@ -309,6 +314,23 @@ static uint8_t execute(struct queue_pair *pair, const struct request *request, u
     return advance(pair, request, next_data);
 }
 
+static void fail_context(const struct context *context)
+{
+    struct object *handle;
+    LIST_FOREACH (handle, &context->objects[KIND_QP], link)
+        queue_pair_fail(((struct queue_pair_handle *)handle)->pair);
+}
+
+static void stop(struct queue_pair *pair, uint8_t result)
+{
+    if (pair->type == IBV_QPT_UD)
+        pair->state = pair->state == IBV_QPS_RTS ? IBV_QPS_SQE : pair->state;
+    else if (pair->settings.quirk == QUIRK_fatal_key && result == BAD_LOCAL_KEY)
+        fail_context(pair->context);
+    else if (pair->settings.quirk != QUIRK_runs_on || result != MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR)
+        queue_pair_fail(pair);
+}
+
 /* A failed or flushed request has a completion whether it asked for one or not. */
 static void finish(struct queue_pair *pair, const struct request *request, uint8_t result)
 {
@@ -321,10 +343,7 @@ static void finish(struct queue_pair *pair, const struct request *request, uint8
     if (result) {
         entry.op_own = MLX5_CQE_REQ_ERR << 4;
         complete_with_error(pair->send_completions, &entry, result);
-        if (pair->type != IBV_QPT_UD)
-            queue_pair_fail(pair);
-        else if (pair->state == IBV_QPS_RTS)
-            pair->state = IBV_QPS_SQE;
+        stop(pair, result);
         return;
     }
     count_request(pair, request);

@@ -30,7 +30,8 @@ static uint8_t refuse(struct queue_pair *pair, uint8_t result)
 {
     queue_pair_event(pair,
                      result == ACCESS_REFUSED ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
-    queue_pair_fail(pair);
+    if (pair->settings.quirk != QUIRK_runs_on || result != ACCESS_REFUSED)
+        queue_pair_fail(pair);
     return result;
 }
 
@@ -203,6 +204,8 @@ static uint8_t find_landing(struct queue_pair *pair, const struct request *reque
         shared = number_find(&pair->host->shared_queues, request->shared_number);
         if (!shared || shared->xrc_domain != pair->xrc_domain) {
             explain(pair, 0, "no shared queue %#x in its domain", request->shared_number);
+            if (pair->settings.quirk == QUIRK_ignores_queue)
+                return NO_ANSWER;
             refuse(pair, INVALID_REQUEST);
             return INVALID_REQUEST;
         }

@@ -65,12 +65,11 @@ enum { MAX_PKEYS = 8, ANY_CLASS = 256 };
 #define QUIRKS(X)                                                                                  \
     X(stale_data)                                                                                  \
     X(no_fence)                                                                                    \
+    X(torn_entry)                                                                                  \
     X(wrong_arrival)                                                                               \
-    X(silent_queue)                                                                                \
-    X(runs_on)                                                                                     \
-    X(no_flush)                                                                                    \
-    X(failed_accepts)                                                                              \
-    X(no_last_event) X(any_secret) X(stale_alias) X(read_passes) X(fatal_key) X(bad_copy)
+    X(impatient)                                                                                   \
+    X(runs_on) X(ignores_queue) X(failed_accepts) X(hasty) X(no_last_event) X(no_limit_event)      \
+        X(any_secret) X(stale_alias) X(read_passes) X(fatal_key) X(bad_copy)
 #define AS_QUIRK(name) QUIRK_##name,
 enum quirk { NO_QUIRK, QUIRKS(AS_QUIRK) };
 

@@ -95,7 +95,7 @@ void queue_pair_flush(struct queue_pair *pair)
     pair->flush_at = 0;
     if (pair->receive.taken)
         receive_fail(pair, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
-    if (pair->shared || pair->xrc_domain)
+    if ((pair->shared || pair->xrc_domain) && pair->settings.quirk != QUIRK_no_last_event)
         queue_pair_event(pair, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 

@@ -1,6 +1,7 @@
 /* Limits, injected faults and counts. */
 #include "card.h"
 
+#include <infiniband/mlx5dv.h>
 #include <stdio.h>
 
 static void set_number(const char *name, int64_t number)
@@ -220,6 +221,27 @@ static void roce_needs_a_gid(STATE)
                      EINVAL);
 }
 
+/* libmlx5 falls back to the path of an old kernel without a word. */
+static void libmlx5_takes_devx_and_dynamic_doorbell_pages(STATE)
+{
+    for (int modern = 1; modern >= 0; modern--) {
+        if (!modern) {
+            set_model("DEVX", "0");
+            set_model("DYNAMIC_UAR", "0");
+        }
+        connect_ends(IBV_QPT_RC);
+        post(&near, IBV_WR_RDMA_WRITE, 8);
+        expect(&near, IBV_WC_SUCCESS);
+        assert_int_equal(own_count("doorbell_pages") > 0, modern);
+        uint8_t query_capabilities[16] = {1}, answer[16 + 4096];
+        assert_int_equal(mlx5dv_devx_general_cmd(near.context, query_capabilities,
+                                                 sizeof query_capabilities, answer,
+                                                 sizeof answer) == 0,
+                         modern);
+        close_ends(NULL);
+    }
+}
+
 int run_setting_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -235,6 +257,7 @@ int run_setting_tests(void)
         TEST(some_ports_have_no_path),
         TEST(the_path_must_lead_back),
         TEST(roce_needs_a_gid),
+        TEST(libmlx5_takes_devx_and_dynamic_doorbell_pages),
     };
     return cmocka_run_group_tests_name("settings", tests, NULL, NULL);
 }

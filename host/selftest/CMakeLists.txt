@@ -1,0 +1,7 @@
+if(TARGET weir_rdma)
+    add_library(weir_selftest STATIC aliases.c card.c findings.c pair.c paths.c ports.c reach.c)
+    target_link_libraries(weir_selftest PUBLIC weir_internal weir_rdma)
+else()
+    add_library(weir_selftest STATIC absent.c findings.c)
+    target_link_libraries(weir_selftest PUBLIC weir_internal)
+endif()
