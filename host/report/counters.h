@@ -73,7 +73,7 @@
     SUM(collectives_larger, "those above 16 MiB") \
     SUM(background_received_bytes, "bytes that a sender, weir-dpu or the service thread put in a receive's buffer") \
     SUM(background_sent_bytes, "bytes of sends that the service thread finished") \
-    SUM(background_collectives, "nonblocking collectives that the service thread finished") \
+    SUM(background_collectives, "collectives that the service thread finished") \
     SUM(background_collective_bytes, "bytes of collectives that waiting ranks copied or reduced for absent ones")
 /* clang-format on */
 

@@ -253,7 +253,7 @@ static const struct fact {
      "Receives got # with no call by their rank."},
     {BACKGROUND, "background_sent_bytes", figure_bytes, "The service thread finished sends of #."},
     {BACKGROUND, "background_collectives", figure_count,
-     "The service thread finished # nonblocking collective~."},
+     "The service thread finished # collective~."},
     {BACKGROUND, "background_collective_bytes", figure_bytes,
      "In collectives, waiting ranks copied or reduced # for ranks that were outside MPI."},
     {BACKGROUND, "matched_by_sender", figure_count,
