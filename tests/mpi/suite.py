@@ -194,7 +194,7 @@ def delivery() -> Iterator[Case]:
         Case("mutual-flood", ["bursts.c", "mutual-flood"], 2, small, [bounded, "matched >= 48000"]),
         Case("buffered-replies", ["bursts.c", "buffered-replies"], expect=["matched >= 4000"]),
         Case("cancels", ["bursts.c", "cancels"], expect=["peak_posted >= 200000"]),
-        Case("contexts", ["contexts.c", "reused"], 4),
+        Case("contexts", ["contexts.c", "apart", "reused"], 4),
         Case("finalised-workers", ["workers.c", "finalised"], spawned=3, libraries=SPAWNING),
         Case(
             "killed-client",

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "host/adapters/common/log.h"
+#include "host/adapters/layer/contexts.h"
 
 struct comm *comm_buckets[1 << HANDLE_BITS];
 
@@ -11,6 +12,7 @@ struct comm *comm_new(MPI_Comm handle, int rank, int size)
     struct comm *comm = malloc(sizeof *comm + (size_t)size * sizeof *comm->peers);
     if (comm)
         *comm = (struct comm){.handle = handle,
+                              .spare_context = CONTEXT_REFUSED,
                               .references = 1,
                               .rank = (uint32_t)rank,
                               .size = (uint32_t)size,

@@ -14,7 +14,8 @@ struct send_buffer {
 struct comm {
     MPI_Comm handle; /* MPI_COMM_NULL once the program has freed it */
     struct comm *next;
-    uint64_t context; /* as the upper half of Weir's tag. No other communicator ever has it */
+    uint64_t context;      /* as the upper half of Weir's tag. No other communicator ever has it */
+    int32_t spare_context; /* for its next duplicate, or CONTEXT_REFUSED. Alike on all ranks */
     size_t references;
     size_t abandoned; /* its pending requests that nobody will wait for */
     uint32_t rank, size;

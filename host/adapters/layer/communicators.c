@@ -14,6 +14,7 @@ void communicators_start(struct comm *whole_world, struct comm *self)
 {
     world = whole_world;
     contexts_start((int)world->rank, (int)world->size);
+    world->spare_context = FIRST_CONTEXT;
     comm_open(world, WORLD_CONTEXT, true);
     comm_open(self, SELF_CONTEXT, false);
 }
@@ -92,12 +93,25 @@ static int agree_on_other(MPI_Comm handle, struct comm **result, int32_t *least)
     return code;
 }
 
+/* Leaves the gate. */
+static int open_duplicate(struct comm *parent, MPI_Comm handle)
+{
+    const int32_t context = parent->spare_context;
+    parent->spare_context = context_after(context);
+    struct comm *comm = copy_of(parent, handle);
+    if (comm)
+        comm_open(comm, (uint32_t)context, comm->size == world->size);
+    return comm_leave(parent, comm ? MPI_SUCCESS : error_out_of_memory("a communicator"));
+}
+
 /* The library's collectives are the first on the new communicator, so none of the program's can
  * meet them. */
 static int adopt(MPI_Comm parent_handle, MPI_Comm handle, bool is_duplicate)
 {
     layer_enter();
     struct comm *parent = handle == MPI_COMM_NULL ? NULL : comm_find(parent_handle), *comm;
+    if (parent && is_duplicate && parent->spare_context != CONTEXT_REFUSED)
+        return open_duplicate(parent, handle);
     const int32_t proposal = parent ? context_propose() : CONTEXT_REFUSED;
     layer_leave();
     if (!parent)
@@ -106,10 +120,12 @@ static int adopt(MPI_Comm parent_handle, MPI_Comm handle, bool is_duplicate)
     const int code = is_duplicate ? agree_on_duplicate(parent, handle, &comm, &least)
                                   : agree_on_other(handle, &comm, &least);
     layer_enter();
-    if (!code && context_settle(proposal, least) && comm)
+    if (!code && context_settle(proposal, least) && comm) {
+        (is_duplicate ? parent : comm)->spare_context = context_after(least);
         comm_open(comm, (uint32_t)least, comm->size == world->size);
-    else
+    } else {
         free(comm);
+    }
     layer_leave();
     return code;
 }

@@ -9,15 +9,15 @@ static size_t spare_count;
 
 void contexts_start(int world_rank, int world_size)
 {
-    next = FIRST_CONTEXT + world_rank;
-    step = world_size;
+    next = (int64_t)CONTEXTS_IN_BLOCK * (1 + world_rank);
+    step = (int64_t)CONTEXTS_IN_BLOCK * world_size;
 }
 
 int32_t context_propose(void)
 {
     if (spare_count)
         return spares[--spare_count];
-    if (next >= CONTEXTS_SPENT)
+    if (next > CONTEXTS_SPENT - CONTEXTS_IN_BLOCK)
         return CONTEXTS_SPENT;
     next += step;
     return (int32_t)(next - step);

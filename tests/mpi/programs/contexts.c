@@ -54,9 +54,33 @@ static void reused(void)
     }
 }
 
+/* A family of communicators, each made from an earlier one, all live at once and none mixes. */
+static void apart(void)
+{
+    MPI_Comm family[ROUNDS] = {WORLD};
+    MPI_Request sends[ROUNDS];
+    int keys[ROUNDS];
+    for (int i = 1; i < ROUNDS; i++) {
+        MPI_Comm parent = family[i % 2 ? i / 32 * 9 : i / 2];
+        if (i % 9)
+            MPI_Comm_dup(parent, &family[i]);
+        else
+            MPI_Comm_split(parent, 0, 0, &family[i]);
+        keys[i] = i;
+        MPI_Isend(&keys[i], 1, MPI_INT, (rank + 1) % size, NEW, family[i], &sends[i]);
+    }
+    for (int i = ROUNDS - 1; i > 0; i--) {
+        int got = -1;
+        MPI_Recv(&got, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, family[i], MPI_STATUS_IGNORE);
+        CHECK(got == i);
+        MPI_Wait(&sends[i], MPI_STATUS_IGNORE);
+        MPI_Comm_free(&family[i]);
+    }
+}
+
 int main(int count, char **arguments)
 {
-    static const struct test tests[] = {{"reused", reused}};
+    static const struct test tests[] = {{"apart", apart}, {"reused", reused}};
     (void)count;
     return run_named(tests, COUNT_OF(tests), arguments);
 }
