@@ -176,9 +176,10 @@ static int attach_to_daemon(weir_endpoint *endpoint, bool spans_hosts)
         settings->given.unexpected ? settings->unexpected : LINK_DEFAULT_CAPACITY);
     if (status)
         return status;
-    if (worker->links.engine->near) {
-        worker->straight = worker->paths[PATH_LOCAL].transport;
-        worker->plain_below = worker->eager_limit + 1;
+    if (!checker_is_present) {
+        worker->straight = worker->links.engine->near ? worker->paths[PATH_LOCAL].transport : NULL;
+        worker->plain_below =
+            smaller(worker->eager_limit + 1, by_network ? worker->publish_from : SIZE_MAX);
     }
     address->has_daemon = true;
     address->daemon = *contact;

@@ -132,10 +132,16 @@ static uint64_t resolve(struct spill *spill, uint32_t slot)
     return node.entry.cookie;
 }
 
+uint32_t spill_room(const struct spill *spill)
+{
+    const uint32_t most = (uint32_t)smaller(spill->capacity, spill->pending->capacity);
+    const uint32_t count = spill->pending->count;
+    return spill->forwarded->count || count > most ? 0 : most - count;
+}
+
 uint32_t spill_note_sent(struct spill *spill, const struct match_entry *key)
 {
     ASSERT(!spill->held);
-    counter_raise(&spill->counters->peak_posted, spill->pending->count + 1);
     return hashed_queue_key(spill->pending, key);
 }
 

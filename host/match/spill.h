@@ -49,16 +49,23 @@ void spill_cancel(struct spill *spill, uint32_t hint);
  * it. */
 void spill_retire(struct spill *spill, uint32_t hint);
 
-/* Whether spill_receive() would only send a POST, with this id; and the rest of it in that case. */
-static inline bool spill_would_send(const struct spill *spill, uint64_t *id)
+/*
+ * A short cut. For so many receives in a row, spill_receive() would only send a POST, with ids from
+ * spill_next_id() up. The caller may send those itself. Before any call that concerns receives, but
+ * for spill_take(), it notes each in their order, or skips one that has been matched since.
+ */
+uint32_t spill_room(const struct spill *spill);
+uint32_t spill_note_sent(struct spill *spill, const struct match_entry *key);
+
+static inline uint64_t spill_next_id(const struct spill *spill)
 {
-    const struct hashed *pending = spill->pending;
-    *id = pending->inserted + 1;
-    return !spill->forwarded->count && pending->count < spill->capacity &&
-           pending->count < pending->capacity;
+    return spill->pending->inserted + 1;
 }
 
-uint32_t spill_note_sent(struct spill *spill, const struct match_entry *key);
+static inline void spill_skip(struct spill *spill, uint32_t count)
+{
+    spill->pending->inserted += count;
+}
 
 /* Whether the engine may be holding the receive with this hint and cookie. */
 static inline bool spill_has_sent(const struct spill *spill, uint32_t hint, uint64_t receive)

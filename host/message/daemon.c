@@ -75,11 +75,35 @@ static void cancelled(void *context, uint64_t cookie)
     posted_withdrawn(matching, posted_of_cookie(matching->worker, cookie));
 }
 
+/* Tells the spill of the recent receives. There are no more until allow_recent(). */
+static struct spill *whole_spill(struct daemon_matching *daemon)
+{
+    struct recent *recent = &daemon->recent;
+    for (struct request **place = recent->receives; place < recent->receives + recent->end;
+         *place++ = NULL) {
+        if (*place) {
+            const struct match_entry key = posted_key(*place);
+            (*place)->hint = spill_note_sent(&daemon->spill, &key);
+        } else {
+            spill_skip(&daemon->spill, 1);
+        }
+    }
+    recent->end = recent->room = recent->count = 0;
+    return &daemon->spill;
+}
+
+static void allow_recent(struct daemon_matching *daemon)
+{
+    daemon->recent.room = (uint32_t)smaller(spill_room(&daemon->spill), MOST_RECENT);
+}
+
 static int post(struct matching *matching, struct request *receive)
 {
     const struct match_entry key = posted_key(receive);
     struct match_entry header;
-    const int found = spill_receive(&daemon_of(matching)->spill, &key, &header, &receive->hint);
+    const int found =
+        spill_receive(whole_spill(daemon_of(matching)), &key, &header, &receive->hint);
+    allow_recent(daemon_of(matching));
     if (found > 0)
         posted_meet_message(receive, message_of_cookie(header.cookie), false);
     return found < 0 ? found : WEIR_OK;
@@ -88,7 +112,7 @@ static int post(struct matching *matching, struct request *receive)
 static void depths(const struct matching *matching, uint64_t *posted, uint64_t *unexpected)
 {
     const struct daemon_matching *daemon = daemon_of(matching);
-    *posted = daemon->spill.pending->count;
+    *posted = daemon->spill.pending->count + daemon->recent.count;
     *unexpected = (uint64_t)daemon->listed->count + daemon->spill.forwarded->count;
 }
 
@@ -134,7 +158,8 @@ static int probe(struct matching *matching, const struct match_entry *key, bool 
 
 static bool retire(struct matching *matching, struct request *receive)
 {
-    spill_retire(&daemon_of(matching)->spill, receive->hint);
+    struct spill *spill = whole_spill(daemon_of(matching));
+    spill_retire(spill, receive->hint);
     return true;
 }
 
@@ -142,7 +167,7 @@ static bool retire(struct matching *matching, struct request *receive)
  * is on its way. */
 static void withdraw(struct matching *matching, struct request *receive)
 {
-    struct spill *spill = &daemon_of(matching)->spill;
+    struct spill *spill = whole_spill(daemon_of(matching));
     if (receive->marks & REQUEST_HAS_SLOT && receive->peer->settled &&
         spill_is_sent(spill, receive->hint)) {
         retire(matching, receive);
@@ -161,7 +186,7 @@ static void trim(struct matching *matching)
 {
     if (!daemon_of(matching)->link->attached)
         return;
-    spill_trim(&daemon_of(matching)->spill, set_hint);
+    spill_trim(whole_spill(daemon_of(matching)), set_hint);
     overflow_shrink(&daemon_of(matching)->listed);
 }
 
@@ -270,7 +295,8 @@ static bool on_event(struct daemon_matching *daemon, enum event_kind kind,
         daemon->relaying = header->flags & LINK_RELAYING;
         daemon->base.worker->counters.rtl_cycles += header->id;
     }
-    worker_survives(daemon->base.worker, spill_event(&daemon->spill, &event));
+    worker_survives(daemon->base.worker, spill_event(whole_spill(daemon), &event));
+    allow_recent(daemon);
     return true;
 }
 
@@ -282,7 +308,7 @@ static bool deliver(struct daemon_matching *daemon, struct peer *peer, uint32_t 
     struct request *receive = daemon_receive(daemon, peer, name);
     if (!receive)
         return false;
-    spill_take(&daemon->spill, receive->hint);
+    daemon_take(daemon, receive);
     if (daemon->listed->count)
         note_depth(daemon);
     trace_arrival(worker->trace, peer->identity, eager->tag, eager->length);
@@ -293,9 +319,10 @@ static bool deliver(struct daemon_matching *daemon, struct peer *peer, uint32_t 
     return true;
 }
 
-static bool on_deliver(struct daemon_matching *daemon, const union wire_header *header,
-                       const void *payload, size_t length)
+FLAT bool daemon_on_delivery(struct matching *matching, const union wire_header *header,
+                             const void *payload, size_t length)
 {
+    struct daemon_matching *daemon = daemon_of(matching);
     const union wire_header eager =
         wire_header_of(WIRE_EAGER, 0, length, header->tag, header->data);
     return deliver(daemon, daemon_sender(daemon, link_delivery_source(header)), header->id, &eager,
@@ -322,8 +349,6 @@ bool daemon_on_message(struct matching *matching, const union wire_header *heade
     if (!daemon->link->attached)
         return on_attached(daemon, header);
     switch (header->type) {
-    case LINK_DELIVER:
-        return on_deliver(daemon, header, payload, length);
     case LINK_BEGIN:
         return on_begin(daemon, header, payload, length);
     case LINK_WAKE:

@@ -78,6 +78,11 @@ static bool on_engine_message(struct messenger *messenger, const union wire_head
            (header->type == WIRE_MORE || on_header(messenger, peer, header, payload, length));
 }
 
+static void reject_daemon(struct link *link)
+{
+    link_fail(link, WEIR_EPEER, "weir-dpu sent a message that makes no sense; see its log");
+}
+
 ASIDE static void on_link_message(struct messenger *messenger, struct connection *connection,
                                   const union wire_header *header, const void *payload,
                                   size_t length)
@@ -93,8 +98,23 @@ ASIDE static void on_link_message(struct messenger *messenger, struct connection
             on_tuple(messenger, link_peer(link, header->id), header, payload, length);
     } else if (link != worker->links.engine ||
                !on_engine_message(messenger, header, payload, length)) {
-        link_fail(link, WEIR_EPEER, "weir-dpu sent a message that makes no sense; see its log");
+        reject_daemon(link);
     }
+}
+
+ASIDE static void on_daemon_message(struct messenger *messenger, struct connection *connection,
+                                    const union wire_header *header, const void *payload,
+                                    size_t length)
+{
+    struct link *link = messenger->worker.links.engine;
+    if (header->type != LINK_DELIVER || !link || connection != link->connection ||
+        !link->attached || link->status | messenger->worker.status) {
+        on_link_message(messenger, connection, header, payload, length);
+        return;
+    }
+    link->unanswered_pings = 0;
+    if (!daemon_on_delivery(messenger->tagged, header, payload, length))
+        reject_daemon(link);
 }
 
 static void on_message(void *context, struct connection *connection,
@@ -104,7 +124,7 @@ static void on_message(void *context, struct connection *connection,
     struct messenger *messenger = context;
     struct peer *peer = connection->owner;
     if (UNLIKELY(!peer))
-        on_link_message(messenger, connection, header, payload, length);
+        on_daemon_message(messenger, connection, header, payload, length);
     else if (UNLIKELY(peer->status))
         return;
     else if (LIKELY(wire_is_header(header) && !messenger->worker.links.engine))

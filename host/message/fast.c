@@ -18,7 +18,8 @@ static inline bool send_by_route(struct worker *worker, struct peer *peer, const
     header.raw.word[0] |= (uint64_t)route->id << 32;
     if (!link_send_small(route->link, &header, buffer, length))
         return false;
-    send_count_eager(worker, peer, length);
+    peer->credits -= (int64_t)eager_cost(length);
+    worker->sent_in_one_cell++;
     return true;
 }
 
@@ -53,15 +54,17 @@ static inline bool find_source(struct messenger *messenger, weir_peer index, str
 static inline bool post_to_daemon(struct daemon_matching *daemon, struct request *receive,
                                   const struct match_entry *key)
 {
-    struct spill *spill = &daemon->spill;
-    struct wire_post post = {.source = key->source, .stamp = spill->stamp};
+    const struct spill *spill = &daemon->spill;
+    if (UNLIKELY(daemon->recent.end >= daemon->recent.room))
+        return false;
+    const uint64_t post[] = {spill_next_id(spill) + daemon->recent.end, key->source, spill->stamp};
     union wire_header header =
         wire_header_of((enum wire_type)LINK_POST, spill->epoch, 0, key->tag, key->ignore);
     header.raw.word[0] |= key->cookie << 32;
-    if (UNLIKELY(!spill_would_send(spill, &post.id) ||
-                 !link_send_small(daemon->link, &header, &post, WIRE_SHORT_POST)))
+    _Static_assert(sizeof post == WIRE_SHORT_POST, "the start of a struct wire_post");
+    if (UNLIKELY(!link_send_now(daemon->link, &header, post, sizeof post)))
         return false;
-    receive->hint = spill_note_sent(spill, key);
+    daemon_add_recent(daemon, receive);
     return true;
 }
 
@@ -284,7 +287,7 @@ int fast_take_delivered(struct messenger *messenger, struct connection *connecti
                      message.length > receive->length))
             break;
         ASSERT(daemon_receive(daemon, peer, header->id) == receive);
-        spill_take(&daemon->spill, receive->hint);
+        daemon_take(daemon, receive);
         complete(worker, receive, peer, &message, &completions[taken++]);
         shm_consume(connection, message.length);
     }

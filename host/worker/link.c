@@ -46,6 +46,18 @@ bool link_send_small(struct link *link, const union wire_header *header, const v
     return true;
 }
 
+bool link_send_now(struct link *link, const union wire_header *header, const void *payload,
+                   size_t length)
+{
+    if (link->near)
+        return link_send_small(link, header, payload, length);
+    if (UNLIKELY(link->status || link->outbox.first || link->credits < link_cost(length) ||
+                 connection_send(link->connection, header, payload, length, 0)))
+        return false;
+    link->credits -= link_cost(length);
+    return true;
+}
+
 static struct route route_on(struct link *link, uint32_t id)
 {
     static const struct transport_ops ops = {.send = route_send};

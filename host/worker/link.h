@@ -64,6 +64,9 @@ int route_open(struct peer *peer, const struct transport_contact *daemon);
 /* A short cut, as shm_send_small(), for a header whose id is set. */
 bool link_send_small(struct link *link, const union wire_header *header, const void *payload,
                      size_t length);
+/* The same on any transport. */
+bool link_send_now(struct link *link, const union wire_header *header, const void *payload,
+                   size_t length);
 
 /* For a connection that no peer owns. NULL if it is no link's either. */
 struct link *link_of(struct worker *worker, const struct connection *connection);
