@@ -52,7 +52,7 @@ void client_refuse(struct client *client, enum link_type type, uint32_t id, int 
                    const char *reason)
 {
     const union wire_header header = refusal(type, id, status);
-    client_send(client, &header, reason, strnlen(reason, REASON_SIZE), 0);
+    client_send(client, &header, reason, smaller(strlen(reason), REASON_SIZE), 0);
 }
 
 void client_drop(struct client *client, int status, const char *format, ...)

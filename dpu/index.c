@@ -11,7 +11,7 @@
 
 enum {
     FIRST_CAPACITY = 64,
-    GROWTH = 4,
+    GROWTH = 2,
     BYTES_PER_ENTRY = 96, /* a key and its value, two buckets' shares, and two rings' */
 };
 
