@@ -1,8 +1,10 @@
 /*
  * dpu-cost WINDOW: the calls that a host makes for 8-byte messages to itself, for callgrind to
  * count. It posts WINDOW receives, sends as many messages, and polls them. It waits for a daemon
- * outside those calls, so that no empty poll counts. Prints the number of messages.
+ * outside those calls, so that no empty poll counts. Polls do not count either in a round that the
+ * service thread has helped with. Prints the number of messages, and of those whose polls count.
  */
+#include <sched.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +16,8 @@
 
 #include "host/base/base.h"
 
-enum { MOST_WINDOW = 32, LEAST_MESSAGES = 1024, LEAST_ROUNDS = 128, WARM_ROUNDS = 8 };
+enum { MOST_WINDOW = 32, LEAST_MESSAGES = 512, LEAST_ROUNDS = 128, WARM_ROUNDS = 8 };
+enum { CARD_US = 6000 }; /* longer than its longest nap */
 
 static weir_endpoint *endpoint;
 static weir_peer self;
@@ -44,13 +47,29 @@ static uint64_t ask(const char *place, const char *name)
     return strtoull(strstr(text, name) + strlen(name), NULL, 10);
 }
 
+/* The model of the card is a process too. A yield wakes it. */
+static void await_card(void)
+{
+    if (!getenv("MLX5_MODEL_XRC"))
+        return;
+    sched_yield();
+    usleep(CARD_US);
+}
+
 static void await_matches(void)
 {
     const char *place = getenv("WEIR_DPU");
+    await_card();
     while (place && ask(place, "\nmatched ") < messages)
         usleep(100);
-    if (getenv("MLX5_MODEL_XRC")) /* the model of the card is a process too */
-        usleep(2000);
+    await_card();
+}
+
+static uint64_t service_runs(void)
+{
+    uint64_t runs;
+    check(weir_counter(endpoint, "service_runs", &runs));
+    return runs;
 }
 
 static inline void receive_all(void)
@@ -107,15 +126,26 @@ int main(int count, char **arguments)
         poll_all();
     }
     const uint64_t rounds = larger(LEAST_ROUNDS, LEAST_MESSAGES / window);
+    uint64_t polled = 0;
     for (uint64_t round = 0; round < rounds; round++) {
+        const uint64_t before = service_runs();
         measure_receives();
         measure_sends();
         await_matches();
-        measure_polls();
+        if (service_runs() == before) {
+            measure_polls();
+            polled += window;
+        } else {
+            poll_all();
+        }
         for (uint64_t tag = 0; tag < window; tag++)
             check(words[tag] == messages - window + tag ? WEIR_OK : WEIR_EENGINE);
     }
-    printf("%zu\n", (size_t)(rounds * window));
+    if (2 * polled < rounds * window) {
+        fputs("dpu-cost: the service thread has served most rounds; lower the window\n", stderr);
+        return EXIT_FAILURE;
+    }
+    printf("%zu %zu\n", (size_t)(rounds * window), (size_t)polled);
     check(weir_close(endpoint));
     return EXIT_SUCCESS;
 }
