@@ -140,9 +140,12 @@ static void on_ended(void *context, struct connection *connection, int status, c
     check(false, reason);
 }
 
+/* On a busy machine a yield takes long, so it empties its queue first. */
 static void step(void)
 {
-    const int work = server->ops->poll(server);
+    int work = 0;
+    for (int more; work < RDMA_MOST_BUFFERS && (more = server->ops->poll(server));)
+        work += more;
     server->ops->tick(server, now_ns() + skipped);
     note_work(work);
 }

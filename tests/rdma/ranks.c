@@ -13,8 +13,9 @@
 /* Of tests/memory/routes.h, whose `struct route` is not the library's. */
 void forbid_userfaultfd(void);
 
-/* The model's hosts. The first two are functions of one card. */
-enum { HOST = 1, DPU, OTHER_HOST };
+/* Each test has three of the model's hosts. The first two are functions of one card. */
+static int first_host;
+enum { HOST, DPU, OTHER_HOST, HOSTS };
 enum { LARGE = 1 << 20, UNSENT_TAG = 99 };
 
 static char from[LARGE], to[LARGE];
@@ -27,8 +28,17 @@ static struct rank {
 
 static void move_to(int host)
 {
-    setenv("MLX5_MODEL_HOST", (char[]){(char)('0' + host), '\0'}, 1);
-    setenv("MLX5_MODEL_CARD", host == OTHER_HOST ? "3" : "1", 1);
+    char number[16];
+    snprintf(number, sizeof number, "%d", first_host + host);
+    setenv("MLX5_MODEL_HOST", number, 1);
+    snprintf(number, sizeof number, "%d", first_host + (host == DPU ? HOST : host));
+    setenv("MLX5_MODEL_CARD", number, 1);
+}
+
+static void strike_card(const char *event)
+{
+    assert_true(mlx5_model_event(first_host + HOST, event) &&
+                mlx5_model_event(first_host + DPU, event));
 }
 
 static void start_daemon(const char *options)
@@ -120,12 +130,14 @@ static uint64_t counter(const struct rank *rank, const char *name)
     return value;
 }
 
-static void assert_fails(const struct rank *rank, const char *cause, const char *or_else)
+/* A rank with its engine in the daemon may hear of that one's end first. */
+static void assert_ranks_fail(const char *cause)
 {
-    const struct weir_completion completion = next_completion(rank);
-    assert_int_not_equal(completion.status, WEIR_OK);
-    if (!strstr(completion.reason, or_else))
-        assert_says(completion.reason, cause);
+    const struct weir_completion own = next_completion(&near), other = next_completion(&far);
+    assert_true(own.status == WEIR_ESYSTEM || own.status == WEIR_EENGINE);
+    assert_says(own.reason, own.status == WEIR_ESYSTEM ? cause : "weir-dpu");
+    assert_int_equal(other.status, WEIR_EPEER);
+    assert_true(other.reason && *other.reason);
 }
 
 /* Each rank waits for a message that would never have come, and has no work on any queue pair. */
@@ -136,9 +148,8 @@ static void lose_card(const char *event, const char *undo, const char *cause)
     open_ranks("engine=dpu", "retry_timeout=1");
     post(&near, WEIR_ANY_PEER, 8, UNSENT_TAG);
     post(&far, far.peer, 8, UNSENT_TAG);
-    assert_true(mlx5_model_event(HOST, event) && mlx5_model_event(DPU, event));
-    assert_fails(&near, cause, "the network to it was out");
-    assert_fails(&far, "the network to it was out", "weir-dpu");
+    strike_card(event);
+    assert_ranks_fail(cause);
     const int status = daemon_await_end();
     assert_true(WIFEXITED(status) && WEXITSTATUS(status) == EXIT_FAILURE);
     assert_true(pread(daemon_log, log, sizeof log - 1, 0) > 0);
@@ -146,7 +157,8 @@ static void lose_card(const char *event, const char *undo, const char *cause)
     assert_says(log, cause);
     tear_down(NULL);
 
-    assert_true(!undo || (mlx5_model_event(HOST, undo) && mlx5_model_event(DPU, undo)));
+    if (undo)
+        strike_card(undo);
     start_daemon("");
     open_ranks("engine=dpu", "");
 }
@@ -176,10 +188,10 @@ static bool survive_outage(void)
     open_ranks("engine=dpu", "");
     post(&near, WEIR_ANY_PEER, LARGE, 0);
     const uint64_t began = now_ns();
-    assert_true(mlx5_model_event(HOST, "down") && mlx5_model_event(DPU, "down"));
+    strike_card("down");
     send_off(&far, LARGE);
     sleep(5);
-    assert_true(mlx5_model_event(HOST, "up") && mlx5_model_event(DPU, "up"));
+    strike_card("up");
     if (now_ns() - began > 6 * SECOND)
         return false;
     finish(&far, &near, LARGE);
@@ -248,9 +260,9 @@ static void count_warning(void *context, int level, const char *text)
     warnings += level == WEIR_LOG_WARNING && strstr(text, "has no userfaultfd");
 }
 
-static void live_without_userfaultfd(void)
+static void without_userfaultfd_a_rank_warns_and_pins_less(void **state)
 {
-    setenv("CMOCKA_TEST_ABORT", "1", 1);
+    (void)state;
     forbid_userfaultfd();
     weir_set_log(count_warning, NULL);
     open_ranks("engine=embedded", "log=warning");
@@ -263,18 +275,6 @@ static void live_without_userfaultfd(void)
     transfer(&near, &far, LARGE);
     assert_int_equal(counter(&near, "registrations"), 1);
     assert_int_equal(counter(&far, "matched_tuple"), 0);
-    _exit(tear_down(NULL));
-}
-
-static void without_userfaultfd_a_rank_warns_and_pins_less(void **state)
-{
-    int status;
-    (void)state;
-    const pid_t child = fork();
-    if (!child)
-        live_without_userfaultfd();
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
 }
 
 int main(int count, char **words)
@@ -295,5 +295,16 @@ int main(int count, char **words)
     daemon_program = words[1];
     if (count > 2)
         cmocka_set_test_filter(words[2]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    /* The tests mostly wait, so each has a process, and all run at once. */
+    for (size_t index = 0; index < COUNT_OF(tests); index++) {
+        const struct CMUnitTest one[] = {tests[index]};
+        const pid_t child = fork();
+        first_host = 1 + HOSTS * (int)index;
+        if (child <= 0)
+            return child < 0 || cmocka_run_group_tests(one, NULL, NULL);
+    }
+    int failed = 0;
+    for (int status; wait(&status) > 0;)
+        failed |= status;
+    return failed != 0;
 }

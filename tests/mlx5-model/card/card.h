@@ -100,8 +100,9 @@ void segments_add(struct segments *segments, const struct mlx5_wqe_data_seg *ent
 bool segments_allow(const struct segments *segments, const struct object *domain, uint64_t length,
                     unsigned access);
 /* Writes memory if `access` names a kind of writing, else reads it. */
-bool segments_move(const struct segments *segments, const struct object *domain, uint64_t offset,
-                   uint8_t *bytes, uint64_t length, unsigned access);
+__attribute__((nonnull)) bool segments_move(const struct segments *segments,
+                                            const struct object *domain, uint64_t offset,
+                                            uint8_t *bytes, uint64_t length, unsigned access);
 
 /* events.c */
 int event_pipe(struct command *command); /* the end to write, or -1 */

@@ -62,14 +62,25 @@ enum { MAX_PKEYS = 8, ANY_CLASS = 256 };
     X(drop_percent, "DROP_UD_PERCENT", 100)
 
 /* Ways to break, one at a time, what a program may assume of a card. */
-#define QUIRKS(X)                                                                                  \
-    X(stale_data)                                                                                  \
-    X(no_fence)                                                                                    \
-    X(torn_entry)                                                                                  \
-    X(wrong_arrival)                                                                               \
-    X(impatient)                                                                                   \
-    X(runs_on) X(ignores_queue) X(failed_accepts) X(hasty) X(no_last_event) X(no_limit_event)      \
-        X(any_secret) X(stale_alias) X(read_passes) X(fatal_key) X(bad_copy)
+/* clang-format off */
+#define QUIRKS(X) \
+    X(stale_data)     /* the end of an RDMA write lands after its completion */ \
+    X(no_fence)       /* a fenced request gathers its data early */ \
+    X(torn_entry)     /* a long entry with more behind it has a wrong byte */ \
+    X(wrong_arrival)  /* a receive's completion names no queue pair */ \
+    X(impatient)      /* an empty receive queue is retried only seven times */ \
+    X(runs_on)        /* a refused key stops neither queue pair */ \
+    X(ignores_queue)  /* a request to an XRC queue that is gone gets no answer */ \
+    X(failed_accepts) /* a queue pair in the error state still responds */ \
+    X(hasty)          /* retries follow each other at once */ \
+    X(no_last_event)  /* no LAST_WQE_REACHED */ \
+    X(no_limit_event) /* no SRQ_LIMIT_REACHED */ \
+    X(any_secret)     /* an import's secret is not checked */ \
+    X(stale_alias)    /* an alias of a dead key gives no error */ \
+    X(read_passes)    /* a read by an alias passes a write by it */ \
+    X(fatal_key)      /* a bad local key stops every queue pair of its context */ \
+    X(bad_copy)       /* the copy engine changes a byte */
+/* clang-format on */
 #define AS_QUIRK(name) QUIRK_##name,
 enum quirk { NO_QUIRK, QUIRKS(AS_QUIRK) };
 
