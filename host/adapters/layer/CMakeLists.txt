@@ -12,10 +12,10 @@ set(definitions ABI_MPICH ABI_OPEN_MPI ABI_STANDARD)
 foreach(back_end definition IN ZIP_LISTS back_ends definitions)
     add_library(${back_end} MODULE
         accesses.c buffered.c carriers.c collective.c collectives.c comm.c communicators.c
-        contexts.c cursor.c elements.c epochs.c exchange.c flatten.c freeing.c layer.c library.c
-        lookup.c outline.c pieces.c pool.c probe.c progress.c receive.c request.c send.c several.c
-        single.c start.c status.c timing.c topology.c transfer.c types.c window.c windows.c
-        ../../core/gate.c)
+        contexts.c cursor.c elements.c epochs.c exchange.c files.c flatten.c freeing.c layer.c
+        library.c lookup.c outline.c pieces.c pool.c probe.c progress.c receive.c request.c send.c
+        several.c single.c start.c status.c timing.c topology.c transfer.c types.c window.c
+        windows.c ../../core/gate.c)
     target_link_libraries(${back_end} PRIVATE weir_plugin weir_mpi_collective Threads::Threads)
     target_compile_definitions(${back_end} PRIVATE ${definition})
     target_compile_options(${back_end} PRIVATE -fno-plt)

@@ -83,12 +83,16 @@
     BOTH_WIDTHS(X, Get_accumulate, 12) BOTH_WIDTHS(X, Rget_accumulate, 13) \
     X(Fetch_and_op, 7) X(Compare_and_swap, 7)
 
+#define FILE_CALLS(X) \
+    BOTH_WIDTHS(X, File_iread_all, 5) BOTH_WIDTHS(X, File_iread_at_all, 6) \
+    BOTH_WIDTHS(X, File_iwrite_all, 5) BOTH_WIDTHS(X, File_iwrite_at_all, 6)
+
 /* The only ones of Fortran's that go past C and matter. These are whole symbols. */
 #define FORTRAN_CALLS(X) X(mpi_win_get_attr_, 5) X(pmpi_win_get_attr_, 5) X(mpi_win_get_attr_f08_, 5)
 
 #define SERVED_CALLS(X) \
     X(Finalize, 0) X(Session_init, 3) MESSAGE_CALLS(X) REQUEST_CALLS(X) COMMUNICATOR_CALLS(X) \
-    COLLECTIVE_CALLS(X) WINDOW_CALLS(X)
+    COLLECTIVE_CALLS(X) WINDOW_CALLS(X) FILE_CALLS(X)
 #define STARTING_CALLS(X) X(Init, 2) X(Init_thread, 4)
 #define INTERCEPTED_CALLS(X) STARTING_CALLS(X) SERVED_CALLS(X)
 /* clang-format on */

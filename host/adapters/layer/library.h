@@ -60,6 +60,7 @@
     X(Type_get_true_extent_x, (MPI_Datatype, MPI_Count *, MPI_Count *)) \
     X(Type_set_attr, (MPI_Datatype, int, void *)) \
     X(Type_size_x, (MPI_Datatype, MPI_Count *)) \
+    X(Waitall, (int, MPI_Request *, MPI_Status *)) \
     X(Win_allocate, (MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *)) \
     X(Win_call_errhandler, (MPI_Win, int)) \
     X(Win_free, (MPI_Win *)) \

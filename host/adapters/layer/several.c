@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "host/adapters/layer/collect.h"
+#include "host/adapters/layer/files.h"
 
 enum { FEW_REQUESTS = 64 };
 
@@ -142,12 +143,8 @@ static int test_each(struct theirs *theirs, struct array array, MPI_Status *stat
 }
 
 /* MPICH's MPI_Testall() fails on a persistent collective or a partitioned request. */
-ASIDE static int wait_for_mixed(struct collection collection, struct array array,
-                                MPI_Status *statuses)
+static int poll_both(struct theirs *theirs, struct array array, MPI_Status *statuses)
 {
-    struct theirs theirs;
-    if (!separate(&theirs, array))
-        return out_of_memory();
     for (int i = 0; i < array.count; i++)
         if (array.handles[i] == MPI_REQUEST_NULL)
             status_set_empty(status_at(statuses, i));
@@ -155,11 +152,38 @@ ASIDE static int wait_for_mixed(struct collection collection, struct array array
     for (int left = array.count; left && !code;) {
         progress_poll();
         layer_leave();
-        left = test_each(&theirs, array, statuses, &code);
+        left = test_each(theirs, array, statuses, &code);
         layer_enter();
     }
-    if (theirs.handles != theirs.few)
-        free(theirs.handles);
+    if (theirs->handles != theirs->few)
+        free(theirs->handles);
+    return code;
+}
+
+/* The library sets the errors only if one of its own has failed. */
+static void presume_success(MPI_Status *statuses, int count)
+{
+    for (int i = 0; statuses != MPI_STATUSES_IGNORE && i < count; i++)
+        statuses[i].MPI_ERROR = MPI_SUCCESS;
+}
+
+static int block_in_library(struct theirs *theirs, struct array array, MPI_Status *statuses)
+{
+    presume_success(statuses, array.count);
+    layer_leave();
+    const int code = library.Waitall(array.count, theirs->handles, statuses);
+    layer_enter();
+    merge(theirs, array);
+    return code;
+}
+
+ASIDE static int wait_for_mixed(struct collection collection, struct array array,
+                                MPI_Status *statuses)
+{
+    struct theirs theirs;
+    if (!separate(&theirs, array))
+        return out_of_memory();
+    const int code = (files_need_order() ? block_in_library : poll_both)(&theirs, array, statuses);
     collect_all(&collection, array, statuses, false);
     return collection_leave(&collection, code);
 }
@@ -172,9 +196,8 @@ ASIDE static int test_mixed(struct collection collection, struct array array, in
     if (!separate(&theirs, array))
         return out_of_memory();
     int code = MPI_SUCCESS, done = false;
-    /* The library sets the errors only if one of its own has failed. */
-    for (int i = 0; may_end && statuses != MPI_STATUSES_IGNORE && i < array.count; i++)
-        statuses[i].MPI_ERROR = MPI_SUCCESS;
+    if (may_end)
+        presume_success(statuses, array.count);
     progress_poll();
     layer_leave();
     if (may_end)
@@ -275,8 +298,8 @@ ASIDE static int choose_theirs(struct choice *choice)
     } else {
         code = (keeps ? library.Request_get_status_some : library.Testsome)(
             choice->array.count, theirs.handles, &found, indices, statuses);
-        for (int i = 0; !code && statuses != MPI_STATUSES_IGNORE && i < found; i++)
-            statuses[i].MPI_ERROR = MPI_SUCCESS;
+        if (!code)
+            presume_success(statuses, found);
     }
     layer_enter();
     merge(&theirs, choice->array);

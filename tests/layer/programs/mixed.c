@@ -353,6 +353,18 @@ static void files(void)
     MPI_File_iwrite_all(file, out, BYTES, MPI_BYTE, &requests[0]);
     MPI_Ibarrier(WORLD, &requests[1]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    /* Several at once, with the ranks out of step. */
+    for (int round = 0; round < 10; round++) {
+        MPI_Request writes[4];
+        const int part = BYTES / COUNT_OF(writes);
+        if (rank == round % 2)
+            usleep(2000);
+        for (int i = 0; i < COUNT_OF(writes); i++) {
+            MPI_File_iwrite_at_all(file, i * part, out + i * part, part, MPI_BYTE, &writes[i]);
+            usleep((useconds_t)below(200));
+        }
+        MPI_Waitall(COUNT_OF(writes), writes, MPI_STATUSES_IGNORE);
+    }
     MPI_File_sync(file);
     MPI_Barrier(WORLD);
     MPI_File_set_view(file, (1 - rank) * BLOCK, MPI_BYTE, view, "native", info);
