@@ -16,7 +16,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 SEED = int(os.environ.get("TEST_SEED", "1"))
-MOST_EPISODES = 20000
+MOST_EPISODES = 100000
+MOST_CRASHES = 16
 NO_BUG = 0
 SWITCH = """#include <stdlib.h>
 int seeded_bug;
@@ -97,14 +98,21 @@ def simulate(
     )
 
 
-def miss(program: Path, bug: Bug) -> str | None:
-    result = simulate(program, bug.number, SEED, MOST_EPISODES, bug.scenarios)
+def miss(program: Path, bug: Bug, attempt: int = 0) -> str | None:
+    seed = SEED + attempt * MOST_EPISODES
+    result = simulate(program, bug.number, seed, MOST_EPISODES, bug.scenarios)
     # A crash, or a path that was not covered, is luck: the simulation must name a wrong episode.
+    # A bug that corrupts the heap may crash it first, so then other episodes get a turn.
+    may_retry = attempt + 1 < MOST_CRASHES
     verdict = re.search(r"episode (\d+) of (\S+) is wrong: .*", result.stderr)
     if not verdict:
+        if result.returncode < 0 and may_retry:
+            return miss(program, bug, attempt + 1)
         return f"was missed (exit status {result.returncode})"
     episode, scenario = int(verdict[1]), verdict[2]
-    if verdict[0] not in simulate(program, bug.number, episode, 1, scenario).stderr:
+    if verdict[0] not in (alone := simulate(program, bug.number, episode, 1, scenario)).stderr:
+        if alone.returncode < 0 and may_retry:
+            return miss(program, bug, attempt + 1)
         return f"was caught in an episode that does not repeat by itself: {verdict[0]}"
     if (control := simulate(program, NO_BUG, episode, 1, scenario)).returncode != 0:
         return f"was caught in an episode that fails without it too: {control.stderr}"
