@@ -12,6 +12,12 @@ ASIDE static bool reject(struct client *client, const char *what)
     return true;
 }
 
+static struct route *route_by_id(struct client *sender, uint32_t id)
+{
+    struct route *last = sender->last_route;
+    return LIKELY(last && last->id == id) ? last : route_find(sender, id);
+}
+
 /* So that what a receiver's outbox holds is bounded, and its senders take turns. */
 static inline bool must_wait(struct client *client, struct client *receiver)
 {

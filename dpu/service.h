@@ -234,12 +234,6 @@ int routes_explain_absence(const struct service *service, uint64_t identity, con
 /* Once the receiver has been told that the sender is gone. */
 void route_finish(struct route *route);
 
-static inline struct route *route_by_id(struct client *sender, uint32_t id)
-{
-    struct route *last = sender->last_route;
-    return LIKELY(last && last->id == id) ? last : route_find(sender, id);
-}
-
 /* relay.c */
 int relay_open(struct service *service);
 int relay_register(struct service *service, enum path_kind kind);

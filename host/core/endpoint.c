@@ -181,15 +181,6 @@ int weir_make_thread_safe(weir_endpoint *endpoint)
     return WEIR_OK;
 }
 
-int weir_set_rank_hook(weir_endpoint *endpoint, int32_t (*hook)(void *context, uint32_t flags))
-{
-    const int status = endpoint_enter(endpoint);
-    if (status)
-        return status;
-    endpoint->rank_hook = hook;
-    return endpoint_leave(endpoint, WEIR_OK);
-}
-
 int weir_counter(weir_endpoint *endpoint, const char *name, uint64_t *value)
 {
     if (!name || !value)
