@@ -27,6 +27,7 @@
 enum {
     MESSAGES = 10, /* more than a peer's credits at rest */
     TRICKLE = 32,
+    MOST_DESTROYED = 64, /* queue pairs, in one poll */
     IDLE_BYTES = 2048,
     IDLE_RC_BYTES = 12 << 10,
 };
@@ -36,7 +37,7 @@ static struct member {
 } * members;
 
 static struct {
-    _Atomic bool ready;
+    _Atomic bool ready, deserted;
     struct transport_contact contact;
     _Atomic unsigned received;
 } * rank;
@@ -47,6 +48,7 @@ static unsigned ranks, all, routes; /* the senders are those from `ranks` to `al
 static unsigned answers, introductions, received;
 static uint64_t ticket, seed, last_work;
 static pid_t server;
+static int64_t idle_queue_pairs; /* the server's, with no peer */
 static bool leaving;
 
 #define CHECK(condition) check(condition, #condition)
@@ -218,6 +220,22 @@ static struct usage report(const char *what, struct usage before, unsigned count
     return now;
 }
 
+/* A poll that destroyed them all would hold up an lcore, and every other job on it, for seconds. */
+static void let_peers_go(weir_endpoint *endpoint)
+{
+    for (int64_t left = INT64_MAX; left > idle_queue_pairs;) {
+        struct weir_completion done = {.size = sizeof done};
+        uint64_t runs[2];
+        CHECK(!weir_counter(endpoint, "service_runs", &runs[0]));
+        const int64_t before = server_count("queue_pairs");
+        CHECK(weir_poll(endpoint, &done, 1) >= 0);
+        left = server_count("queue_pairs");
+        CHECK(!weir_counter(endpoint, "service_runs", &runs[1]));
+        CHECK(before - left <= MOST_DESTROYED || runs[0] != runs[1]);
+        note_work(left < before);
+    }
+}
+
 static _Noreturn void be_rank(void)
 {
     enum { POSTED = 256 };
@@ -235,7 +253,9 @@ static _Noreturn void be_rank(void)
                             0, buffers[i]));
     rank->contact.identity = address.identity;
     memcpy(rank->contact.route, address.route[PATH_NETWORK], TRANSPORT_ROUTE_SIZE);
-    for (rank->ready = true;;) {
+    server = getpid();
+    idle_queue_pairs = server_count("queue_pairs");
+    for (rank->ready = true; !rank->deserted;) {
         struct weir_completion done = {.size = sizeof done};
         const int count = weir_poll(endpoint, &done, 1);
         CHECK(count >= 0 && !done.status);
@@ -248,6 +268,9 @@ static _Noreturn void be_rank(void)
         CHECK(!weir_receive(endpoint, WEIR_ANY_PEER, done.context, CROWD_MOST_PAYLOAD, 0,
                             UINT64_MAX, 0, done.context));
     }
+    last_work = now_ns();
+    let_peers_go(endpoint);
+    _exit(EXIT_SUCCESS);
 }
 
 static struct transport_contact start_rank(void)
@@ -270,6 +293,7 @@ static struct transport_contact start_daemon(void)
     server = daemon_pid;
     CHECK(!daemon_locate(daemon_place, &contacts) && contacts.has_network);
     ticket = contacts.ticket;
+    idle_queue_pairs = server_count("queue_pairs");
     return contacts.network;
 }
 
@@ -285,6 +309,31 @@ static void take_flood(void)
         poll_crowd(0);
     CHECK(!kill(server, SIGCONT));
     converse(flood, ranks, MESSAGES, &received, MESSAGES, all);
+}
+
+/* The daemon must answer health checks meanwhile. */
+static int see_crowd_off(void)
+{
+    int status = 0;
+    uint64_t slowest = 0;
+    leaving = true;
+    if (rank)
+        rank->deserted = true;
+    crowd_close(crowd);
+    free(members);
+    if (rank)
+        return waitpid(server, &status, 0) != server || status;
+    for (int64_t left = INT64_MAX, before; (before = left) > idle_queue_pairs; usleep(20000)) {
+        const uint64_t asked = now_ns();
+        daemon_count("clients");
+        slowest = larger(slowest, now_ns() - asked);
+        left = server_count("queue_pairs");
+        note_work(left < before);
+    }
+    printf("as they left, the slowest health check took %llu ms\n",
+           (unsigned long long)(slowest / MILLISECOND));
+    daemon_await_count("clients", 0);
+    return daemon_stop(NULL);
 }
 
 int main(int count, char **words)
@@ -328,8 +377,5 @@ int main(int count, char **words)
            (long long)server_count("queue_pairs"));
     CHECK(!is_daemon || (daemon_count("clients") == all && !daemon_count("dropped")));
     CHECK(!mlx5_model_count("violations"));
-    leaving = true;
-    crowd_close(crowd);
-    free(members);
-    return is_daemon ? daemon_stop(NULL) : kill(server, SIGKILL) || waitpid(server, NULL, 0) < 0;
+    return see_crowd_off();
 }

@@ -152,9 +152,11 @@ static bool is_finished(const struct rdma_link *link, uint64_t time)
     return time > link->since + (may_hold_buffer ? RDMA_FLUSH_WAIT : RDMA_TIME_WAIT);
 }
 
-void rdma_links_reap(struct rdma *rdma, uint64_t time)
+int rdma_links_reap(struct rdma *rdma, uint64_t time, int most)
 {
-    for (struct rdma_link *link = LIST_FIRST(&rdma->dead_links), *next; link; link = next) {
+    int count = 0;
+    for (struct rdma_link *link = LIST_FIRST(&rdma->dead_links), *next; link && count < most;
+         link = next) {
         next = LIST_NEXT(link, sibling);
         if (!is_finished(link, time))
             continue;
@@ -164,5 +166,7 @@ void rdma_links_reap(struct rdma *rdma, uint64_t time)
         ibv_destroy_qp(link->queue_pair);
         rdma_uncount(link->pinned);
         free(link);
+        count++;
     }
+    return count;
 }

@@ -139,8 +139,8 @@ void rdma_link_leave(struct rdma_peer *peer);
 struct rdma_link *rdma_link_find(const struct rdma_peer *peer);
 bool rdma_link_is_shared(const struct rdma_link *link);
 void rdma_link_kill(struct rdma_link *link);
-/* Frees the dead links that the card had finished with at `time`; all for UINT64_MAX. */
-void rdma_links_reap(struct rdma *rdma, uint64_t time);
+/* Frees up to `most` dead links that the card had finished with at `time`. Returns their number. */
+int rdma_links_reap(struct rdma *rdma, uint64_t time, int most);
 
 /* responder.c */
 
@@ -151,7 +151,7 @@ void rdma_responder_halt(struct rdma_responder *responder);
 /* A target that was halted lives on until it has given back its receive buffer. */
 void rdma_responders_close(struct rdma *rdma, struct rdma_responder **responders);
 /* As rdma_links_reap(), for those. */
-void rdma_responders_reap(struct rdma *rdma, uint64_t time);
+int rdma_responders_reap(struct rdma *rdma, uint64_t time, int most);
 
 /* post.c */
 

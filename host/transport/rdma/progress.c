@@ -6,6 +6,9 @@
 
 enum { QUIET_POLLS = 64, PROBES = 16 /* of each of two kinds, in one sweep */ };
 
+/* Each takes the firmware up to a millisecond, and a whole job may end at once. */
+enum { ENDINGS_PER_POLL = 32 };
+
 static bool is_settled(const struct rdma_peer *peer)
 {
     if (peer->stage == RDMA_ENDED)
@@ -31,9 +34,12 @@ static int advance(struct rdma_peer *peer)
 /* Handlers may add peers to the front of the list, but only this function takes one off. */
 static int attend_peers(struct rdma *rdma)
 {
-    int done = 0;
+    int done = 0, endings = 0;
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->busy), *next; peer; peer = next) {
-        done += advance(peer);
+        const enum rdma_stage stage = peer->stage;
+        if (stage < RDMA_STOPPING || stage == RDMA_ENDED || endings < ENDINGS_PER_POLL)
+            done += advance(peer);
+        endings += stage >= RDMA_STOPPING && peer->stage != stage;
         next = LIST_NEXT(peer, busy_sibling);
         if (!is_settled(peer)) {
             rdma_make_blocked(peer);
@@ -52,15 +58,15 @@ static int tidy(struct rdma *rdma)
 {
     const uint64_t before = now_ns();
     int done = rdma_drain_completions(rdma) + rdma_drain_arrivals(rdma);
-    rdma_links_reap(rdma, before);
+    int reaped = rdma_links_reap(rdma, before, ENDINGS_PER_POLL);
     for (struct rdma_peer *peer = LIST_FIRST(&rdma->peers); rdma->has_old_responders && peer;
          peer = LIST_NEXT(peer, sibling))
         if (peer->responder)
             rdma_responders_close(rdma, &peer->responder->older);
     rdma->has_old_responders = false;
-    rdma_responders_reap(rdma, before);
-    rdma->tidy_due = false;
-    return done;
+    reaped += rdma_responders_reap(rdma, before, ENDINGS_PER_POLL - reaped);
+    rdma->tidy_due = reaped == ENDINGS_PER_POLL;
+    return done + rdma->tidy_due;
 }
 
 int rdma_attend(struct rdma *rdma)

@@ -95,14 +95,18 @@ void rdma_responders_close(struct rdma *rdma, struct rdma_responder **responders
     }
 }
 
-void rdma_responders_reap(struct rdma *rdma, uint64_t time)
+int rdma_responders_reap(struct rdma *rdma, uint64_t time, int most)
 {
-    for (struct rdma_responder **place = &rdma->halted, *responder; (responder = *place);) {
+    int count = 0;
+    for (struct rdma_responder **place = &rdma->halted, *responder;
+         (responder = *place) && count < most;) {
         if (responder->flushed || time > responder->halted_at + RDMA_FLUSH_WAIT) {
             *place = responder->older;
             destroy(responder);
+            count++;
         } else {
             place = &responder->older;
         }
     }
+    return count;
 }

@@ -81,8 +81,8 @@ static void disconnect_all(struct transport *transport)
         rdma_fail_backlog(LIST_FIRST(&rdma->peers));
         rdma_peer_destroy(LIST_FIRST(&rdma->peers));
     }
-    rdma_links_reap(rdma, UINT64_MAX);
-    rdma_responders_reap(rdma, UINT64_MAX);
+    rdma_links_reap(rdma, UINT64_MAX, INT32_MAX);
+    rdma_responders_reap(rdma, UINT64_MAX, INT32_MAX);
     ASSERT(!rdma->work && !rdma->borrowed);
     ASSERT(rdma->free_count == RDMA_SEND_BUFFERS);
     ibv_destroy_srq(rdma->receive_queue);
