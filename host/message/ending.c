@@ -8,8 +8,9 @@ ASIDE void receive_withdraw(struct messenger *messenger, struct request *receive
 {
     struct matching *matching = matching_for(messenger, receive->flags);
     /* A cancel that nobody will confirm cannot promise that the buffer is untouched. */
+    const bool is_failure = status != WEIR_ECANCELLED && status != WEIR_ECLOSED;
     if (!receive->status || messenger->wound_up ||
-        (status == WEIR_EPEER && receive->marks & REQUEST_HAS_SLOT)) {
+        (is_failure && receive->marks & REQUEST_HAS_SLOT)) {
         receive->status = (int8_t)status;
         receive->reason = reason;
     }
