@@ -68,8 +68,6 @@ function(weir_add_dpu_system_tests)
         # On arm64, DPDK's mlx5 driver asks for completions of this size as it is loaded.
         weir_test(dpu-flood system $<TARGET_FILE:with-mlx5-model> env MLX5_CQE_SIZE=128
                   $<TARGET_FILE:test-dpu-flood> $<TARGET_FILE:weir-dpu-checked> mlx5 256 32 2)
-        weir_test(dpu-flood-rank system $<TARGET_FILE:with-mlx5-model> $<TARGET_FILE:test-dpu-flood>
-                  rank mlx5 256 32 1)
         weir_test(conformance-dpu-mlx5 system $<TARGET_FILE:with-mlx5-model> ${with_daemon} --
                   env WEIR_TRANSPORT=mlx5 WEIR_TUPLE_THRESHOLD=0
                   ${suite} --capacities 4 --divide 8 --except dead_before_first_contact)

@@ -27,7 +27,6 @@
 enum {
     MESSAGES = 10, /* more than a peer's credits at rest */
     TRICKLE = 32,
-    MOST_DESTROYED = 64, /* queue pairs, in one poll */
     IDLE_BYTES = 2048,
     IDLE_RC_BYTES = 12 << 10,
 };
@@ -37,7 +36,7 @@ static struct member {
 } * members;
 
 static struct {
-    _Atomic bool ready, deserted;
+    _Atomic bool ready;
     struct transport_contact contact;
     _Atomic unsigned received;
 } * rank;
@@ -48,7 +47,7 @@ static unsigned ranks, all, routes; /* the senders are those from `ranks` to `al
 static unsigned answers, introductions, received;
 static uint64_t ticket, seed, last_work;
 static pid_t server;
-static int64_t idle_queue_pairs; /* the server's, with no peer */
+static int64_t idle_queue_pairs; /* the daemon's, with no peer */
 static bool leaving;
 
 #define CHECK(condition) check(condition, #condition)
@@ -220,22 +219,6 @@ static struct usage report(const char *what, struct usage before, unsigned count
     return now;
 }
 
-/* A poll that destroyed them all would hold up an lcore, and every other job on it, for seconds. */
-static void let_peers_go(weir_endpoint *endpoint)
-{
-    for (int64_t left = INT64_MAX; left > idle_queue_pairs;) {
-        struct weir_completion done = {.size = sizeof done};
-        uint64_t runs[2];
-        CHECK(!weir_counter(endpoint, "service_runs", &runs[0]));
-        const int64_t before = server_count("queue_pairs");
-        CHECK(weir_poll(endpoint, &done, 1) >= 0);
-        left = server_count("queue_pairs");
-        CHECK(!weir_counter(endpoint, "service_runs", &runs[1]));
-        CHECK(before - left <= MOST_DESTROYED || runs[0] != runs[1]);
-        note_work(left < before);
-    }
-}
-
 static _Noreturn void be_rank(void)
 {
     enum { POSTED = 256 };
@@ -253,9 +236,7 @@ static _Noreturn void be_rank(void)
                             0, buffers[i]));
     rank->contact.identity = address.identity;
     memcpy(rank->contact.route, address.route[PATH_NETWORK], TRANSPORT_ROUTE_SIZE);
-    server = getpid();
-    idle_queue_pairs = server_count("queue_pairs");
-    for (rank->ready = true; !rank->deserted;) {
+    for (rank->ready = true;;) {
         struct weir_completion done = {.size = sizeof done};
         const int count = weir_poll(endpoint, &done, 1);
         CHECK(count >= 0 && !done.status);
@@ -268,9 +249,6 @@ static _Noreturn void be_rank(void)
         CHECK(!weir_receive(endpoint, WEIR_ANY_PEER, done.context, CROWD_MOST_PAYLOAD, 0,
                             UINT64_MAX, 0, done.context));
     }
-    last_work = now_ns();
-    let_peers_go(endpoint);
-    _exit(EXIT_SUCCESS);
 }
 
 static struct transport_contact start_rank(void)
@@ -314,15 +292,12 @@ static void take_flood(void)
 /* The daemon must answer health checks meanwhile. */
 static int see_crowd_off(void)
 {
-    int status = 0;
     uint64_t slowest = 0;
     leaving = true;
-    if (rank)
-        rank->deserted = true;
     crowd_close(crowd);
     free(members);
     if (rank)
-        return waitpid(server, &status, 0) != server || status;
+        return kill(server, SIGKILL) || waitpid(server, NULL, 0) != server;
     for (int64_t left = INT64_MAX, before; (before = left) > idle_queue_pairs; usleep(20000)) {
         const uint64_t asked = now_ns();
         daemon_count("clients");

@@ -24,6 +24,7 @@ enum {
     MESSAGES = RDMA_RESTING_CREDITS + 4,
     SWEEPS = 8,
     PROBES_PER_SWEEP = 32,
+    MOST_DESTROYED = 64,
     IDLE_BYTES = 2048,
     IDLE_RC_BYTES = 12 << 10
 };
@@ -108,7 +109,7 @@ static void be_crowd(void)
         CHECK(!crowd_ended(crowd));
     }
     shared->phase = ANSWERED;
-    while (crowd_ended(crowd) < members)
+    while (!config.isolate && crowd_ended(crowd) < members)
         note_work(crowd_poll(crowd));
     crowd_close(crowd);
 }
@@ -137,7 +138,7 @@ static void on_message(void *context, struct connection *connection,
 static void on_ended(void *context, struct connection *connection, int status, const char *reason)
 {
     (void)context, (void)connection, (void)status;
-    check(false, reason);
+    check(config.isolate && finished == members, reason);
 }
 
 /* On a busy machine a yield takes long, so it empties its queue first. */
@@ -214,12 +215,28 @@ static void take_flood(int64_t alone)
     CHECK(buffers > RDMA_LEAST_BUFFERS);
 }
 
+/* A server outlives its peers. One poll that destroyed all their queue pairs would take seconds. */
+static void let_peers_go(int64_t alone)
+{
+    for (int64_t left = own_count("queue_pairs"), before; (before = left) > alone;) {
+        server->ops->tick(server, now_ns() + skipped);
+        const int work = server->ops->poll(server);
+        left = own_count("queue_pairs");
+        CHECK(before - left <= MOST_DESTROYED);
+        note_work(work);
+        /* So that many are due at once. */
+        if (!work)
+            usleep(100000);
+    }
+}
+
 static void serve(void)
 {
     static const struct transport_handlers handlers = {on_accepted, on_message, .ended = on_ended};
     if (rdma_transport_open(&(struct transport_config){1, &handlers, NULL}, &config, &server))
         check(false, weir_last_error());
     const int64_t alone = own_count("pinned_bytes");
+    const int64_t queue_pairs = own_count("queue_pairs");
     shared->contact = server->contact;
     shared->phase = JOINING;
     while (shared->phase != JOINED || accepted < members)
@@ -230,6 +247,8 @@ static void serve(void)
     check_idle_memory(alone);
     check_probes();
     take_flood(alone);
+    if (config.isolate)
+        let_peers_go(queue_pairs);
     server->ops->close(server);
     CHECK(!own_count("pinned_bytes") && !mlx5_model_count("violations"));
 }
