@@ -39,7 +39,10 @@ FOLDER = Path(__file__).resolve().parent
 SHARED = runpy.run_path(str(FOLDER.parent / "compare"))
 ENVIRONMENT = SHARED["ENVIRONMENT"] | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # Stands before a script's launcher, so that preparing the input is not timed.
-STOPWATCH = 'start=$(date +%s%N); "$@"; end=$?; echo $(($(date +%s%N) - start)) >"$0"; exit $end'
+STOPWATCH = """
+start=$(date +%s%N); "$@" 2>"$0/errors"; end=$?
+echo $(($(date +%s%N) - start)) >"$0/nanoseconds"; cat "$0/errors" >&2; exit $end
+"""
 # What every command runs in. --wire replaces it.
 RIG = list(SHARED["ISOLATED"])
 MELT = ["lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none"]
@@ -60,6 +63,12 @@ Contestants = dict[str, Callable[[], Figures]]
 SUMMARIES: dict[str, Callable[[list[float]], float]] = {"best": min, "median": statistics.median}
 
 
+def require_weir(errors: str) -> None:
+    """By its warning, since the timers of --stats would be no part of a user's run."""
+    if "no rank used Weir" in errors:
+        sys.exit("compare.py: no rank used Weir; is the program built with Open MPI?")
+
+
 def output_of(command: list[str]) -> str:
     done = subprocess.run(
         [*RIG, *command],
@@ -71,6 +80,7 @@ def output_of(command: list[str]) -> str:
     )
     if done.returncode != 0 or "UNSUCCESSFUL" in done.stdout:
         sys.exit(f"{done.stdout}{done.stderr}compare.py: this failed: {' '.join(command)}")
+    require_weir(done.stderr)
     return done.stdout
 
 
@@ -83,7 +93,7 @@ def time_job(command: list[str]) -> Figures:
     return figures
 
 
-def launchers(weir: str, ranks: int, stats: Path, wire: bool) -> dict[str, list[str]]:
+def launchers(weir: str, ranks: int, wire: bool) -> dict[str, list[str]]:
     ompi4 = ["mpirun.openmpi", "--oversubscribe", "-np", str(ranks)]
     # Open MPI chooses the one-sided component itself, as it does for a user.
     ucx = SHARED["UCX"].replace("--mca osc ucx", "")
@@ -94,23 +104,12 @@ def launchers(weir: str, ranks: int, stats: Path, wire: bool) -> dict[str, list[
     return {
         "ompi4-ob1": ompi4 + ob1.split(),
         "ompi4-ucx": ompi4 + ucx.split(),
-        "weir": [weir, "run", "--stats", str(stats), "--", *ompi4],
+        "weir": [weir, "run", "--", *ompi4],
     }
 
 
-def require_weir(stats: Path) -> None:
-    if json.loads(stats.read_text())["endpoints"] == 0:
-        sys.exit("compare.py: no rank used Weir; is the program built with Open MPI?")
-
-
-def time_job_on_weir(command: list[str], stats: Path) -> Figures:
-    figures = time_job(command)
-    require_weir(stats)
-    return figures
-
-
 def job_contestants(
-    stacks: dict[str, list[str]], stats: Path, ranks: int, program: list[str], mpich: str | None
+    stacks: dict[str, list[str]], ranks: int, program: list[str], mpich: str | None
 ) -> Contestants:
     found: Contestants = {
         name: partial(time_job, launcher + program)
@@ -120,23 +119,21 @@ def job_contestants(
     if mpich:
         launcher = ["mpirun.mpich", "-np", str(ranks), "-bind-to", "core"]
         found["mpich4-ucx"] = partial(time_job, [*launcher, mpich, *program[1:]])
-    return found | {"weir": partial(time_job_on_weir, stacks["weir"] + program, stats)}
+    return found | {"weir": partial(time_job, stacks["weir"] + program)}
 
 
-def run_script(script: Path, launcher: list[str], stats: Path) -> tuple[float, str]:
+def run_script(script: Path, launcher: list[str], scratch: Path) -> tuple[float, str]:
     """The seconds that the launcher took, and the script's results."""
-    watch = stats.with_name("nanoseconds")
-    output = output_of([str(script.resolve()), "sh", "-c", STOPWATCH, str(watch), *launcher])
+    output = output_of([str(script.resolve()), "sh", "-c", STOPWATCH, str(scratch), *launcher])
     results = [line for line in output.splitlines() if re.match(r"RESULT +\S", line)]
     if not results:
         sys.exit(f"{output}compare.py: {script} printed no result")
-    if str(stats) in launcher:
-        require_weir(stats)
-    return int(watch.read_text()) / 1e9, "\n".join(results)
+    require_weir((scratch / "errors").read_text(errors="replace"))
+    return int((scratch / "nanoseconds").read_text()) / 1e9, "\n".join(results)
 
 
 def time_script(
-    script: Path, stacks: dict[str, list[str]], stats: Path, runs: int
+    script: Path, stacks: dict[str, list[str]], scratch: Path, runs: int
 ) -> tuple[dict[str, list[float]], bool]:
     """Each stack's times, and whether every run gave the same results."""
     times: dict[str, list[float]] = {name: [] for name in stacks}
@@ -144,7 +141,7 @@ def time_script(
     names = deque(stacks)
     for _ in range(runs):
         for name in names:
-            seconds, result = run_script(script, stacks[name], stats)
+            seconds, result = run_script(script, stacks[name], scratch)
             times[name].append(seconds)
             results.add(result)
         names.rotate()  # a run can profit from the one before it
@@ -179,18 +176,18 @@ def missing_packages(script: Path) -> list[str]:
 
 
 def suite(
-    scripts: list[Path], stacks: dict[str, list[str]], stats: Path, runs: int
+    scripts: list[Path], stacks: dict[str, list[str]], scratch: Path, runs: int
 ) -> dict[str, dict[str, object]]:
     if missing := [name for script in scripts for name in missing_packages(script)]:
         sys.exit(f"compare.py: first run: apt-get install {' '.join(dict.fromkeys(missing))}")
     # Every program's time has this one's error in it, and it is quick.
-    start_up = medians(time_script(FOLDER / "empty", stacks, stats, 2 * runs + 1)[0])
+    start_up = medians(time_script(FOLDER / "empty", stacks, scratch, 2 * runs + 1)[0])
     print(f"{'seconds':14}" + "".join(f"{name:>12}" for name in [*stacks, "ratio"]) + "  spread")
     print(f"{'(start-up)':14}" + "".join(f"{value:12.3f}" for value in start_up.values()))
     table: dict[str, dict[str, object]] = {}
     ratios = []
     for script in scripts:
-        whole, same = time_script(script, stacks, stats, runs)
+        whole, same = time_script(script, stacks, scratch, runs)
         times = {name: [each - start_up[name] for each in whole[name]] for name in stacks}
         if min(map(min, times.values())) <= 0:
             sys.exit(f"compare.py: {script} took no longer than an empty job; give it more work")
@@ -289,21 +286,20 @@ def main() -> None:
 
     weir = os.path.abspath(shutil.which(options.weir) or options.weir)
     with tempfile.TemporaryDirectory() as scratch:
-        stats = Path(scratch, "stats.json")
-        stacks = launchers(weir, options.ranks, stats, bool(options.wire))
+        stacks = launchers(weir, options.ranks, bool(options.wire))
         if options.stock:
             stacks = {name: stacks[name] for name in (f"ompi4-{options.stock}", "weir")}
         if options.what == "native":
             report(native_contestants(weir), options.runs)
         elif options.what == "suite":
-            table = suite(scripts, stacks, stats, options.runs)
+            table = suite(scripts, stacks, Path(scratch), options.runs)
             if options.json:
                 options.json.write_text(json.dumps(table, indent=1))
             if not all(row["same"] for row in table.values()):
                 sys.exit("compare.py: the runs of a program gave different results")
         else:
             program = options.command or MELT
-            contestants = job_contestants(stacks, stats, options.ranks, program, options.mpich)
+            contestants = job_contestants(stacks, options.ranks, program, options.mpich)
             report(contestants, options.runs)
 
 
