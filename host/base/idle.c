@@ -36,22 +36,42 @@ static bool was_switched_out(void)
     return switches_since(&switches) > 0;
 }
 
-/* A free core is interrupted too, but seldom. A yes lasts, since acting on it makes turns longer.
+static uint64_t time_on_core(void)
+{
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/*
+ * A free core is interrupted too, by timers and daemons, but those give it back at once. A yes that
+ * has been confirmed lasts, since acting on it makes turns longer.
  */
+void idle_judge_turns(struct turn_record *record, uint64_t elapsed, uint64_t on_core,
+                      uint64_t switches)
+{
+    const bool verdict =
+        switches >= 2 && switches * 2 * MILLISECOND >= elapsed && on_core <= elapsed - elapsed / 8;
+    record->lasts = !verdict ? MILLISECOND / 8 : record->verdict ? 8 * MILLISECOND : MILLISECOND;
+    record->verdict = verdict;
+}
+
 bool idle_is_taking_turns(void)
 {
     static _Thread_local struct {
-        uint64_t time;
+        struct turn_record record;
+        uint64_t time, on_core;
         long switches;
-        bool verdict;
     } last;
-    const uint64_t now = now_ns(), elapsed = now - last.time;
-    if (elapsed >= (last.verdict ? 8 * MILLISECOND : MILLISECOND / 8)) {
-        const uint64_t count = switches_since(&last.switches);
-        last.verdict = count >= 2 && count * 2 * MILLISECOND >= elapsed;
+    const uint64_t now = now_ns();
+    if (now - last.time >= last.record.lasts) {
+        const uint64_t on_core = time_on_core();
+        idle_judge_turns(&last.record, now - last.time, on_core - last.on_core,
+                         switches_since(&last.switches));
         last.time = now;
+        last.on_core = on_core;
     }
-    return last.verdict;
+    return last.record.verdict;
 }
 
 ASIDE void idle_yield(struct idle *idle)

@@ -20,13 +20,19 @@ struct idle {
     _Atomic uint32_t yield_ns;
 };
 
-enum { POLLS_PER_YIELD = 2048 };
+enum { POLLS_PER_YIELD = 2048, TESTS_PER_YIELD = 32 };
 
 /* If the next poll finds nothing. */
 static inline bool idle_is_yield_due(const struct idle *idle)
 {
     return idle->polls + 1 + atomic_load_explicit(&idle->haste, memory_order_relaxed) >=
            POLLS_PER_YIELD;
+}
+
+/* A caller that only tests may have work between its tests, and a yield costs as much as many. */
+static inline bool idle_may_test_again(const struct idle *idle)
+{
+    return idle->polls < TESTS_PER_YIELD || !idle_is_yield_due(idle);
 }
 
 static inline bool idle_should_yield(struct idle *idle, bool found_work)
@@ -59,5 +65,14 @@ void idle_yield(struct idle *idle);
  * yields. It reads the clock, so it is for choices about microseconds of work.
  */
 bool idle_is_taking_turns(void);
+
+struct turn_record {
+    bool verdict;
+    uint64_t lasts;
+};
+
+/* Its rule. The times are nanoseconds since the last verdict. */
+void idle_judge_turns(struct turn_record *record, uint64_t elapsed, uint64_t on_core,
+                      uint64_t switches);
 
 #endif

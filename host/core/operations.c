@@ -372,7 +372,7 @@ static inline bool is_idle_inside(weir_endpoint *endpoint)
     struct connection *connection;
     if (UNLIKELY((uintptr_t)LIST_FIRST(&worker->unexpected) | (uintptr_t)worker->trace |
                      (uintptr_t)worker->requests.first_done ||
-                 is_full_round_due(endpoint) || idle_is_yield_due(&endpoint->idle) ||
+                 is_full_round_due(endpoint) || !idle_may_test_again(&endpoint->idle) ||
                  fast_look(&endpoint->messenger, false, &connection)))
         return false;
     worker->polls++;

@@ -81,6 +81,8 @@ endif()
 weir_unit_test(core-backlog backlog.c)
 weir_unit_test(core-gate gate.c)
 weir_unit_test(core-undisturbed undisturbed.c)
+weir_unit_test(core-yields yields.c)
+target_link_options(test-core-yields PRIVATE LINKER:--wrap=idle_yield)
 weir_unit_test(core-outbox outbox.c)
 
 weir_need_open_mpi("the MPI tests of failures")

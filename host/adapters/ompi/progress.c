@@ -6,6 +6,7 @@
 
 #include "host/adapters/ompi/request.h"
 #include "host/adapters/ompi/turns.h"
+#include "host/adapters/ompi/yielding.h"
 
 enum { BATCH = 32, POLLS_PER_ROUND = 64 };
 
@@ -133,10 +134,11 @@ static inline int poll_among_threads(void)
 
 FLAT int progress_once(void)
 {
+    yielding_take_over();
     return UNLIKELY(pml.threaded) ? poll_among_threads() : poll_and_deliver();
 }
 
-/* The other parts of Open MPI get a round now and then, and every time if it wants to yield. */
+/* The other parts of Open MPI get a round now and then, and at once if it wants to yield. */
 static inline bool is_round_due(void)
 {
     return UNLIKELY(opal_progress_yield_when_idle || ++self.polls % POLLS_PER_ROUND == 0);
