@@ -251,13 +251,15 @@ ASIDE FLAT static void fetch_ahead(struct messenger *messenger, struct connectio
 int fast_take(struct messenger *messenger, struct connection *connection,
               struct weir_completion *completions, int count)
 {
+    const struct matcher *matcher = &messenger->embedded.local.matcher;
     int taken = 0;
-    for (struct shm_message message; shm_peek(connection, (unsigned)taken, &message) &&
-                                     take(messenger, connection, &message, completions, &taken);) {
-        if (taken == count || UNLIKELY(messenger->worker.requests.first_done))
+    for (struct shm_message message; shm_peek(connection, (unsigned)taken, &message);) {
+        if (!taken && matcher->engine.posted_count > 1)
+            shm_fetch_burst(connection, &message, matcher->engine.posted_count - 1);
+        if (!take(messenger, connection, &message, completions, &taken) || taken == count ||
+            UNLIKELY(messenger->worker.requests.first_done))
             break;
-        if (UNLIKELY(taken == 2 &&
-                     messenger->embedded.local.matcher.engine.posted_count > DEEP_QUEUE))
+        if (UNLIKELY(taken == 2 && matcher->engine.posted_count > DEEP_QUEUE))
             fetch_ahead(messenger, connection, (unsigned)count - 2);
     }
     return taken;

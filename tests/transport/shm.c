@@ -27,7 +27,8 @@ static void on_accepted(void *context, struct connection *connection)
 static void on_message(void *context, struct connection *connection,
                        const struct transport_header *words, const void *bytes, size_t length)
 {
-    (void)context, (void)connection, (void)words, (void)bytes, (void)length;
+    (void)context, (void)connection, (void)words;
+    assert_memory_equal(bytes, payload, length);
     messages++;
 }
 
@@ -205,6 +206,64 @@ static void keys_differ_as_their_count_wraps(void **state)
     transport->ops->close(transport);
 }
 
+static void pack_from(void *context, void *to, size_t length)
+{
+    memcpy(to, context, length);
+}
+
+static void streaming_keeps_to_its_lines(void **state)
+{
+    (void)state;
+    static _Alignas(CACHE_LINE) uint8_t ring[TRANSPORT_MAX_PAYLOAD + CACHE_LINE];
+    for (size_t i = 0; i < sizeof payload; i++)
+        payload[i] = (uint8_t)(1 + i % 251);
+    for (size_t length = sizeof payload; length > sizeof payload - 3 * (size_t)CACHE_LINE; length--)
+        for (int packs = 0; packs < 2; packs++) {
+            const uint8_t *from = payload + sizeof payload - length;
+            memset(ring, 0xff, sizeof ring);
+            stores_stream(ring, length, packs ? pack_from : NULL, from);
+            assert_memory_equal(ring, from, length);
+            assert_int_equal(ring[round_up(length, CACHE_LINE)], 0xff);
+        }
+}
+
+/* Whatever this machine's cores are like. It goes on into a wide ring. */
+static void the_stores_may_change_at_any_message(void **state)
+{
+    (void)state;
+    struct transport *sender = open_one(), *receiver = open_one();
+    struct shm_connection *connection = (struct shm_connection *)join(sender, receiver);
+    for (unsigned round = 0; round < 1000; round++) {
+        for (size_t i = 0; i < sizeof payload; i++)
+            payload[i] = (uint8_t)(round + i % 251);
+        connection->stores.streams = round % 7 > 1;
+        send_one(&connection->base, sizeof payload - round * 61 % 5000);
+        poll_often(receiver, 100);
+        assert_int_equal(messages, round + 1);
+    }
+    assert_true(is_wide(connection));
+    sender->ops->close(sender);
+    receiver->ops->close(receiver);
+}
+
+static void only_repeated_probes_change_the_stores(void **state)
+{
+    (void)state;
+    const struct shm_latencies near = {70, 120, 340}, far = {70, 350, 340};
+    struct shm_stores stores = {0};
+    for (int probe = 0; probe < 100; probe++) {
+        stores_judge(&stores, probe % 2 ? near : far);
+        assert_false(stores.streams);
+        assert_int_equal(stores.until_probe, probe % 2 ? SHM_BYTES_PER_PROBE : 0);
+    }
+    for (int probe = 0; probe < 8; probe++)
+        stores_judge(&stores, far);
+    assert_true(stores.streams);
+    for (int probe = 0; probe < 8; probe++)
+        stores_judge(&stores, near);
+    assert_false(stores.streams);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +272,9 @@ int main(void)
         cmocka_unit_test(a_witness_holds_no_memory),
         cmocka_unit_test(a_departed_peer_leaves_nothing),
         cmocka_unit_test(keys_differ_as_their_count_wraps),
+        cmocka_unit_test(streaming_keeps_to_its_lines),
+        cmocka_unit_test(the_stores_may_change_at_any_message),
+        cmocka_unit_test(only_repeated_probes_change_the_stores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -15,6 +15,14 @@
 
 enum { SHM_HOT = 64 }; /* the most channels that every poll looks at */
 
+/* For stores.c. */
+struct shm_stores {
+    uint32_t until_probe; /* bytes */
+    uint32_t beacon;      /* as last read */
+    uint8_t dissent;      /* probes in a row that went against `streams` */
+    bool streams;
+};
+
 struct shm_connection {
     struct connection base;
     struct shm_channel *out; /* in the peer's segment; NULL if it was gone on first contact */
@@ -26,6 +34,7 @@ struct shm_connection {
     uint32_t data_offset, data_bytes;
     uint8_t *data; /* the data ring of `out`, or a wide one */
     bool blocked;
+    struct shm_stores stores;
     uint16_t message_place; /* the kind of the next message, as a cell's `place` has it */
     uint64_t poll_of_last_send;
     uint32_t burst, claimed; /* bytes last sent with no poll between; and claimed for the next */
@@ -262,6 +271,30 @@ static inline const struct shm_cell *ring_cell(const struct shm_connection *conn
 static inline const struct shm_cell *ring_next(const struct shm_connection *connection)
 {
     return ring_cell(connection, connection->cells_read);
+}
+
+/* stores.c */
+enum { SHM_BYTES_PER_PROBE = 1 << 20 };
+
+/* Of a load, by where its line is. In any one unit. */
+struct shm_latencies {
+    uint64_t own, peer, memory;
+};
+
+typedef void shm_packer(void *context, void *to, size_t length);
+
+/* Writes the whole of the last line. With no `pack`, `source` is the payload. */
+void stores_stream(void *to, size_t length, shm_packer *pack, const void *source);
+void stores_probe(struct shm_connection *connection);
+void stores_judge(struct shm_stores *stores, struct shm_latencies latencies);
+
+/* Notes bytes on their way to the peer that streaming stores could serve. */
+static inline void stores_count(struct shm_connection *connection, uint64_t bytes)
+{
+    if (LIKELY(bytes < connection->stores.until_probe))
+        connection->stores.until_probe -= (uint32_t)bytes;
+    else
+        stores_probe(connection);
 }
 
 /* wide.c */

@@ -21,7 +21,7 @@ enum {
     SHM_KEYS = 1 << SHM_KEY_BITS,
     SHM_CELLS = 128,
     SHM_CELL_INLINE = 32,
-    SHM_DATA_BYTES = 40 * 1024 - 512,
+    SHM_DATA_BYTES = 39 * 1024,
     SHM_WIDE_RINGS = 64,
     SHM_WIDE_BYTES = 512 * 1024,
     SHM_DESCRIPTORS = 32,
@@ -109,6 +109,7 @@ struct shm_channel {
     _Atomic uint32_t refused;  /* a bit for each side whose cross-memory attach fails */
     _Atomic uint32_t wide;     /* its wide ring, from one */
     _Atomic uint32_t loan;     /* an enum loan, which releases `wide` and the ring */
+    _Atomic uint32_t distant;  /* the sender uses streaming stores; orders nothing */
 
     /* By the receiver. Both release to the sender, which then reuses what they have passed. */
     _Alignas(CACHE_LINE) _Atomic uint32_t credit; /* `cells_read`, a while ago */
@@ -120,6 +121,11 @@ struct shm_channel {
     struct {
         _Alignas(CACHE_LINE) _Atomic uint32_t now; /* an enum copier */
     } copying[2];
+
+    /* As `cells_read`, for the sender to time. Prefetchers would fetch it along with a neighbour.
+     */
+    _Alignas(512) uint8_t gap[256];
+    _Atomic uint32_t beacon;
 
     _Alignas(512) struct shm_cell cells[SHM_CELLS];
     struct shm_descriptor descriptors[SHM_DESCRIPTORS];

@@ -188,9 +188,11 @@ static int deliver(struct shm_connection *connection)
             if ((int32_t)(connection->cells_read - descriptor->cells_before) < 0)
                 break;
             const uint32_t value = descriptor->immediate;
-            if (descriptor->kind == TRANSPORT_READ && descriptor->length <= SHM_WIDE_BYTES / 2 &&
-                !idle_is_taking_turns())
-                wide_count(connection, descriptor->length);
+            /* The ring gets ready to compete for such payloads. */
+            if (descriptor->kind == TRANSPORT_READ && !idle_is_taking_turns()) {
+                stores_count(connection, descriptor->length);
+                wide_count(connection, smaller(descriptor->length, SHM_WIDE_BYTES));
+            }
             atomic_store_explicit(&connection->in->delivered, number, memory_order_release);
             note_end(connection);
             transport->handlers->immediate(transport->context, &connection->base, value);

@@ -6,6 +6,7 @@ enum { CREDIT_BYTES = 4096, CELL_WEIGHT = CREDIT_BYTES / (SHM_CELLS / 4), DRAIN_
 
 enum {
     FETCHED_BYTES = 512, /* of a payload, while its message is matched */
+    FETCHED_BURST = 3,   /* messages behind that one */
     WATCHFUL_POLLS = 16, /* after a send */
     LOOKS_PER_POLL = 32,
 };
@@ -100,6 +101,20 @@ const struct transport_header *shm_header_ahead(struct connection *base, unsigne
     return cell ? &cell->header : NULL;
 }
 
+/* Each would otherwise wait for two lines in turn: its cell, and then its payload. */
+void shm_fetch_burst(struct connection *base, const struct shm_message *next, size_t count)
+{
+    const struct shm_connection *connection = (struct shm_connection *)base;
+    if (LIKELY(next->length <= SHM_CELL_INLINE))
+        return;
+    const uintptr_t behind = (uintptr_t)next->payload + round_up(next->length, CACHE_LINE);
+    for (size_t i = 0; i < smaller(count, FETCHED_BURST); i++) {
+        __builtin_prefetch(&connection->in->cells[(connection->cells_read + 1 + i) % SHM_CELLS]);
+        if (next->length <= FETCHED_BYTES)
+            __builtin_prefetch(pointer_to(behind + i * CACHE_LINE));
+    }
+}
+
 void shm_consume(struct connection *base, size_t length)
 {
     struct shm_connection *connection = (struct shm_connection *)base;
@@ -110,6 +125,7 @@ void shm_consume(struct connection *base, size_t length)
     const uint32_t read = ++connection->cells_read;
     connection->last_heard = transport_of(connection)->polls;
     atomic_store_explicit(&channel->cells_read, read, memory_order_release);
+    atomic_store_explicit(&channel->beacon, read, memory_order_relaxed);
     connection->unreturned += CELL_WEIGHT + (length > SHM_CELL_INLINE ? (uint32_t)length : 0);
     if (UNLIKELY(connection->unreturned >= CREDIT_BYTES)) {
         connection->unreturned = 0;

@@ -3,9 +3,10 @@
 #include "host/transport/shm/internal.h"
 
 enum {
-    CLAIMED_BYTES = 1024,  /* of the data ring, at a time */
-    LONGEST_BURST = 65536, /* beyond which claiming gains nothing */
-    WORTH_WIDE = 2048,     /* the least payload that a wide ring speeds up */
+    CLAIMED_BYTES = 1024,   /* of the data ring, at a time */
+    LONGEST_BURST = 65536,  /* beyond which claiming gains nothing */
+    WORTH_WIDE = 2048,      /* the least payload that a wide ring speeds up */
+    WORTH_STREAMING = 4096, /* any less is there sooner by lines that were claimed ahead */
 };
 
 static inline bool has_room(const struct shm_connection *connection, uint32_t bytes)
@@ -112,17 +113,26 @@ static inline int put(struct shm_connection *connection, enum cell_kind kind,
     connection->data_offset = offset + bytes;
     ASSERT(connection->data_offset <= connection->data_bytes);
     ASSERT(connection->data_sent - connection->data_freed <= connection->data_bytes);
-    note_burst(connection, bytes);
     void *to = bytes ? connection->data + offset : cell->payload;
-    if (pack)
+    const bool streams = length >= WORTH_STREAMING && connection->stores.streams;
+    if (streams)
+        connection->burst = connection->claimed = 0;
+    else
+        note_burst(connection, bytes);
+    if (streams)
+        stores_stream(to, length, pack, source);
+    else if (pack)
         pack((void *)source, to, length);
     else
         copy_bytes(to, source, length);
     publish(connection, cell, header, length,
             kind << CELL_KIND_SHIFT | (is_wide(connection) ? CELL_WIDE : 0) | offset / CACHE_LINE);
-    if (length >= WORTH_WIDE)
+    if (length >= WORTH_WIDE) {
         wide_count(connection, length);
-    claim_ahead(connection, bytes);
+        stores_count(connection, length);
+    }
+    if (!streams)
+        claim_ahead(connection, bytes);
     return WEIR_OK;
 }
 

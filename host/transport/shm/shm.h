@@ -62,6 +62,8 @@ void shm_read_first(struct connection *base);
 bool shm_peek(struct connection *base, unsigned earlier, struct shm_message *message);
 /* The header of what lies this far behind the next message, or NULL: for fetching ahead. */
 const struct transport_header *shm_header_ahead(struct connection *base, unsigned distance);
+/* For a reader that expects this many messages behind the next: sends for their first lines. */
+void shm_fetch_burst(struct connection *base, const struct shm_message *next, size_t count);
 void shm_consume(struct connection *base, size_t length);
 
 /* For work that processes share, with no operation and no message: room.c. */
@@ -79,6 +81,11 @@ void *shm_peer_room(struct connection *base);
  */
 int shm_copy(struct connection *base, bool outward, void *local, uint32_t key, uint64_t address,
              size_t length);
+
+/* Whether the peer has found that cache lines are slow to cross between us. */
+bool shm_is_distant(const struct connection *base);
+/* Whether this side has. It is for a large transfer, and now and then looks again. */
+bool shm_would_stream(struct connection *base);
 
 /* Until one has, any peer's shm_wake_if_asked() makes our wake_fd readable. It may be missed. */
 void shm_ask_to_be_woken(struct transport *base, bool wanted);
