@@ -1,5 +1,6 @@
 #include "host/collective/direct.h"
 
+#include "host/base/idle.h"
 #include "host/collective/help.h"
 #include "host/collective/observe.h"
 #include "host/worker/connect.h"
@@ -66,13 +67,15 @@ void direct_open(struct weir_plan *plan)
         wanted |= pair->slots != NULL;
     }
     struct slot *slot = plan->slot = wanted ? take_slot(plan) : NULL;
+    const bool is_present = slot && slot->attended && !idle_is_taking_turns();
     for (struct pair *pair = plan->pairs; pair < plan->pairs + plan->pair_count; pair++) {
         pair->state = slot && pair->slots ? PAIR_UNDECIDED : PAIR_BY_MESSAGES;
         pair->slot = NULL;
         pair->ours = (struct whereabouts){0};
         if (slot && pair->slots)
             pair->ours = (struct whereabouts){
-                (uint32_t)(slot - plan->team->collectives->room.slots) + 1, slot_generation(slot)};
+                (uint32_t)(slot - plan->team->collectives->room.slots) + 1, slot_generation(slot),
+                is_present && shm_would_stream(peer_of(plan, pair)->connection)};
     }
 }
 
@@ -110,8 +113,10 @@ bool direct_decide(struct weir_plan *plan, struct pair *pair)
     struct peer *peer = peer_of(plan, pair);
     if (pair->theirs.slot > ROOM_SLOTS)
         return false;
-    pair->state = pair->theirs.slot ? PAIR_DIRECT : PAIR_BY_MESSAGES;
-    if (!pair->theirs.slot || peer->status)
+    /* Between distant cores, two copies through the rings are quicker than one. */
+    const bool is_direct = pair->theirs.slot && !(pair->ours.would_pipe && pair->theirs.would_pipe);
+    pair->state = is_direct ? PAIR_DIRECT : PAIR_BY_MESSAGES;
+    if (!is_direct || peer->status)
         return true;
     pair->slot = &pair->slots[pair->theirs.slot - 1];
     const bool fits =

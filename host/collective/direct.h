@@ -1,7 +1,8 @@
 /*
  * Large transfers within a node. Both ranks put their runs in slots, and tell each other where.
  * From then on no message passes between them: once a send and its receive have both started,
- * either rank may copy the bytes and end both steps.
+ * either rank may copy the bytes and end both steps. Two ranks that both wait, on cores that are
+ * far apart, use messages after all.
  */
 #ifndef WEIR_COLLECTIVE_DIRECT_H
 #define WEIR_COLLECTIVE_DIRECT_H

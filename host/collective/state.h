@@ -72,6 +72,8 @@ struct weir_team {
 struct whereabouts {
     uint32_t slot; /* from one; zero asks for messages */
     uint32_t generation;
+    uint32_t
+        would_pipe; /* it waits for the end, on a core of its own that is far from the other's */
 };
 
 enum pair_state { PAIR_UNDECIDED, PAIR_DIRECT, PAIR_BY_MESSAGES };

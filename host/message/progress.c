@@ -13,14 +13,18 @@ int messenger_progress(struct messenger *messenger)
         count = !messenger->wound_up;
         messenger_wind_up(messenger);
     } else {
+        if (UNLIKELY(worker->first_tasks))
+            tasks_run(&worker->first_tasks);
         messenger->previewed = false;
         worker->polling = !worker->in_service;
         for (size_t kind = 0; kind < PATHS; kind++)
             if (worker->paths[kind].transport)
                 count += worker->paths[kind].transport->ops->poll(worker->paths[kind].transport);
-        worker->polling = false;
     }
-    return worker->tasks ? count + tasks_run(&worker->tasks) : count;
+    if (worker->tasks)
+        count += tasks_run(&worker->tasks);
+    worker->polling = false;
+    return count;
 }
 
 void messenger_tick(struct messenger *messenger, uint64_t now)

@@ -84,14 +84,22 @@ static void match_one(struct put_state *state, union wire_header *header, const 
         header->flags |= WIRE_SENDER_WRITES;
 }
 
+/* A race needs no answer from its sender: the other side reads what does not come. */
+static bool needs_receiver(const union wire_header *header)
+{
+    if (header->type == WIRE_RTS)
+        return !(header->flags & WIRE_SENDER_WRITES);
+    if (header->type == WIRE_CTS || header->type == WIRE_FIN)
+        return !(header->flags & WIRE_BY_CHOICE);
+    return header->type != WIRE_EAGER && header->type != WIRE_MORE;
+}
+
 static bool visit(void *context, struct transport_header *raw, const void *payload)
 {
     struct put_state *state = context;
     union wire_header *header = (union wire_header *)raw;
     match_one(state, header, payload);
-    state->needs_receiver |= header->type == WIRE_RTS
-                                 ? !(header->flags & WIRE_SENDER_WRITES)
-                                 : header->type != WIRE_EAGER && header->type != WIRE_MORE;
+    state->needs_receiver |= needs_receiver(header);
     return state->table->count > 0 || !state->needs_receiver;
 }
 

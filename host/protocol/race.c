@@ -9,22 +9,37 @@
  * there, and on what it does next: after a read, it must take its buffer back from our cache before
  * it can write to it. So the receiver times both ways, from one burst of payloads to the next, and
  * now and then tries the slower again.
+ *
+ * A receive that finds its RTS waiting is matched outside a poll. If its caller then computes, a
+ * read is best, since the sender can carry that out alone. So it races only if such callers have a
+ * record of polling at once.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "host/base/idle.h"
 #include "host/protocol/movement.h"
 #include "host/protocol/receiving.h"
+#include "host/transport/shm/shm.h"
 
 enum {
     LEAST_CLASS_BYTES = 32 * 1024,
     SIZE_CLASSES = 8,   /* the last has no bound */
     LARGE_BLOCK = 4096, /* a read of smaller ones never wins while the sender is there */
-    LONGEST_CONTIGUOUS = 256 * 1024,
-    FIRST_PAUSE = 4, /* bursts between two trials; it doubles while they change nothing */
+    FIRST_PAUSE = 4,    /* bursts between two trials; it doubles while they change nothing */
     LONGEST_PAUSE = 256,
+    DISTANT_FACTOR = 4, /* by which a read costs more, roughly, between cores that share no cache */
     FIXED_COST_BYTES = 16 * 1024, /* makes the times of different sizes in a class comparable */
     LONGEST_AFTERMATH = 2, /* times a burst's own duration; any more is the application's work */
+    FIRST_PROBATION = 2, /* prompt polls that make a record; it doubles with each disappointment */
+    LONGEST_PROBATION = 1024,
+};
+
+#define PROMPT_NS (2 * MICROSECOND)
+
+struct record {
+    uint16_t prompt;    /* polls in a row */
+    uint16_t probation; /* beyond the first */
 };
 
 struct times {
@@ -35,10 +50,15 @@ struct times {
 
 struct race_state {
     uint32_t heats; /* under way. A burst lasts while there are any, and they all go one way */
-    bool pipes;
+    uint32_t reads; /* of the rest */
+    bool pipes, is_distant;
     uint32_t *cost; /* that the last burst is a sample of */
     uint64_t start, end, bytes;
     struct times times[2][2][SIZE_CLASSES]; /* by whether it is an exchange, and strided */
+
+    struct record records[SIZE_CLASSES], *on_trial;
+    struct task next_poll;
+    uint64_t posted_at;
 };
 
 /* One payload. */
@@ -49,16 +69,43 @@ struct heat {
     struct wire_rts rts;
     uint32_t patience, silent_rounds;
     uint32_t pieces_seen;
-    bool may_read;
+    bool reads;
 };
+
+static bool is_trusted(const struct record *record)
+{
+    return record->prompt >= FIRST_PROBATION + record->probation;
+}
+
+static int note_poll(struct task *task)
+{
+    struct race_state *state = CONTAINER_OF(task, struct race_state, next_poll);
+    struct record *record = state->on_trial;
+    if (now_ns() - state->posted_at < PROMPT_NS) {
+        record->prompt += record->prompt < 2 * LONGEST_PROBATION;
+        return 0;
+    }
+    /* An interrupt now and then is no disappointment. */
+    if (record->prompt == 2 * LONGEST_PROBATION)
+        record->probation = 0;
+    else if (is_trusted(record))
+        record->probation =
+            (uint16_t)smaller(2 * (size_t)record->probation + FIRST_PROBATION, LONGEST_PROBATION);
+    record->prompt = 0;
+    return 0;
+}
 
 static bool open_state(struct peer *peer)
 {
-    return (peer->race = calloc(1, sizeof *peer->race)) != NULL;
+    if (!(peer->race = calloc(1, sizeof *peer->race)))
+        return false;
+    peer->race->next_poll.run = note_poll;
+    return true;
 }
 
 static void close_state(struct peer *peer)
 {
+    task_cancel(&peer->race->next_poll);
     free(peer->race);
 }
 
@@ -95,17 +142,21 @@ static int watch(struct task *task)
         receive->operation != WEIR_RECEIVE || receive->serial != heat->serial || peer->status) {
         if (!--peer->race->heats)
             peer->race->end = now_ns();
+        peer->race->reads -= heat->reads;
         free(heat);
         return 0;
     }
     task_schedule(&peer->worker->tasks, task);
-    if (!heat->may_read)
+    if (!peer->race->pipes || heat->reads)
         return 0;
     heat->silent_rounds = heat->pieces_seen == peer->pieces ? heat->silent_rounds + 1 : 0;
     heat->pieces_seen = peer->pieces;
-    heat->may_read = (heat->silent_rounds <= heat->patience && !peer->worker->in_service) ||
-                     !read_the_rest(heat, receive);
-    return !heat->may_read;
+    /* One read at a time, since the sender may be back for the other payloads. */
+    heat->reads = (peer->worker->in_service ||
+                   (heat->silent_rounds > heat->patience && !peer->race->reads)) &&
+                  read_the_rest(heat, receive);
+    peer->race->reads += heat->reads;
+    return heat->reads;
 }
 
 /* Zero if both buffers are contiguous. */
@@ -116,15 +167,20 @@ static size_t mean_block(const struct request *receive, const struct wire_rts *r
     return mine && rts->mean_block ? smaller(mine, rts->mean_block) : mine + rts->mean_block;
 }
 
-/* NULL if there is no choice. */
-static struct times *times_of(const struct peer *peer, size_t length, size_t block)
+static size_t size_class(size_t length)
 {
     size_t size = 0;
     while (size < SIZE_CLASSES - 1 && length > (size_t)LEAST_CLASS_BYTES << size)
         size++;
+    return size;
+}
+
+/* NULL if there is no choice. */
+static struct times *times_of(const struct peer *peer, size_t length, size_t block)
+{
     return block && block < LARGE_BLOCK
                ? NULL
-               : &peer->race->times[peer->rendezvous_sends > 0][block > 0][size];
+               : &peer->race->times[peer->rendezvous_sends > 0][block > 0][size_class(length)];
 }
 
 /* A cost falls at once and rises slowly, since chance only ever makes a transfer slower. */
@@ -137,9 +193,11 @@ static void learn(const struct race_state *state, uint64_t now)
         (uint32_t)smaller(time * 1024 / state->bytes + 1, old ? old + old / 8 + 1 : UINT32_MAX / 4);
 }
 
-static bool should_pipe(struct times *times)
+/* From afar a read must win clearly: what it costs to get the buffer back may show much later. */
+static bool should_pipe(struct times *times, bool is_distant)
 {
-    const bool reads_win = times->cost[false] && times->cost[false] < times->cost[true];
+    const uint32_t read = times->cost[false];
+    const bool reads_win = read && read + (is_distant ? read / 4 : 0) < times->cost[true];
     if (reads_win != times->reads_win || !times->pause)
         *times = (struct times){{times->cost[0], times->cost[1]}, 0, FIRST_PAUSE, reads_win};
     /* The first burst after a change of ways finds the caches cold, so a trial is two. */
@@ -151,27 +209,43 @@ static bool should_pipe(struct times *times)
     return reads_win == is_trial;
 }
 
-static void begin_burst(struct race_state *state, struct times *times, uint64_t now)
+static void begin_burst(const struct peer *peer, struct times *times, uint64_t now)
 {
+    struct race_state *state = peer->race;
     if (state->cost)
         learn(state, now);
-    state->pipes = !times || should_pipe(times);
+    /* The cores have moved, so the times mean nothing now. */
+    if (state->is_distant != (peer->near && shm_is_distant(peer->near))) {
+        state->is_distant = !state->is_distant;
+        memset(state->times, 0, sizeof state->times);
+    }
+    state->pipes = !times || should_pipe(times, state->is_distant);
     state->cost = times ? &times->cost[state->pipes] : NULL;
     state->start = now;
     state->bytes = 0;
 }
 
-static bool is_eligible(const struct request *receive, const struct wire_rts *rts, size_t block)
+static bool will_poll(struct peer *peer, size_t length)
 {
-    const struct peer *peer = receive->peer;
-    /* In a stream, both sides copy at once by reads too. */
-    const bool is_stream = peer->race->heats && !peer->rendezvous_sends;
-    /* Outside a poll the caller may be about to compute. On a crowded core every wait is long. */
-    return peer->worker->polling && rts->key && !peer->connection->indirect &&
-           movement_is_possible(receive, peer->path) &&
-           peer->identity != peer->worker->address.identity &&
-           (block || (receive->length <= LONGEST_CONTIGUOUS && !is_stream)) &&
-           !idle_is_taking_turns();
+    struct race_state *state = peer->race;
+    if (peer->worker->polling || peer->worker->in_service)
+        return peer->worker->polling;
+    struct record *record = &state->records[size_class(length)];
+    if (!state->next_poll.link) {
+        state->on_trial = record;
+        state->posted_at = now_ns();
+        task_schedule(&peer->worker->first_tasks, &state->next_poll);
+    }
+    return is_trusted(record);
+}
+
+static bool is_eligible(const struct request *receive, const struct wire_rts *rts)
+{
+    struct peer *peer = receive->peer;
+    /* On a crowded core every wait is long. */
+    return rts->key && !peer->connection->indirect && movement_is_possible(receive, peer->path) &&
+           peer->identity != peer->worker->address.identity && !idle_is_taking_turns() &&
+           will_poll(peer, receive->length);
 }
 
 static bool enter(struct request *receive, const struct wire_rts *rts)
@@ -179,11 +253,11 @@ static bool enter(struct request *receive, const struct wire_rts *rts)
     struct peer *peer = receive->peer;
     struct race_state *state = peer->race;
     const size_t block = mean_block(receive, rts);
-    struct heat *heat = is_eligible(receive, rts, block) ? malloc(sizeof *heat) : NULL;
+    struct heat *heat = is_eligible(receive, rts) ? malloc(sizeof *heat) : NULL;
     if (!heat)
         return false;
     if (!state->heats++)
-        begin_burst(state, times_of(peer, receive->length, block), now_ns());
+        begin_burst(peer, times_of(peer, receive->length, block), now_ns());
     state->bytes += receive->length + FIXED_COST_BYTES;
     *heat = (struct heat){
         .task.run = watch,
@@ -191,9 +265,9 @@ static bool enter(struct request *receive, const struct wire_rts *rts)
         .receive = receive->index,
         .serial = receive->serial,
         .rts = *rts,
-        .patience = movement_patience(receive->length, block),
+        .patience =
+            movement_patience(receive->length, block) * (state->is_distant ? DISTANT_FACTOR : 1),
         .pieces_seen = peer->pieces,
-        .may_read = state->pipes,
     };
     task_schedule(&peer->worker->tasks, &heat->task);
     if (state->pipes) {

@@ -34,6 +34,7 @@ struct worker_client {
 struct worker {
     struct requests requests;
     struct task *tasks;
+    struct task *first_tasks; /* for the start of the next full round */
     struct peer **peers;
     uint32_t peer_count;
     int status;              /* not zero once the endpoint is broken */

@@ -11,7 +11,8 @@ weir_test(collective-running system ${running})
 
 weir_test_program(collective-checker checker.c example.c placed.c)
 target_link_libraries(test-collective-checker PRIVATE weir_test_job weir_checked)
-target_link_options(test-collective-checker PRIVATE LINKER:--wrap=shm_node)
+target_link_options(test-collective-checker PRIVATE LINKER:--wrap=shm_node,--wrap=shm_would_stream
+    LINKER:--wrap=idle_is_taking_turns)
 set(checker $<TARGET_FILE:test-collective-checker> --capacities default)
 weir_test(collective-checker-threads unit ${checker} --threads --divide 6 ranks_[1-4])
 weir_test(collective-checker system ${checker} --divide 2)

@@ -29,6 +29,24 @@ uint32_t __wrap_shm_node(void)  /* NOLINT(bugprone-reserved-identifier,cert-dcl*
     return __real_shm_node() + node_offset;
 }
 
+/* Whatever this machine is like, the ranks of a pair come to every pair of verdicts on it. */
+static _Thread_local uint64_t verdicts;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*) */
+bool __wrap_shm_would_stream(void *connection);
+bool __wrap_shm_would_stream(void *connection)
+{
+    (void)connection;
+    return random_below(&verdicts, 3) > 0;
+}
+
+bool __wrap_idle_is_taking_turns(void);
+bool __wrap_idle_is_taking_turns(void)
+{
+    return !random_below(&verdicts, 8);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
+
 /* Around each length at which something is done another way. */
 static size_t draw_block(uint64_t *random, uint32_t kind, uint32_t ranks)
 {
@@ -224,6 +242,7 @@ static void check_batch(struct rank *rank, uint64_t *shared, weir_team *team, ui
 
 static void check_examples(struct rank *rank)
 {
+    verdicts = rank->job->seed + (uint64_t)rank->index;
     const uint32_t ranks = (uint32_t)rank->count;
     CHECK_THAT(ranks > 0);
     uint64_t shared = rank->job->seed * MOST_RANKS + ranks;

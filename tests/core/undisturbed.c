@@ -55,8 +55,49 @@ static void matched_by_the_sender(void **state)
     assert_int_equal(weir_close(receiver), WEIR_OK);
 }
 
+/* The waiting side finds an RTS and asks for pieces, which never come. That is no reason either. */
+static void exchanged_by_one_side(void **state)
+{
+    (void)state;
+    static uint8_t in[2][BYTES], out[2][BYTES];
+    const struct weir_options options = {sizeof options, 0, "transport=shm,engine=embedded"};
+    enum { ABSENT, WAITING };
+    weir_endpoint *sides[2];
+    char address[WEIR_ADDRESS_SIZE];
+    weir_peer peers[2];
+    for (int side = 0; side < 2; side++)
+        assert_int_equal(weir_open(&options, &sides[side]), WEIR_OK);
+    for (int side = 0; side < 2; side++) {
+        assert_int_equal(weir_address(sides[!side], address), WEIR_OK);
+        assert_int_equal(weir_peer_add(sides[side], address, &peers[side]), WEIR_OK);
+    }
+    for (int round = 1; round <= ROUNDS; round++) {
+        for (int side = 0; side < 2; side++) {
+            out[side][BYTES - 1] = (uint8_t)round;
+            assert_int_equal(weir_receive(sides[side], peers[side], in[side], BYTES, 1, 0, 0, NULL),
+                             WEIR_OK);
+            assert_int_equal(weir_send(sides[side], peers[side], out[side], BYTES, 1, 0, 0, NULL),
+                             WEIR_OK);
+        }
+        await_one(sides[WAITING]);
+        await_one(sides[WAITING]);
+        for (const uint64_t end = now_ns() + COMPUTING_NS; now_ns() < end;)
+            assert_int_equal(weir_poll(sides[WAITING], NULL, 0), 0);
+        await_one(sides[ABSENT]);
+        await_one(sides[ABSENT]);
+        assert_int_equal(in[ABSENT][BYTES - 1], round);
+        assert_int_equal(in[WAITING][BYTES - 1], round);
+    }
+    uint64_t runs;
+    assert_int_equal(weir_counter(sides[ABSENT], "service_runs", &runs), WEIR_OK);
+    assert_in_range(runs, 0, ROUNDS / 2);
+    for (int side = 0; side < 2; side++)
+        assert_int_equal(weir_close(sides[side]), WEIR_OK);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(matched_by_the_sender)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(matched_by_the_sender),
+                                       cmocka_unit_test(exchanged_by_one_side)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
