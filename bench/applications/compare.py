@@ -189,7 +189,7 @@ def suite(
     for script in scripts:
         whole, same = time_script(script, stacks, scratch, runs)
         times = {name: [each - start_up[name] for each in whole[name]] for name in stacks}
-        if min(map(min, times.values())) <= 0:
+        if any(each <= 0 for series in times.values() for each in series):
             sys.exit(f"compare.py: {script} took no longer than an empty job; give it more work")
         row = summary_of(times)
         ratios.append(row["ratio"])

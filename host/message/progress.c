@@ -35,7 +35,7 @@ void messenger_tick(struct messenger *messenger, uint64_t now)
             worker->paths[kind].transport->ops->tick(worker->paths[kind].transport, now);
     /* Peers that have yet to connect never will, and a wildcard receive would wait for them. */
     const struct transport *card = worker->paths[PATH_NETWORK].transport;
-    if (!worker->status && worker->needs_card && card->failure)
+    if (!worker->status && worker->needs_card && card && card->failure)
         worker_break(worker, WEIR_ESYSTEM, card->failure);
     if (worker->status)
         return;
