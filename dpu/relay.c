@@ -245,8 +245,11 @@ static void on_receiver_told(struct transport_operation *notice, int status)
 static void on_sender_told(struct transport_operation *notice, int status)
 {
     struct matched_payload *payload = CONTAINER_OF(notice, struct matched_payload, notice);
-    notify(payload, status ? NULL : payload->route->receiver,
-           immediate_of(IMMEDIATE_MOVED, payload->relay.received), on_receiver_told);
+    if (status)
+        end_payload(payload, WEIR_EPEER);
+    else
+        notify(payload, payload->relay.to.client,
+               immediate_of(IMMEDIATE_MOVED, payload->relay.received), on_receiver_told);
 }
 
 static void on_payload_moved(struct relay *relay, int status)

@@ -264,6 +264,11 @@ static void start(void)
     REQUIRE(!service_add_transport(&service, PATH_NETWORK, &transport));
     arrive(&players[BYSTANDER], random_word(), 255 - 64);
     service_turn(&service, 0);
+    /* The leak checker does not look in DPDK's tables, which alone hold this. */
+    static void *volatile ticket;
+    ticket =
+        index_find(&quotas.tickets, quotas_ticket(&quotas, &(struct caller){.is_remote = true}), 0);
+    REQUIRE(ticket);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

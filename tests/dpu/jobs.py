@@ -53,7 +53,9 @@ def collectives() -> Iterator[Job]:
         expect=[ran, "dpu_fallbacks == 1"],
         warns="this endpoint matches in process",
     )
-    five = Case("coll/unattended", ["collcases.c", "unattended"], 3, expect=["dpu_collectives >= 60"])
+    five = Case(
+        "coll/unattended", ["collcases.c", "unattended"], 3, expect=["dpu_collectives >= 60"]
+    )
     yield from jobs("dpu", [checked, five, STOCK["coll/dying"]], DPU)
     yield from jobs("dpu", [mixed], ["--engine", "dpu"])
     layered = Runner(BUILD, find_library("mpich4"), DPU)
