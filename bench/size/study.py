@@ -104,7 +104,6 @@ def scaling(weir: str) -> None:
                 *(pair(capacity) for capacity in smallest.values()),
                 memory(smallest["100"]["memory_bytes"]),
                 study["queue_pairs"],
-                memory(study["connection_bytes"]),
                 f"{study['card']['every_size']['matched'] / study['matches']:.1%}",
             )
 
