@@ -105,6 +105,35 @@ static void a_start_may_end_at_once(struct rank *rank)
                 0);
 }
 
+/* As the MPI libraries add, so that a program's results keep their last bits. */
+static void short_sums_go_in_pairs(struct rank *rank)
+{
+    enum { MOST = 8, NUMBERS = 16 };
+    uint64_t random = rank->job->seed;
+    /* Between nodes, the order is theirs only for a power of two. */
+    const bool one_node = setting_is("TRANSPORT", "auto", "auto");
+    for (int ranks = MOST; ranks > 2 && rank->index < ranks; ranks -= one_node ? 1 : ranks / 2) {
+        double terms[MOST][NUMBERS], sums[NUMBERS];
+        for (int i = 0; i < ranks * NUMBERS; i++)
+            terms[i / NUMBERS][i % NUMBERS] = 1 / (1 + (double)random_below(&random, 1000));
+        const struct weir_collective call = {.size = sizeof call,
+                                             .kind = WEIR_ALLREDUCE,
+                                             .operation = WEIR_SUM,
+                                             .type = WEIR_DOUBLE,
+                                             .input = {terms[rank->index], .length = sizeof sums},
+                                             .output = {sums, .length = sizeof sums}};
+        CHECK_OK(weir_collective_run(team_of(rank, ranks, (uint32_t)ranks), &call));
+        const size_t core = ranks == 8 ? 8 : ranks >= 4 ? 4 : 2, extra = (size_t)ranks - core;
+        for (size_t n = 0; n < NUMBERS; n++) {
+            double v[MOST] = {0};
+            for (size_t i = 0; i < core; i++)
+                v[i] = i < extra ? terms[2 * i][n] + terms[2 * i + 1][n] : terms[i + extra][n];
+            CHECK_THAT(sums[n] ==
+                       ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7])));
+        }
+    }
+}
+
 struct lane {
     struct rank *rank;
     weir_team *team;
@@ -197,6 +226,7 @@ const struct scenario team_scenarios[] = {
     SCENARIO(numbers_are_reused, 4),
     SCENARIO(a_start_may_end_at_once, 2),
     SCENARIO(a_team_for_each_thread, 2, THREAD_SAFE),
+    SCENARIO(short_sums_go_in_pairs, 8),
     SCENARIO(bad_arguments, 2),
     {0},
 };

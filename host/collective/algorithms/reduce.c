@@ -47,6 +47,30 @@ static struct span reduce_to_root(struct draft *draft, const struct party *membe
     return room;
 }
 
+/*
+ * Reduces neighbours in pairs: first those beyond a power of two, and then all, level by level.
+ * The MPI libraries' recursive doubling has that order, so a program's sums keep their last bits.
+ * All of `operands` may be overwritten but the one at `kept`.
+ */
+static void reduce_in_pairs(struct draft *draft, struct span to, struct span *operands,
+                            uint32_t count, uint32_t kept)
+{
+    while (count > 1) {
+        const uint32_t pairs = count - (UINT32_C(1) << (31 - __builtin_clz(count - 1)));
+        for (size_t i = 0; i < pairs; i++) {
+            const struct span *pair = &operands[2 * i];
+            const struct span sum = count == 2 ? to : pair[2 * i == kept];
+            draft_fence(draft);
+            draft_reduce(draft, sum, pair[0], pair[1]);
+            operands[i] = sum;
+        }
+        count -= pairs;
+        for (uint32_t i = pairs; i < count; i++)
+            operands[i] = operands[i + pairs];
+        kept = kept < 2 * pairs ? UINT32_MAX : kept - pairs; /* or far beyond them all */
+    }
+}
+
 /* Each of `count` members gets the data of all, and reduces them in the order of `ranks`. */
 static void exchange(struct draft *draft, const uint32_t *ranks, uint32_t count, uint32_t me,
                      struct span to, struct span from)
@@ -63,13 +87,7 @@ static void exchange(struct draft *draft, const uint32_t *ranks, uint32_t count,
             other == first_other && !span_same(to, from) ? to : draft_scratch(draft, from.length);
         draft_receive(draft, ranks[other], operands[other]);
     }
-    struct span sum = operands[0];
-    for (uint32_t i = 1; i < count; i++) {
-        const struct span next = i + 1 == count ? to : operands[first_other];
-        draft_fence(draft);
-        draft_reduce(draft, next, sum, operands[i]);
-        sum = next;
-    }
+    reduce_in_pairs(draft, to, operands, count, me);
     draft_release(draft, mark);
 }
 
