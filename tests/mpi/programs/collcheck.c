@@ -442,7 +442,10 @@ static bool is_reduced(const struct call *call)
         if (!call->type->holds(call->results + i * extent, result))
             return false;
     }
-    const bool may_spoil = call->in_place && call->variety == V && call->total * extent > 4 << 20;
+    /* MPI promises nothing for the rest of the input, and a user's operation is the library's. */
+    const bool may_spoil =
+        call->in_place &&
+        (call->operation == USER || (call->variety == V && call->total * extent > 4 << 20));
     for (int i = call->in_place ? call->own : 0; !may_spoil && i < call->total; i++) {
         const struct number own = operand_of(call, call->team->rank, i);
         if (call->type->operations != PAIR && !call->type->holds(call->operands + i * extent, own))
