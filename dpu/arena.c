@@ -187,6 +187,19 @@ static bool load_auxiliary_bus(void)
     return rte_bus_find_by_name("auxiliary");
 }
 
+/*
+ * DPDK's mlx5 driver turns on libibverbs' protection against fork as it is loaded, in a mode that
+ * reads all of /proc/self/smaps for each queue and registration. The daemon never forks. Once this
+ * has been called, libibverbs takes it to be too late for that protection.
+ */
+static void forgo_fork_protection(void)
+{
+    int (*exclude)(void *base, size_t size);
+    *(void **)&exclude = dlsym(RTLD_DEFAULT, "ibv_dontfork_range");
+    if (exclude)
+        exclude(NULL, 0);
+}
+
 /* A BlueField's sub-functions are on the auxiliary bus, where --no-pci keeps no driver off them. */
 static int start_eal(const struct options *options)
 {
@@ -200,6 +213,7 @@ static int start_eal(const struct options *options)
                      lcores,        "-a",        "auxiliary:", NULL};
     const int count = (int)COUNT_OF(words) - (load_auxiliary_bus() ? 1 : 3);
     words[count] = NULL;
+    forgo_fork_protection();
     if (rte_eal_init(count, words) < 0 || rte_malloc_heap_create(TABLES))
         return FAIL(WEIR_ESYSTEM, "DPDK cannot start: %s; check `ulimit -v` and `ulimit -n`",
                     rte_strerror(rte_errno));

@@ -187,6 +187,7 @@ static void converse(bool (*speak)(unsigned member, unsigned number), unsigned f
 
 struct usage {
     int64_t pinned, resident; /* the second includes most of the first */
+    int64_t read;             /* from files */
 };
 
 static int64_t server_count(const char *name)
@@ -196,18 +197,25 @@ static int64_t server_count(const char *name)
     return mlx5_model_count(full);
 }
 
-static struct usage measure(void)
+static int64_t from_proc(const char *name, const char *field)
 {
     char path[64], line[256];
-    struct usage usage = {server_count("pinned_bytes"), 0};
-    snprintf(path, sizeof path, "/proc/%d/smaps_rollup", (int)server);
+    int64_t value = 0;
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)server, name);
     FILE *file = fopen(path, "re");
-    CHECK(file);
-    while (fgets(line, sizeof line, file))
-        if (strncmp(line, "Anonymous:", strlen("Anonymous:")) == 0)
-            usage.resident = 1024 * strtoll(line + strlen("Anonymous:"), NULL, 10);
-    fclose(file);
-    return usage;
+    while (file && fgets(line, sizeof line, file))
+        if (strncmp(line, field, strlen(field)) == 0)
+            value = strtoll(line + strlen(field), NULL, 10);
+    if (file)
+        fclose(file);
+    return value;
+}
+
+static struct usage measure(void)
+{
+    return (struct usage){server_count("pinned_bytes"),
+                          1024 * from_proc("smaps_rollup", "Anonymous:"),
+                          from_proc("io", "rchar:")};
 }
 
 static struct usage report(const char *what, struct usage before, unsigned count)
@@ -343,6 +351,8 @@ int main(int count, char **words)
     struct usage usage = report("each idle peer", alone, all);
     CHECK(usage.pinned - alone.pinned <= (int64_t)all * (is_xrc ? IDLE_BYTES : IDLE_RC_BYTES));
     if (is_daemon) {
+        /* With the protection against fork that DPDK asks for, each new queue reads smaps. */
+        CHECK(usage.read - alone.read < (int64_t)all * 1024);
         converse(open_route, ranks, routes, &introductions, routes, 1 + TRICKLE / routes);
         usage = report("each route", usage, peers * routes);
     }

@@ -249,7 +249,8 @@ static void initialise(struct rdma *rdma, const struct rdma_path *path,
 int rdma_transport_open(const struct transport_config *config, const struct rdma_config *rdma,
                         struct transport **transport)
 {
-    rdma_prepare_for_fork();
+    if (!rdma->isolate) /* a server does not fork */
+        rdma_prepare_for_fork();
     struct rdma_port port;
     struct ibv_context *device;
     int status = rdma_port_open(rdma, &port, &device);
