@@ -327,19 +327,21 @@ static void refusals_leave_it_to_the_relay(void **state)
         {DPU, THIRD_HOST, ""},
         {DPU, HOST, "alias_keys=off"},
     };
-    enum { ROUNDS = 5 };
+    enum { ROUNDS = 5, MOST_ROUNDS = 20 };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         print_message("daemon %s; host %s %s\n", cases[i][0], cases[i][1], cases[i][2]);
         start_on(cases[i][0], "");
         weir_endpoint *sender = open_remote_sender(), *receiver = open_on(cases[i][1], cases[i][2]);
         int64_t commands = 0;
-        for (int round = 0; round < ROUNDS; round++) {
+        uint64_t rounds = 0;
+        /* A thread cleans up after the last attempt, which may spill into later rounds. */
+        while (rounds < ROUNDS || mlx5_model_count("firmware_commands") != commands) {
+            assert_true(rounds++ < MOST_ROUNDS);
             commands = mlx5_model_count("firmware_commands");
             run_afresh(sender, receiver, SMALL);
         }
-        assert_int_equal(mlx5_model_count("firmware_commands"), commands);
         assert_int_equal(counter(receiver, "direct_moves"), 0);
-        daemon_await_count("relayed_bytes", (uint64_t)ROUNDS * SMALL);
+        daemon_await_count("relayed_bytes", rounds * SMALL);
         assert_int_equal(tear_down(state), 0);
     }
 }
