@@ -21,7 +21,7 @@ static bool is_allowed(struct emulation *emulation, const struct transport_heade
         return false;
     return !amount ||
            emulation->hooks->allows(emulation, (uint32_t)request->word[2],
-                                    kind == FRAME_FILL ? FRAME_WRITE : kind, address, amount);
+                                    kind == FRAME_FILL ? TRANSPORT_WRITE : kind, address, amount);
 }
 
 /* Of a write or a fill. */
