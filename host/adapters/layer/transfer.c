@@ -105,12 +105,45 @@ ASIDE int transfer_send_described(struct transfer transfer, uint32_t flags, stru
     return flags & WEIR_INJECT ? NOT_SENT : transfer_send_copy(transfer, flags, NULL, request);
 }
 
+#if defined(ABI_MPICH)
+/* MPICH refuses a message that ends within an element of a type with gaps. Open MPI accepts it. */
+struct whole_elements {
+    struct sequel sequel;
+    size_t size;
+};
+
+static void check_whole_elements(struct sequel *sequel, struct request *request)
+{
+    const size_t size = CONTAINER_OF(sequel, struct whole_elements, sequel)->size;
+    if (!request->code && !request->cancelled && request->length % size)
+        request->code = MPI_ERR_TYPE;
+}
+
+static void expect_whole_elements(const struct type *type, struct request *request)
+{
+    static struct whole_elements checks[] = {{{check_whole_elements}, 2},
+                                             {{check_whole_elements}, 4},
+                                             {{check_whole_elements}, 8},
+                                             {{check_whole_elements}, 16}};
+    /* A pair is two elements, of which a message may hold the first alone. */
+    if (request->sequel || !type->element.type || type->element.type >= WEIR_INT16_PAIR)
+        return;
+    for (size_t i = 0; i < COUNT_OF(checks); i++)
+        if (checks[i].size == type->element_size)
+            request->sequel = &checks[i].sequel;
+}
+#endif
+
 ASIDE int transfer_receive_described(struct transfer transfer, uint32_t flags,
                                      struct request *request)
 {
     struct weir_buffer description;
-    if (describe(&transfer.data, request, &description))
+    if (describe(&transfer.data, request, &description)) {
+#if defined(ABI_MPICH)
+        expect_whole_elements(transfer.data.type, request);
+#endif
         return transfer_receive_bytes(&transfer, &description, flags | WEIR_DESCRIBED, request);
+    }
     struct copy *copy = copy_new(&transfer.data, after_receive);
     if (!copy)
         return error_out_of_memory("a copy of a message");

@@ -153,6 +153,18 @@ static void errors(void)
     CHECK(raised(MPI_Scatterv(two, ones, places, MPI_INT, two + rank, 1, MPI_INT, rank, comm), comm,
                  MPI_ERR_BUFFER));
     CHECK(raised(MPI_Alltoall(two, 1, MPI_INT, two, 1, MPI_INT, comm), comm, MPI_ERR_BUFFER));
+    /* A message may end between the elements of a type with gaps, but not within one. */
+    MPI_Datatype gapped;
+    int three[3];
+    MPI_Type_vector(2, 1, 2, MPI_INT, &gapped);
+    MPI_Type_commit(&gapped);
+    MPI_Irecv(three, 1, gapped, 1 - rank, 0, comm, &request);
+    MPI_Send(ones, 1, MPI_INT, 1 - rank, 0, comm);
+    CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && three[0] == 1);
+    MPI_Irecv(three, 1, gapped, 1 - rank, 0, comm, &request);
+    MPI_Send("abc", 3, MPI_CHAR, 1 - rank, 0, comm);
+    CHECK(raised(MPI_Wait(&request, MPI_STATUS_IGNORE), comm, MPI_ERR_TYPE));
+    MPI_Type_free(&gapped);
 #endif
     /* No error has left a trace, and what is not an alias is not taken for one. */
     two[rank] = rank + 1;
