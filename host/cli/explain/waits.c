@@ -69,7 +69,8 @@ struct waits waits_of(const struct statistics *statistics)
         const struct rank_value *most = &values[waits.ranks - 1];
         waits.least = (struct waiting_rank){values->rank, (double)values->value / WHOLE};
         waits.most = (struct waiting_rank){most->rank, (double)most->value / WHOLE};
-        waits.median = (double)values[waits.ranks / 2].value / WHOLE;
+        const size_t middle = waits.ranks / 2;
+        waits.median = (double)values[middle].value / WHOLE;
     }
     free(values);
     return waits;
