@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "host/transport/shm/internal.h"
+#include "host/transport/shm/stores.h"
 
 enum { NEIGHBOURS = 26, MANY_POLLS = 20000 };
 

@@ -7,6 +7,7 @@
 
 #include "host/base/idle.h"
 #include "host/transport/shm/internal.h"
+#include "host/transport/shm/stores.h"
 
 /* A polling target takes a small write for less than a system call costs: give it the chance. */
 enum { INLINE_GRACE_POLLS = 64 };

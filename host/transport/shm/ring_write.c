@@ -1,6 +1,7 @@
 /* Writing to a peer: a ring of cells, and a ring of bytes for payloads that a cell cannot hold. */
 #include "host/base/copy.h"
 #include "host/transport/shm/internal.h"
+#include "host/transport/shm/stores.h"
 
 enum {
     CLAIMED_BYTES = 1024,   /* of the data ring, at a time */

@@ -7,7 +7,7 @@
  * Nothing tells a guest where its cores are, and they may move. So now and then a sender times the
  * load of a line that its reader has written. Only AMD's processors are known to gain by this.
  */
-#include "host/transport/shm/internal.h"
+#include "host/transport/shm/stores.h"
 
 /* In a row, since an interrupt or a prefetch can decide one. */
 enum { PROBES_TO_CHANGE = 3 };
