@@ -4,6 +4,8 @@
 
 /* In the cookie of an entry of `sent`, above the slot. */
 #define CANCELLING (UINT64_C(1) << 32)
+#define ABANDONING (UINT64_C(1) << 33)
+enum { TICKET_SHIFT = 34 }; /* then the low bits of the count of the SYNC that abandons it */
 
 int spill_init(struct spill *spill, uint32_t capacity, const struct spill_handlers *handlers,
                void *context, struct counters *counters)
@@ -77,7 +79,7 @@ void spill_trim(struct spill *spill, hint_setter *set_hint)
         const struct hashed_node *node = &spill->pending->nodes[slot];
         if (node->age <= spill->known) {
             uint64_t *cookie = &spill->sent->nodes[find_sent(spill, node->age)].entry.cookie;
-            *cookie = (*cookie & CANCELLING) | slot;
+            *cookie = (*cookie & ~(uint64_t)UINT32_MAX) | slot;
         }
         set_hint(spill->context, node->entry.cookie, slot);
     }
@@ -187,6 +189,19 @@ void spill_retire(struct spill *spill, uint32_t hint)
     spill_refill(spill);
 }
 
+void spill_abandon(struct spill *spill, uint32_t slot)
+{
+    const uint32_t sent = find_sent(spill, spill->pending->nodes[slot].age);
+    uint64_t *cookie = &spill->sent->nodes[sent].entry.cookie;
+    if (sent == HASHED_NONE) {
+        spill_cancel(spill, slot);
+    } else if (!(*cookie & ABANDONING)) {
+        *cookie |= CANCELLING | ABANDONING | (spill->syncs_sent + 1) << TICKET_SHIFT;
+        send_command(spill, COMMAND_RETIRE, slot);
+        send_command(spill, COMMAND_SYNC, slot);
+    }
+}
+
 bool spill_is_published(const struct spill *spill, uint32_t hint)
 {
     return hashed_is_hidden(spill->pending, hint);
@@ -261,6 +276,14 @@ static void on_bounce(struct spill *spill, uint64_t id)
     }
 }
 
+/* Whether the SYNC that has just been answered is the one behind this receive's RETIRE. */
+static bool is_abandoned(struct spill *spill, uint64_t id)
+{
+    const uint64_t cookie = spill->sent->nodes[find_sent(spill, id)].entry.cookie;
+    return cookie & ABANDONING &&
+           cookie >> TICKET_SHIFT == (spill->syncs_done << TICKET_SHIFT) >> TICKET_SHIFT;
+}
+
 /* These events may name a receive that has ended already. */
 static void on_news(struct spill *spill, const struct event *event)
 {
@@ -271,7 +294,8 @@ static void on_news(struct spill *spill, const struct event *event)
     /* A published receive is its sender's: no forwarded header takes it, and no SYNC cancels it. */
     if (event->kind == EVENT_PUBLISHED)
         hashed_hide_key(spill->pending, slot);
-    else if (event->kind == EVENT_CANCELLED || !spill_is_published(spill, slot))
+    else if (event->kind == EVENT_CANCELLED || !spill_is_published(spill, slot) ||
+             is_abandoned(spill, event->id))
         spill->handlers->cancelled(spill->context, resolve(spill, slot));
 }
 

@@ -49,6 +49,9 @@ void spill_cancel(struct spill *spill, uint32_t hint);
  * it. */
 void spill_retire(struct spill *spill, uint32_t hint);
 
+/* As spill_cancel(), for a receive that may be published to a sender who can return it no more. */
+void spill_abandon(struct spill *spill, uint32_t slot);
+
 /*
  * A short cut. For so many receives in a row, spill_receive() would only send a POST, with ids from
  * spill_next_id() up. The caller may send those itself. Before any call that concerns receives, but

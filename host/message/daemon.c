@@ -163,18 +163,14 @@ static bool retire(struct matching *matching, struct request *receive)
     return true;
 }
 
-/* The daemon recalls a published receive, unless its sender has been gone for so long that no match
- * is on its way. */
+/* Either way it ends only at the daemon's word, since a match may be on its way. */
 static void withdraw(struct matching *matching, struct request *receive)
 {
     struct spill *spill = whole_spill(daemon_of(matching));
-    if (receive->marks & REQUEST_HAS_SLOT && receive->peer->settled &&
-        spill_is_sent(spill, receive->hint)) {
-        retire(matching, receive);
-        posted_withdrawn(matching, receive);
-    } else {
+    if (receive->marks & REQUEST_HAS_SLOT && receive->peer->settled)
+        spill_abandon(spill, receive->hint);
+    else
         spill_cancel(spill, receive->hint);
-    }
 }
 
 static void set_hint(void *context, uint64_t cookie, uint32_t hint)
