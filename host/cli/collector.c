@@ -223,7 +223,8 @@ static void record(struct collector *collector, const struct event *event)
     if (endpoint == fresh)
         apply(collector, &(struct event){.identity = event->identity,
                                          .origin = event->origin,
-                                         .size = event->size});
+                                         .size = event->size,
+                                         .adapter = event->adapter});
     else
         free(fresh);
     if (!endpoint->closed && (event->closed || event->sequence > endpoint->sequence)) {

@@ -31,6 +31,10 @@ class Collected(Case):
         self.assertIn("lack ranks 1, 2", errors)
         self.assert_keeps_format("stats", stats)
 
+    def test_a_rank_that_dies_at_once_has_named_its_route(self):
+        self.call(*RUN, "sh", "-c", "PMI_RANK=1 PMI_SIZE=2 $0 die-in-1; true", REPORTER)
+        self.assert_stats(endpoints=0, adapter="components")
+
     def test_the_command_may_enter_another_namespace(self):
         self.call(*RUN, "unshare", "--net", REPORTER)
         self.assert_stats(endpoints=1)
