@@ -95,6 +95,8 @@ class Case:
     prepare: Callable[[Path], None] | None = None  # fills the working directory
     verify: Callable[[Result], None] | None = None  # raises Failure
     before: Sequence[str] = ()  # a command that runs the launcher
+    # A pattern for a crash of the launcher's own. Such a run says nothing, and is made again.
+    void: str = ""
 
 
 def find_library(name: str) -> Library:
@@ -260,12 +262,23 @@ class Runner:
             case.verify(result)
 
 
+def run_validly(runner: Runner, case: Case) -> None:
+    for _ in range(4):
+        try:
+            return runner.run(case)
+        except Failure as failure:
+            if not case.void or not re.search(case.void, str(failure)):
+                raise
+            print(f"void {runner.library.name} {case.name}: the launcher crashed", flush=True)
+    return runner.run(case)
+
+
 def run_cases(runner: Runner, cases: Sequence[Case]) -> list[str]:
     verdicts = []
     for case in cases:
         start = time.monotonic()
         try:
-            runner.run(case)
+            run_validly(runner, case)
             verdict, detail = "pass", f"{time.monotonic() - start:.1f} s"
         except Failure as failure:
             verdict, detail = "FAIL", str(failure)
