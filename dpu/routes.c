@@ -70,9 +70,8 @@ int route_create(struct client *sender, uint32_t id, struct client *receiver, st
     return WEIR_OK;
 }
 
-static void leave_sender(struct route *route)
+static void leave_sender(struct client *sender, struct route *route)
 {
-    struct client *sender = route->sender;
     index_remove(&sender->service->route_ids, (uintptr_t)sender, route->id);
     LIST_REMOVE(route, of_sender);
     sender->route_count--;
@@ -95,7 +94,7 @@ void route_finish(struct route *route)
 void routes_lose_sender(struct client *sender)
 {
     for (struct route *route; (route = LIST_FIRST(&sender->routes));) {
-        leave_sender(route);
+        leave_sender(sender, route);
         LIST_REMOVE(route, of_receiver);
         LIST_INSERT_HEAD(&route->receiver->attachment->departed, route, of_receiver);
         route->status = sender->status;
@@ -147,7 +146,7 @@ void routes_lose_receiver(struct client *receiver)
     for (struct route *route = LIST_FIRST(&attachment->sources), *next; route; route = next) {
         next = LIST_NEXT(route, of_receiver);
         client_refuse(route->sender, LINK_CLOSED, route->id, status_for(reason), reason);
-        leave_sender(route);
+        leave_sender(route->sender, route);
         route_finish(route);
     }
 }
