@@ -132,6 +132,22 @@ static void forked(void)
     munmap(before, LARGE + 2 * BESIDE);
 }
 
+/* Two ranks that wait may never try a single copy. A receiver that goes away does. */
+static void transfer_unhurried(char *buffer, int length, int key)
+{
+    MPI_Request request;
+    fill(buffer, length, rank == 1 ? key : ~key);
+    if (rank == 1) {
+        MPI_Send(buffer, length, MPI_BYTE, 0, 0, WORLD);
+        return;
+    }
+    MPI_Probe(1, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Irecv(buffer, length, MPI_BYTE, 1, 0, WORLD, &request);
+    usleep(100);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(filled(buffer, length, key));
+}
+
 /* The ranks stop being dumpable one after the other, so the kernel refuses mid-job. */
 static void undumpable(void)
 {
@@ -139,6 +155,8 @@ static void undumpable(void)
     for (int step = 0; step < 3; step++) {
         for (int i = 0; i < 3; i++)
             fill_and_transfer(buffer, LARGE, 3 * step + i);
+        for (int i = 0; i < 4; i++)
+            transfer_unhurried(buffer, LARGE, 10 + 4 * step + i);
         if (rank == step)
             CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
         MPI_Barrier(WORLD);
