@@ -256,9 +256,7 @@ static void check_receive(const struct side *from, const struct side *to, int wa
     MPI_Error_class(receive_side(to, way, &status), &class);
 #if !defined(OPEN_MPI)
     /* The two types are unrelated, and MPICH may refuse a message that ends within an element. */
-    int elements;
-    MPI_Get_elements(&status, to->type, &elements);
-    if (class == MPI_ERR_TYPE && elements == MPI_UNDEFINED)
+    if (class == MPI_ERR_TYPE && sent < room && sent % sizeof(double))
         class = MPI_SUCCESS;
 #endif
     CHECK(class == (sent > room ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
