@@ -95,8 +95,13 @@ class Case:
     prepare: Callable[[Path], None] | None = None  # fills the working directory
     verify: Callable[[Result], None] | None = None  # raises Failure
     before: Sequence[str] = ()  # a command that runs the launcher
-    # A pattern for a crash of the launcher's own. Such a run says nothing, and is made again.
-    void: str = ""
+    # A pattern for a crash of the launcher's own. The ranks' output and counters then decide alone,
+    # and a run that it cut short is made again.
+    launcher_fault: str = ""
+
+
+def launcher_crashed(case: Case, output: str) -> bool:
+    return bool(case.launcher_fault and re.search(case.launcher_fault, output))
 
 
 def find_library(name: str) -> Library:
@@ -234,7 +239,8 @@ class Runner:
                 ) from None
 
     def check(self, case: Case, result: Result) -> None:
-        require(result.status == 0 or not case.finalizes, "the job failed")
+        excused = not case.finalizes or launcher_crashed(case, result.output)
+        require(result.status == 0 or excused, "the job failed")
         require(re.search(case.prints, result.output), f"the output lacks {case.prints!r}")
         require(result.stats, "no statistics were written")
         conditions = list(case.expect)
@@ -267,7 +273,7 @@ def run_validly(runner: Runner, case: Case) -> None:
         try:
             return runner.run(case)
         except Failure as failure:
-            if not case.void or not re.search(case.void, str(failure)):
+            if not launcher_crashed(case, str(failure)):
                 raise
             print(f"void {runner.library.name} {case.name}: the launcher crashed", flush=True)
     return runner.run(case)

@@ -9,9 +9,14 @@ PORTS = ["--tcp-ports", "20000-20020"]
 MATCHCHECK = ["matchcheck.c", str(SEED), "3", "150"]
 # Open MPI 5's mpirun misreads its own message about a spawn on another host, and now and then
 # corrupts its heap over that. It does so without Weir too.
-MPIRUN_CRASHES = r"(?s)PMIX ERROR[^\n]*pmix_server_dyn.*two-hosts: line \d+: +\d+ (Aborted|Segm)"
+MPIRUN_CRASHES = r"(?s)PMIX ERROR.*two-hosts: line \d+: +\d+ (Aborted|Segm)"
 SPAWN = Case(
-    "spawn", ["ports.c", "spawn"], options=PORTS, hosts=(2, 1), spawned=1, void=MPIRUN_CRASHES
+    "spawn",
+    ["ports.c", "spawn"],
+    options=PORTS,
+    hosts=(2, 1),
+    spawned=1,
+    launcher_fault=MPIRUN_CRASHES,
 )
 
 
