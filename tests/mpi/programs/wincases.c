@@ -602,6 +602,9 @@ static void dying(void)
     }
     FAILS(MPI_ERR_OTHER, MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win));
     FAILS(MPI_ERR_OTHER, MPI_Win_fence(0, win));
+    /* Or a slow survivor would find the window freed, which is another error. */
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, 2 - rank, 0, NULL, 0, MPI_BYTE, 2 - rank, 0, WORLD,
+                 MPI_STATUS_IGNORE);
     FAILS(MPI_ERR_OTHER, MPI_Win_free(&win));
     FAILS(MPI_ERR_ARG, MPI_Win_sync(win));
     puts("errors were returned");
