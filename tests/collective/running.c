@@ -2,15 +2,6 @@
 
 #include <stdlib.h>
 
-weir_team *team_of(struct rank *rank, int ranks, uint32_t number)
-{
-    const struct weir_team_options options = {
-        .size = sizeof options, .peers = rank->peers, .ranks = (uint32_t)ranks, .number = number};
-    weir_team *team = NULL;
-    CHECK_OK(weir_team_create(rank->endpoint, &options, &team));
-    return team;
-}
-
 void sum_fill(struct rank *rank, struct sum *sum, uint64_t stamp)
 {
     sum->stamp = stamp;

@@ -4,6 +4,7 @@
 
 #include <weir_coll.h>
 
+#include "tests/collective/ranks.h"
 #include "tests/conformance/runner.h"
 
 /* In words: one cache line, several ring cells, a rendezvous, and many chunks with a short last. */
@@ -18,9 +19,6 @@ struct sum {
     bool ended;
     int status;
 };
-
-/* Of the first `ranks` ranks. */
-weir_team *team_of(struct rank *rank, int ranks, uint32_t number);
 
 struct sum *sum_create(struct rank *rank, size_t words, uint64_t stamp);
 void sum_fill(struct rank *rank, struct sum *sum, uint64_t stamp);

@@ -1,9 +1,7 @@
 /* Collectives go on while ranks make no call. A job that hangs here has failed. */
-#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "tests/collective/running.h"
@@ -34,31 +32,6 @@ static void one_sleeps(struct rank *rank)
         meet_idly(rank);
         sum_finish(rank, sum, rank->count);
     }
-}
-
-static bool is_stopped(pid_t process)
-{
-    char path[300], line[512];
-    snprintf(path, sizeof path, "/proc/%d/task", (int)process);
-    DIR *threads = opendir(path);
-    CHECK_THAT(threads);
-    bool stopped = true;
-    for (const struct dirent *thread; (thread = readdir(threads));) {
-        snprintf(path, sizeof path, "/proc/%d/task/%s/stat", (int)process, thread->d_name);
-        FILE *file = thread->d_name[0] == '.' ? NULL : fopen(path, "re");
-        stopped &= !file || (fgets(line, sizeof line, file) && strstr(line, ") T "));
-        if (file)
-            fclose(file);
-    }
-    closedir(threads);
-    return stopped;
-}
-
-static bool can_attach(pid_t process)
-{
-    static char byte;
-    const struct iovec one = {&byte, 1};
-    return process_vm_readv(process, &one, 1, &one, 1, 0) == 1;
 }
 
 /* A stopped process has no service thread either, so only the other rank can do its steps. */

@@ -1,14 +1,12 @@
 /* A job that hangs here has failed. */
 #include "tests/dpu/collectives.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/time.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "host/wire/schedules.h"
@@ -27,31 +25,6 @@ static void run_each_kind(struct rank *rank, weir_team *team, int ranks, uint64_
         trial_finish(rank, trial);
         trial_free(trial);
     }
-}
-
-static bool is_stopped(pid_t process)
-{
-    char path[300], line[512];
-    snprintf(path, sizeof path, "/proc/%d/task", (int)process);
-    DIR *threads = opendir(path);
-    CHECK_THAT(threads);
-    bool stopped = true;
-    for (const struct dirent *thread; (thread = readdir(threads));) {
-        snprintf(path, sizeof path, "/proc/%d/task/%s/stat", (int)process, thread->d_name);
-        FILE *file = thread->d_name[0] == '.' ? NULL : fopen(path, "re");
-        stopped &= !file || (fgets(line, sizeof line, file) && strstr(line, ") T "));
-        if (file)
-            fclose(file);
-    }
-    closedir(threads);
-    return stopped;
-}
-
-static bool can_attach(pid_t process)
-{
-    static char byte;
-    const struct iovec one = {&byte, 1};
-    return process_vm_readv(process, &one, 1, &one, 1, 0) == 1;
 }
 
 static void resume_when_done(struct rank *rank, int ranks, uint64_t collectives)

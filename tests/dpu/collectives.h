@@ -4,6 +4,7 @@
 
 #include <weir_coll.h>
 
+#include "tests/collective/ranks.h"
 #include "tests/conformance/runner.h"
 
 /*
@@ -19,7 +20,6 @@ void daemon_kill(unsigned index);
 void close_with_daemons(struct rank *rank);
 
 uint64_t counter_of(struct rank *rank, const char *name);
-weir_team *team_of(struct rank *rank, int ranks, uint32_t number);
 
 /* One of the five kinds, on words that tell the call, the place and the rank apart. */
 struct trial {

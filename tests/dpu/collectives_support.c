@@ -106,15 +106,6 @@ uint64_t counter_of(struct rank *rank, const char *name)
     return value;
 }
 
-weir_team *team_of(struct rank *rank, int ranks, uint32_t number)
-{
-    const struct weir_team_options options = {
-        .size = sizeof options, .peers = rank->peers, .ranks = (uint32_t)ranks, .number = number};
-    weir_team *team = NULL;
-    CHECK_OK(weir_team_create(rank->endpoint, &options, &team));
-    return team;
-}
-
 const uint32_t trial_kinds[TRIAL_KINDS] = {WEIR_ALLTOALL, WEIR_BROADCAST, WEIR_ALLGATHER,
                                            WEIR_ALLREDUCE, WEIR_BARRIER};
 

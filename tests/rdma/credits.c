@@ -79,6 +79,18 @@ static void a_peer_that_polls_is_not_woken(void **state)
     assert_false(is_woken(receiver, 20));
 }
 
+/* The initiator makes a call only when it has been woken. */
+static void sleep_until_immediates(struct node *initiator, struct node *target, uint32_t count)
+{
+    while (contact_of(target, initiator)->immediates < count) {
+        initiator->asleep = !is_woken(initiator, 0);
+        if (!initiator->asleep)
+            initiator->transport->ops->rearm(initiator->transport);
+        step();
+    }
+    initiator->asleep = false;
+}
+
 /* More operations than the queue holds, from an initiator that then polls only when woken. */
 static void a_backlog_wakes_its_own_side(void **state)
 {
@@ -93,13 +105,7 @@ static void a_backlog_wakes_its_own_side(void **state)
         tasks[index].operation.immediate = index;
         start_task(initiator, target, &tasks[index]);
     }
-    while (contact_of(target, initiator)->immediates < TASKS) {
-        initiator->asleep = !is_woken(initiator, 0);
-        if (!initiator->asleep)
-            initiator->transport->ops->rearm(initiator->transport);
-        step();
-    }
-    initiator->asleep = false;
+    sleep_until_immediates(initiator, target, TASKS);
     UNTIL(tasks[TASKS - 1].done);
 }
 
@@ -249,13 +255,7 @@ static void pipeline_reads(int variant)
         tasks[index].operation.immediate = index;
         start_task(initiator, target, &tasks[index]);
     }
-    while (contact_of(target, initiator)->immediates < TASKS) {
-        initiator->asleep = !is_woken(initiator, 0);
-        if (!initiator->asleep)
-            initiator->transport->ops->rearm(initiator->transport);
-        step();
-    }
-    initiator->asleep = false;
+    sleep_until_immediates(initiator, target, TASKS);
     UNTIL(tasks[TASKS - 1].done);
     char peak[64];
     snprintf(peak, sizeof peak, "pid.%d.reads_in_flight.peak", getpid());
