@@ -283,8 +283,9 @@ int fast_take_delivered(struct messenger *messenger, struct connection *connecti
         }
         struct peer *peer = daemon_sender(daemon, link_delivery_source(header));
         struct request *receive = request_find(&worker->requests, header->id, REQUEST_POSTED);
-        if (UNLIKELY(header->type != LINK_DELIVER || !peer || !receive || receive->marks ||
-                     receive->region ||
+        /* One that has a status is being withdrawn, and this match came first. */
+        if (UNLIKELY(header->type != LINK_DELIVER || !peer || !receive || receive->status ||
+                     receive->marks || receive->region ||
                      receive->flags & (WEIR_QUIET | WEIR_DESCRIBED | WEIR_UNTAGGED) ||
                      message.length > receive->length))
             break;

@@ -156,7 +156,7 @@ static void cancel_race(struct rank *rank)
             send_now(rank, RECEIVER, length, 2, i);
             continue;
         }
-        struct operation *receive = start_receive(rank, SENDER, LARGE, 2, 0, 0);
+        struct operation *receive = start_receive(rank, SENDER, i % 3 ? LARGE : length, 2, 0, 0);
         inject(rank, SENDER, 0, 1, i);
         const uint64_t until = now_ns() + (UINT64_C(1) << random_below(&rank->random, 18));
         while (now_ns() < until)
@@ -173,6 +173,23 @@ static void cancel_race(struct rank *rank)
         expect_failure(rank, receive, WEIR_ECANCELLED);
     }
     CHECK_EQUAL(matched(rank), count);
+}
+
+/* A rank's message to itself is still on its way to weir-dpu when the cancel follows it there. */
+static void cancel_overtaken(struct rank *rank)
+{
+    for (size_t i = 0; i < scaled(rank, 200); i++) {
+        struct operation *receive = start_receive(rank, RECEIVER, TINY, 2, 0, 0);
+        inject(rank, RECEIVER, TINY, 2, i);
+        const int status = weir_cancel(rank->endpoint, receive);
+        CHECK_THAT(status == WEIR_OK || status == WEIR_ENOTFOUND);
+        if (finish(rank, receive)->status == WEIR_ECANCELLED) {
+            expect_failure(rank, receive, WEIR_ECANCELLED);
+            receive_now(rank, RECEIVER, TINY, 2, i);
+        } else {
+            expect_message(rank, receive, RECEIVER, TINY, 2, i);
+        }
+    }
 }
 
 /* Whatever comes between the probe and the receive, the message has arrived by the probe. */
@@ -255,5 +272,6 @@ const struct scenario probe_scenarios[] = {
     SCENARIO(claim_behind_a_backlog, 2),
     SCENARIO(cancel, 2),
     SCENARIO(cancel_race, 2),
+    SCENARIO(cancel_overtaken, 1),
     {0},
 };
