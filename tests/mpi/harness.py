@@ -136,7 +136,8 @@ def execute(command: list[str], directory: Path, timeout: float) -> tuple[int, s
         process = subprocess.Popen(
             command,
             cwd=directory,
-            env=ENVIRONMENT,
+            # Cases run at once, and tests/support/isolated says why they cannot share this.
+            env={**ENVIRONMENT, "OMPI_MCA_orte_top_session_dir": f"{directory}/session"},
             start_new_session=True,
             stdin=subprocess.DEVNULL,
             stdout=log,
