@@ -20,6 +20,13 @@ static int busy_epoch(weir_window *window)
     return status ? status : weir_fence_begin(window, 0);
 }
 
+/* Before the first contact, a network cannot tell a death from a close or from a missing path. */
+static bool tells_of_death(int status, uint64_t epoch)
+{
+    return status == WEIR_EPEER ||
+           (!epoch && (status == WEIR_ECLOSED || status == WEIR_EUNREACHABLE));
+}
+
 /* Most ranks of six are no neighbour of the dead one in any round. */
 static void death(void)
 {
@@ -35,14 +42,12 @@ static void death(void)
                 die();
         result = result ? result : weir_fence_end(window);
     }
-    /* Over RDMA, a rank that dies in the first epoch may never have been reached. */
-    const int cause = !fatal && result == WEIR_EUNREACHABLE ? result : WEIR_EPEER;
-    EXPECT(result, cause);
-    EXPECT(weir_fence(window, 0), cause);
+    REQUIRE(tells_of_death(result, fatal));
+    REQUIRE(tells_of_death(weir_fence(window, 0), fatal));
     REQUIRE(strlen(weir_last_error()) > 20);
     meet();
     result = weir_window_free(window);
-    REQUIRE(!result || result == cause || result == WEIR_EACCESS);
+    REQUIRE(!result || tells_of_death(result, fatal) || result == WEIR_EACCESS);
 }
 
 static void death_of_a_region(void)
