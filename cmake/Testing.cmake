@@ -33,7 +33,7 @@ function(weir_test_program name)
 endfunction()
 
 # The tests that fit this also get the label "long". Only CI, or a request for them, runs those.
-set(WEIR_LONG_TESTS "^(simulation-seeded-bugs|conformance-dpu-mlx5|mpi-pml-off|mpi-.*-provider|mpi-ompi5-(delivery|faults|layer))$")
+set(WEIR_LONG_TESTS "^(simulation-seeded-bugs|conformance-dpu-mlx5|mpi-pml-off|mpi-.*-provider|mpi-ompi5-(delivery|faults|layer)|layer-ompi5|mpi-mpich5-delivery)$")
 
 # weir_test(NAME LABEL COMMAND...): runs a command in a network namespace of its own.
 # Tests labelled "unit" also run under the sanitizers. tests/support/no-skips says what may be skipped.
