@@ -41,9 +41,17 @@ static void meet_by(bool polling)
     }
 }
 
+/* The thread sanitizer sees no order that passes through another process, but sees any call's. */
+static void sync_with_service_thread(void)
+{
+    OK(weir_counter(me.endpoint, "service_runs", &(uint64_t){0}));
+}
+
 void meet(void)
 {
+    sync_with_service_thread();
     meet_by(true);
+    sync_with_service_thread();
 }
 
 void meet_absent(void)
