@@ -146,6 +146,21 @@ static void cancel(struct rank *rank)
     free(receives);
 }
 
+/* The message is on its way. Either this receive gets it, or is cancelled and the next one does. */
+static void cancel_or_get(struct rank *rank, struct operation *receive, int from, size_t length,
+                          uint64_t tag, uint64_t data)
+{
+    const int status = weir_cancel(rank->endpoint, receive);
+    CHECK_THAT(status == WEIR_OK || status == WEIR_ENOTFOUND);
+    if (finish(rank, receive)->status != WEIR_ECANCELLED) {
+        expect_message(rank, receive, from, length, tag, data);
+        return;
+    }
+    CHECK_OK(status);
+    receive_now(rank, from, length, tag, data);
+    expect_failure(rank, receive, WEIR_ECANCELLED);
+}
+
 static void cancel_race(struct rank *rank)
 {
     const size_t count = scaled(rank, 300);
@@ -162,15 +177,7 @@ static void cancel_race(struct rank *rank)
         while (now_ns() < until)
             if (i % 2)
                 progress(rank);
-        const int status = weir_cancel(rank->endpoint, receive);
-        CHECK_THAT(status == WEIR_OK || status == WEIR_ENOTFOUND);
-        if (finish(rank, receive)->status != WEIR_ECANCELLED) {
-            expect_message(rank, receive, SENDER, length, 2, i);
-            continue;
-        }
-        CHECK_OK(status);
-        receive_now(rank, SENDER, length, 2, i);
-        expect_failure(rank, receive, WEIR_ECANCELLED);
+        cancel_or_get(rank, receive, SENDER, length, 2, i);
     }
     CHECK_EQUAL(matched(rank), count);
 }
@@ -181,14 +188,7 @@ static void cancel_overtaken(struct rank *rank)
     for (size_t i = 0; i < scaled(rank, 200); i++) {
         struct operation *receive = start_receive(rank, RECEIVER, TINY, 2, 0, 0);
         inject(rank, RECEIVER, TINY, 2, i);
-        const int status = weir_cancel(rank->endpoint, receive);
-        CHECK_THAT(status == WEIR_OK || status == WEIR_ENOTFOUND);
-        if (finish(rank, receive)->status == WEIR_ECANCELLED) {
-            expect_failure(rank, receive, WEIR_ECANCELLED);
-            receive_now(rank, RECEIVER, TINY, 2, i);
-        } else {
-            expect_message(rank, receive, RECEIVER, TINY, 2, i);
-        }
+        cancel_or_get(rank, receive, RECEIVER, TINY, 2, i);
     }
 }
 

@@ -44,7 +44,7 @@ static void meet_by(bool polling)
 /* The thread sanitizer sees no order that passes through another process, but sees any call's. */
 static void sync_with_service_thread(void)
 {
-    OK(weir_counter(me.endpoint, "service_runs", &(uint64_t){0}));
+    counter("service_runs");
 }
 
 void meet(void)
